@@ -1,0 +1,1 @@
+"""Benchmark AI agents with pytest."""

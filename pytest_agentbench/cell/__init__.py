@@ -1,0 +1,1 @@
+"""One cell's life: workspace, agent, freeze, checks, outcome."""

@@ -1,0 +1,1 @@
+"""One protocol, and one file for each way to meet it."""

@@ -1,0 +1,1 @@
+"""From results to findings and gates, then one writer for each format."""

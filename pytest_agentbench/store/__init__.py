@@ -1,0 +1,1 @@
+"""The journal, the ledger and a run's folder."""

@@ -1,0 +1,27 @@
+"""Where a cell's evidence lies in a run's folder, and what its files are called."""
+
+from __future__ import annotations
+
+from pathlib import PurePosixPath
+
+from pytest_agentbench.store.records import CellKey
+from pytest_agentbench.text import slug
+
+JOURNAL = "journal.sqlite"
+
+# A file that would be empty is not written.
+TRANSCRIPT = "transcript.jsonl"
+"""One object a line: `role` (user, agent, model, tool, stderr or setup), `text` and perhaps `name`."""
+DIFF = "changes.diff"
+CHECKS = "checks.log"
+EXCHANGES = "requests.jsonl"
+"""Written by the gateway, one object a line: `request` (its id in the ledger), `sent` and `reply`."""
+CHANGES = "changes.tar"
+"""What the final workspace has that the fixture does not."""
+PROTECTED = "protected.tar"
+"""Protected files as the task's set-up left them."""
+
+
+def evidence_path(key: CellKey, attempt: int) -> PurePosixPath:
+    """The folder of one attempt at a cell, from the run's folder."""
+    return PurePosixPath("cells", slug(key.suite), slug(key.task), f"{slug(key.arm)}-{key.trial}.{attempt}")

@@ -1,0 +1,216 @@
+"""The run's SQLite file. One process writes it; every write is on disk before its method returns."""
+
+from __future__ import annotations
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.store.records import CellKey, Outcome, Request, RunInfo, SuiteInfo, Trace, Work
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE run (only INTEGER PRIMARY KEY CHECK (only = 1), info TEXT NOT NULL);
+CREATE TABLE suites (name TEXT PRIMARY KEY, info TEXT NOT NULL);
+CREATE TABLE cells (
+    id INTEGER PRIMARY KEY, suite TEXT NOT NULL, task TEXT NOT NULL, arm TEXT NOT NULL,
+    trial INTEGER NOT NULL, UNIQUE (suite, task, arm, trial));
+CREATE TABLE attempts (id INTEGER PRIMARY KEY, cell INTEGER NOT NULL, started REAL NOT NULL, work TEXT);
+CREATE TABLE results (
+    id INTEGER PRIMARY KEY, cell INTEGER NOT NULL, attempt INTEGER, written REAL NOT NULL,
+    outcome TEXT NOT NULL);
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY, attempt INTEGER NOT NULL, model TEXT NOT NULL, role TEXT NOT NULL,
+    state TEXT NOT NULL, reserved INTEGER NOT NULL, cost INTEGER, started REAL NOT NULL,
+    trace TEXT NOT NULL);
+CREATE INDEX requests_of_attempt ON requests (attempt);
+CREATE TABLE memories (cell INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL,
+    PRIMARY KEY (cell, name));
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+T = TypeVar("T")
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def encode(record: object) -> str:
+    kind: type = type(record)
+    return _adapter(kind).dump_json(record, exclude_defaults=True).decode()
+
+
+def decode(kind: type[T], stored: str) -> T:
+    hashable: type = kind
+    record: T = _adapter(hashable).validate_json(stored)
+    return record
+
+
+class Journal:
+    """Results are only ever added: a cell's last one counts, and earlier ones are its history."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._lock = threading.RLock()
+
+    @classmethod
+    def create(cls, path: Path, info: RunInfo) -> Journal:
+        """Makes the file under another name first, so that one with this name is always whole."""
+        draft = path.with_suffix(".new")
+        draft.unlink(missing_ok=True)
+        connection = sqlite3.connect(draft, isolation_level=None)
+        connection.execute("PRAGMA journal_mode = MEMORY")
+        connection.executescript(_SCHEMA)
+        connection.execute("INSERT INTO run VALUES (1, ?)", (encode(info),))
+        connection.close()
+        draft.rename(path)
+        return cls.open(path, write=True)
+
+    @classmethod
+    def open(cls, path: Path, *, write: bool = False) -> Journal:
+        if not path.is_file():
+            raise UserError("there is no journal here. Name the folder of a run, which holds one.", path)
+        uri = f"{path.resolve().as_uri()}?mode={'rw' if write else 'ro'}"
+        connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+        try:
+            _verify(connection, path)
+        except BaseException:
+            connection.close()
+            raise
+        if write:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = FULL")
+        return cls(connection)
+
+    def close(self) -> None:
+        with self._lock:
+            try:
+                # Leaves one plain file, which opens from a read-only folder too.
+                self._connection.execute("PRAGMA busy_timeout = 0")
+                self._connection.execute("PRAGMA journal_mode = DELETE")
+            except sqlite3.Error:
+                pass
+            self._connection.close()
+
+    def __enter__(self) -> Journal:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing, and the only writer meanwhile. An inner transaction joins the outer one."""
+        with self._lock:
+            if self._connection.in_transaction:
+                yield self._connection
+                return
+            self._connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield self._connection
+                self._connection.commit()
+            except BaseException:
+                self._connection.rollback()
+                raise
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._connection.execute(query, values).fetchall()
+
+    def write(self, statement: str, *values: object) -> int:
+        """Runs one statement, and returns the id of the row that it added."""
+        with self.transaction() as connection:
+            return connection.execute(statement, values).lastrowid or 0
+
+    def run(self) -> RunInfo:
+        return decode(RunInfo, self.rows("SELECT info FROM run")[0][0])
+
+    def save_run(self, info: RunInfo) -> None:
+        self.write("UPDATE run SET info = ?", encode(info))
+
+    def suites(self) -> dict[str, SuiteInfo]:
+        rows = self.rows("SELECT name, info FROM suites ORDER BY rowid")
+        return {name: decode(SuiteInfo, info) for name, info in rows}
+
+    def save_suite(self, info: SuiteInfo) -> None:
+        statement = "INSERT INTO suites VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET info = excluded.info"
+        self.write(statement, info.name, encode(info))
+
+    def plan(self, keys: Iterable[CellKey]) -> None:
+        """Adds the cells that are new. A cell's id is its place in the order."""
+        with self.transaction() as connection:
+            statement = "INSERT OR IGNORE INTO cells (suite, task, arm, trial) VALUES (?, ?, ?, ?)"
+            connection.executemany(statement, keys)
+
+    def cells(self) -> dict[CellKey, int]:
+        rows = self.rows("SELECT id, suite, task, arm, trial FROM cells ORDER BY id")
+        return {CellKey(*key): cell for cell, *key in rows}
+
+    def begin(self, cell: int) -> int:
+        return self.write("INSERT INTO attempts (cell, started) VALUES (?, ?)", cell, time.time())
+
+    def save_work(self, attempt: int, work: Work) -> None:
+        self.write("UPDATE attempts SET work = ? WHERE id = ?", encode(work), attempt)
+
+    def work(self, attempt: int) -> Work | None:
+        (stored,) = self.rows("SELECT work FROM attempts WHERE id = ?", attempt)[0]
+        return None if stored is None else decode(Work, stored)
+
+    def finish(self, cell: int, attempt: int | None, outcome: Outcome) -> None:
+        statement = "INSERT INTO results (cell, attempt, written, outcome) VALUES (?, ?, ?, ?)"
+        self.write(statement, cell, attempt, time.time(), encode(outcome))
+
+    def outcomes(self) -> dict[int, tuple[int | None, Outcome]]:
+        """Each cell's last result, with the attempt that it grades."""
+        query = "SELECT cell, attempt, outcome, max(id) FROM results GROUP BY cell"
+        return {cell: (attempt, decode(Outcome, stored)) for cell, attempt, stored, _ in self.rows(query)}
+
+    def history(self, cell: int) -> list[tuple[float, Outcome]]:
+        """Every result that a cell has had, oldest first, with the time it was written."""
+        rows = self.rows("SELECT written, outcome FROM results WHERE cell = ? ORDER BY id", cell)
+        return [(written, decode(Outcome, stored)) for written, stored in rows]
+
+    def requests(self, attempt: int | None = None) -> Iterator[Request]:
+        """The ledger's rows in order: all, or one attempt's."""
+        where, values = ("", ()) if attempt is None else ("AND attempt = ?", (attempt,))
+        last = 0
+        query = f"SELECT * FROM requests WHERE id > ? {where} ORDER BY id LIMIT 5000"
+        while page := self.rows(query, last, *values):
+            for last, owner, model, role, state, reserved, cost, started, trace in page:
+                yield Request(last, owner, model, role, state, reserved, cost, started, decode(Trace, trace))
+
+    def recall(self, cell: int, name: str) -> str | None:
+        rows = self.rows("SELECT value FROM memories WHERE cell = ? AND name = ?", cell, name)
+        return rows[0][0] if rows else None
+
+    def remember(self, cell: int, name: str, value: str) -> None:
+        self.write("INSERT OR REPLACE INTO memories VALUES (?, ?, ?)", cell, name, value)
+
+
+def _verify(connection: sqlite3.Connection, path: Path) -> None:
+    try:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        (health,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        version, health = 0, str(error)
+    if version > FORMAT:
+        raise UserError(
+            f"this journal has format {version}, and we read up to {FORMAT}. Upgrade pytest-agentbench.", path
+        )
+    if version == 0 or health != "ok":
+        cause = "it holds no run" if health == "ok" else health
+        raise UserError(
+            f"the journal is damaged ({cause}). Restore it from a copy, or start a run in another folder.", path
+        )

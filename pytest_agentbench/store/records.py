@@ -1,0 +1,257 @@
+"""What the journal holds. Money is whole nano-dollars, and unknown is None.
+
+These are stored as JSON, so a new field needs a default and a field is never renamed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from pydantic import JsonValue
+
+NANO = 10**9
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    MEASURED = "measured"
+    ERROR = "error"
+    NOT_RUN = "not_run"
+
+    @property
+    def final(self) -> bool:
+        """Whether the cell is done for good: running it again would re-roll it."""
+        return self not in (Status.ERROR, Status.NOT_RUN)
+
+
+STATUS_OF_REASON: Mapping[str, Status] = {
+    **dict.fromkeys(
+        (
+            "check_failed",
+            "check_timeout",
+            "resource_limit",
+            "timeout",
+            "agent_error",
+            "context_limit",
+            "turn_limit",
+            "cell_budget",
+            "invalid_answer",
+        ),
+        Status.FAILED,
+    ),
+    **dict.fromkeys(("setup", "jail", "check_error", "rate_limit", "provider", "cancelled"), Status.ERROR),
+    **dict.fromkeys(("budget", "breaker", "stopped"), Status.NOT_RUN),
+}
+
+
+class CellKey(NamedTuple):
+    suite: str
+    task: str
+    arm: str
+    trial: int
+
+    def __str__(self) -> str:
+        return f"{self.task}[{self.arm}-{self.trial}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """Counts by price class. `input` leaves out cached tokens; `output` includes `reasoning`."""
+
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    """The part of `cache_write` that is kept for an hour."""
+    reasoning: int | None = None
+
+    @property
+    def total(self) -> int | None:
+        if self.input is None or self.output is None:
+            return None
+        return self.input + self.output + (self.cache_read or 0) + (self.cache_write or 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What the gateway saw of one attempt to reach a provider."""
+
+    asked: str = ""
+    served: str | None = None
+    wire: str = ""
+    status: int | None = None
+    """The provider's HTTP status."""
+    retry: int = 0
+    """How often the gateway had already tried this request."""
+    tokens: Tokens = Tokens()
+    seconds: float | None = None
+    first_content_seconds: float | None = None
+    finish_reason: str | None = None
+    tool_calls: tuple[str, ...] = ()
+    finished: bool = False
+    """Whether the reply came to its end."""
+    system_hash: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One row of the ledger. While `open` or `held`, its reservation counts as spent."""
+
+    id: int
+    attempt: int
+    model: str
+    """The model's name in the suite."""
+    role: str
+    """Which of the arm's models it is: `model`, or a key of the arm's `models`."""
+    state: Literal["open", "settled", "held"]
+    reserved: int
+    cost: int | None
+    """None unless settled at a known price."""
+    started: float
+    trace: Trace
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """The agent's own account of what it used."""
+
+    tokens: int | None = None
+    cost: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What an agent left, apart from its files: enough to grade it later."""
+
+    answers: tuple[str, ...] = ()
+    seconds: float | None = None
+    fault: Fault | None = None
+    candidates: tuple[str, ...] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    claim: Claim | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    name: str
+    passed: bool
+    score: float | None = None
+    reason: str | None = None
+    detail: str = ""
+    """A short excerpt of its output. The whole is in the cell's evidence."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: Status
+    reason: str | None = None
+    detail: str = ""
+    score: float | None = None
+    seconds: float | None = None
+    """The agent's wall time, without set-up and checks."""
+    checks: tuple[CheckResult, ...] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Numbers that the arm recorded."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Words that the arm recorded, such as how its loop ended."""
+    claim: Claim | None = None
+
+    @classmethod
+    def of(cls, reason: str, detail: str = "") -> Outcome:
+        return cls(STATUS_OF_REASON[reason], reason, detail)
+
+
+@dataclass(frozen=True, slots=True)
+class TaskInfo:
+    id: str
+    hash: str = ""
+    """Of everything in the task. Empty when a foreign table does not tell."""
+    work_hash: str = ""
+    """Of the part that the agent sees. Work can be regraded as long as this stays."""
+    tags: tuple[str, ...] = ()
+    group: str | None = None
+    checked: bool = True
+    """False for a task that is only measured."""
+    score_range: tuple[float, float] | None = None
+    checked_in_place: bool = False
+    """Its checks ran in the agent's own container, which is weaker than a fresh jail."""
+    fixture: str | None = None
+    """The name of its frozen fixture in the run's folder."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    id: str
+    api: str
+    synthetic: bool = False
+    price: JsonValue = None
+    """The rates in effect, in USD a million tokens. None when unknown."""
+    price_source: str | None = None
+    settings: Mapping[str, JsonValue] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What the report must say of it, such as a setting that its endpoint does not take."""
+
+
+@dataclass(frozen=True, slots=True)
+class ArmInfo:
+    name: str
+    hash: str = ""
+    agent: str = ""
+    version: str | None = None
+    """Of the agent program."""
+    models: Mapping[str, str] = field(default_factory=dict)
+    """From each role to a key of the suite's `models`."""
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteInfo:
+    name: str
+    arms: tuple[ArmInfo, ...] = ()
+    """The first is the control."""
+    tasks: Mapping[str, TaskInfo] = field(default_factory=dict)
+    models: Mapping[str, ModelInfo] = field(default_factory=dict)
+    gates: tuple[str, ...] = ()
+    compare: tuple[tuple[str, str], ...] = ()
+    """Further (arm, control) pairs to report."""
+    path: str | None = None
+    """Of suite.yaml, from pytest's root folder."""
+    note: str | None = None
+    """A sentence from the suite for readers of its report."""
+    jail: str | None = None
+    """The kinds that it ran in. `none` means unjailed."""
+    jail_versions: tuple[str, ...] = ()
+    skipped: str | None = None
+    """Why it could not run, and how to get what it needs."""
+    optional: bool = False
+    settled_after: int | None = None
+    """The trial after which `--stop-early` ended it. Its `stopped` cells of later trials are not missing."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    id: str = ""
+    started: str = ""
+    seed: int = 0
+    budget: int | None = None
+    stop_early: bool = False
+    stop_reason: str | None = None
+    """Why the run was cut short, in a sentence."""
+    debugging: bool = False
+    """A `--lf` run: its cells were chosen by their results, so it gives no verdict and answers no gate."""
+    baseline: str | None = None
+    shard: tuple[int, int] | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    git_commit: str | None = None

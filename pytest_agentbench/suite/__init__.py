@@ -1,0 +1,1 @@
+"""The typed model of a suite, and the readers of its files."""

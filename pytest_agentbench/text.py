@@ -1,0 +1,67 @@
+"""Makes text from users and agents safe to show, store and name files with."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+REDACTED = "[redacted]"
+_SHORTEST_SECRET = 8  # Shorter values are placeholders such as "none", and would blank ordinary words.
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Text that a terminal shows rather than obeys, and that XML can hold. Colours are dropped."""
+    plain = _COLOUR.sub("", text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], plain)
+
+
+def encodable(text: str) -> str:
+    """Text with no lone surrogates, which JSON escapes and file names can bring."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def clip(text: str, limit: int) -> str:
+    """About `limit` characters: the start, and more of the end, where errors are."""
+    if len(text) <= limit:
+        return text
+    head = limit // 3
+    return f"{text[:head]}\n[... {len(text) - limit:,} characters left out ...]\n{text[head - limit :]}"
+
+
+def slug(name: str) -> str:
+    """A file name for any id. Ids that differ give names that differ, even where letter case is ignored."""
+    plain = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:60].strip("_-")
+    if plain and plain == name:
+        return name
+    return f"{plain or 'id'}.{hashlib.sha256(encodable(name).encode()).hexdigest()[:8]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class Redactor:
+    """Removes known secrets from whole texts. Callers join chunks first, so no key is missed at a seam."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        long_enough = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self._secrets = sorted(long_enough, key=len, reverse=True)
+
+    def __repr__(self) -> str:
+        return f"<Redactor of {count(len(self._secrets), 'secret')}>"
+
+    def __bool__(self) -> bool:
+        return bool(self._secrets)
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+        return text
+
+    def data(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret.encode(), REDACTED.encode())
+        return data
