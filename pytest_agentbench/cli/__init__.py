@@ -1,1 +1,51 @@
-"""The agentbench command."""
+"""The `agentbench` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from pytest_agentbench.errors import AgentbenchError
+from pytest_agentbench.text import printable
+
+_USAGE_ERROR = 4
+_INTERRUPTED = 2
+COMMANDS = {
+    "init": "write a small suite that runs at once, and a CI workflow",
+    "check": "with no model call: each task fails untouched, and passes with its solution",
+    "plan": "the schedule, a cost estimate, and what this many trials can detect",
+    "report": "build the reports from a run, or from another harness's CSV or JSON Lines",
+    "compare": "pair two runs task by task",
+    "show": "one cell's prompt, requests, diff and check output",
+    "regrade": "run today's checks on a run's stored work, with no model call",
+    "export": "write a checksummed archive that is safe to publish",
+    "merge": "join runs made on several machines",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser(prog="agentbench", description="What is not a test run.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose)
+        if words[:1] == [name]:  # Only the chosen one is imported.
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run, passes_on=getattr(module, "PASSES_ON", False))
+    try:
+        options, rest = parser.parse_known_args(words)
+        if rest and not options.passes_on:
+            parser.error(f"unknown arguments: {printable(' '.join(rest))}")
+    except SystemExit as stop:
+        return _USAGE_ERROR if stop.code else 0
+    options.pytest_arguments = rest
+    try:
+        return int(options.run(options))
+    except (AgentbenchError, OSError) as error:
+        print(f"ERROR: {printable(str(error))}", file=sys.stderr)
+        return _USAGE_ERROR
+    except KeyboardInterrupt:
+        return _INTERRUPTED

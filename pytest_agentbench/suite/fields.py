@@ -13,11 +13,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     ValidationInfo,
     WithJsonSchema,
 )
 
-from pytest_agentbench.errors import suggest
+from pytest_agentbench.errors import shown_path, suggest
+from pytest_agentbench.suite.yamlfile import plain
 
 
 class Section(BaseModel):
@@ -44,7 +46,7 @@ def _must_exist(path: Path) -> Path:
         siblings = os.listdir(path.parent) if path.parent.is_dir() else []
         hint = suggest(path.name, siblings)
         fix = hint if hint.startswith("Did") else "Create it, or correct the path, which starts from this file."
-        raise ValueError(f"{path} does not exist. {fix}")
+        raise ValueError(f"{shown_path(path)} does not exist. {fix}")
     return path
 
 
@@ -74,3 +76,4 @@ Texts = Annotated[
 """A list, where one item may stand alone."""
 Command = Text | Annotated[tuple[Text, ...], Field(min_length=1)]
 """A string goes to the shell; a list does not."""
+Json = Annotated[JsonValue, BeforeValidator(plain)]

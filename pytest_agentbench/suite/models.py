@@ -5,12 +5,13 @@ from __future__ import annotations
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
-from pytest_agentbench.suite.fields import ExistingPath, Seconds, Section, Text, Texts
+from pytest_agentbench.suite.fields import ExistingPath, Json, Seconds, Section, Text, Texts
+from pytest_agentbench.suite.yamlfile import plain
 
 Api = Literal["openai", "anthropic", "gemini", "openrouter", "scripted"]
-Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False)]
+Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False), BeforeValidator(plain)]
 
 
 class Rates(Section):
@@ -40,7 +41,7 @@ class Model(Section):
     concurrency: PositiveInt | None = Field(None, description="Most requests at once, over all workers.")
     budget: Dollars | None = Field(None, description="Most USD that the run may spend on this model.")
     timeout: Seconds = Field(600, description="Seconds for each attempt to reach the provider.")
-    settings: dict[Text, JsonValue] = Field({}, description="Set in each request, such as `temperature`.")
+    settings: dict[Text, Json] = Field({}, description="Set in each request, such as `temperature`.")
     provider: Text | None = Field(None, description="OpenRouter's provider to pin. Default: the cheapest.")
     provider_tools: Texts = Field((), description="Tools that the provider may run itself.")
     script: ExistingPath | None = Field(None, description="What a `scripted` model says and does.")

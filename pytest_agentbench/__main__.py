@@ -1,0 +1,3 @@
+from pytest_agentbench.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,57 @@
+"""Reads a text file as people really save it: any common encoding, gzipped or not."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import zlib
+from pathlib import Path
+
+from pytest_agentbench.errors import UserError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_TEXT = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "an old Excel workbook"}
+MEGABYTE = 2**20
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text with no byte-order mark, and with each line ending in `\\n` alone."""
+    data = _read_bytes(path, limit)
+    if kind := _NOT_TEXT.get(data[:4]):
+        raise UserError(f"this is {kind}, not text. Save it as UTF-8 text, such as CSV.", path)
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        message = f"byte 0x{data[error.start]:02x} is not in the encoding {encoding}. Save the file as UTF-8."
+        raise UserError(message, path, line) from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unmarked(data: bytes) -> str:
+    if len(data) >= 4 and data[1] == data[3] == 0:
+        return "utf-16-le"
+    if len(data) >= 4 and data[0] == data[2] == 0:
+        return "utf-16-be"
+    return "utf-8"
+
+
+def _read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            packed = file.peek(2)[:2] == b"\x1f\x8b"
+            data = (gzip.GzipFile(fileobj=file) if packed else file).read(limit + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"the gzip data is damaged ({error}). Get the file again.", path) from None
+    except OSError as error:
+        raise UserError(f"cannot read this file: {error.strerror}. Check the path.", path) from None
+    if len(data) > limit:
+        raise UserError(f"this file is over the limit of {limit // MEGABYTE} MB. Split it.", path)
+    return data
