@@ -134,6 +134,15 @@ class Journal:
         with self.transaction() as connection:
             return connection.execute(statement, values).lastrowid or 0
 
+    def write_unsynced(self, statement: str, *values: object) -> int:
+        """A `write` that outlives this process at once, and a power cut after the next ordinary write."""
+        with self._lock:
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+            try:
+                return self._connection.execute(statement, values).lastrowid or 0
+            finally:
+                self._connection.execute("PRAGMA synchronous = FULL")
+
     def run(self) -> RunInfo:
         return decode(RunInfo, self.rows("SELECT info FROM run")[0][0])
 

@@ -1,0 +1,122 @@
+"""Turns tokens into nano-dollars, and finds a model's rates in the `genai-prices` table."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from pytest_agentbench.store.records import NANO, Tokens
+from pytest_agentbench.suite.models import Price, Rates, Tier
+
+_PER = 1_000_000
+_TABLE_KEYS = {
+    "input": "input_mtok",
+    "output": "output_mtok",
+    "cache_read": "cache_read_mtok",
+    "cache_write": "cache_write_mtok",
+    "cache_write_1h": "cache_write_1h_mtok",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A price, and what else its source tells."""
+
+    price: Price
+    source: str
+    context_window: int | None = None
+
+
+def nano(dollars: Decimal) -> int:
+    """Rounds up, so that the ledger never shows less than the bill."""
+    return math.ceil(dollars * NANO)
+
+
+def shown(amount: int) -> str:
+    whole, _, fraction = f"{Decimal(amount) / NANO:,.9f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
+
+
+def cost(price: Price, tokens: Tokens, tool_calls: int = 0) -> int | None:
+    """None unless both input and output were counted."""
+    if tokens.input is None or tokens.output is None:
+        return None
+    read, written = tokens.cache_read or 0, tokens.cache_write or 0
+    for_an_hour = min(tokens.cache_write_1h or 0, written)
+    reasoning = min(tokens.reasoning or 0, tokens.output)
+    rates = _reached(price, tokens.input + read + written)[-1]
+    counts = (tokens.input, read, written - for_an_hour, for_an_hour, tokens.output - reasoning, reasoning)
+    classes = zip(counts, (*_input_rates(rates), *_output_rates(rates)), strict=True)
+    dollars = sum((count * rate for count, rate in classes), Decimal()) / _PER
+    return nano(dollars + tool_calls * (price.tool_call or 0))
+
+
+def worst_case(price: Price, input_tokens: int, output_tokens: int, tool_calls: int = 0) -> int:
+    """No request within these counts costs more, whatever classes and tier its tokens fall in."""
+    dearest = max(
+        input_tokens * max(_input_rates(rates)) + output_tokens * max(_output_rates(rates))
+        for rates in _reached(price, input_tokens)
+    )
+    return nano(dearest / _PER + tool_calls * (price.tool_call or 0))
+
+
+def is_free(price: Price) -> bool:
+    every_rate = (
+        rate for rates in (price, *price.tiers) for rate in _input_rates(rates) + _output_rates(rates)
+    )
+    return not any(every_rate) and not price.tool_call
+
+
+def look_up(model_id: str, provider: str | None, url: str | None) -> Listing | None:
+    """Today's rates at the provider with this name, or else at this address."""
+    from importlib.metadata import version
+
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        _, model = get_snapshot().find_provider_model(model_id, None, provider, None if provider else url)
+    except LookupError:
+        return None
+    listed = model.get_prices(datetime.now(UTC))
+    found = {ours: rate for ours, key in _TABLE_KEYS.items() if (rate := getattr(listed, key)) is not None}
+    if not {"input", "output"} <= found.keys():
+        return None
+
+    def rates(above: int) -> dict[str, Any]:
+        return {name: _rate_above(rate, above) for name, rate in found.items()}
+
+    starts = sorted({tier.start for rate in found.values() for tier in getattr(rate, "tiers", ())} - {0})
+    searches = listed.web_searches_kcount
+    price = Price(
+        **rates(0),
+        tiers=tuple(Tier(above=start, **rates(start)) for start in starts),
+        tool_call=searches / 1000 if isinstance(searches, Decimal) else None,
+    )
+    return Listing(price, f"genai-prices {version('genai-prices')}", model.context_window)
+
+
+def _rate_above(rate: Any, tokens: int) -> Decimal:
+    if isinstance(rate, Decimal):
+        return rate
+    return Decimal([rate.base, *(tier.price for tier in rate.tiers if tier.start <= tokens)][-1])
+
+
+def _reached(price: Price, input_tokens: int) -> list[Rates]:
+    tiers = (tier for tier in price.tiers if input_tokens > tier.above)
+    return [price, *sorted(tiers, key=lambda tier: tier.above)]
+
+
+def _input_rates(rates: Rates) -> tuple[Decimal, ...]:
+    write = _either(rates.cache_write, rates.input)
+    return rates.input, _either(rates.cache_read, rates.input), write, _either(rates.cache_write_1h, write)
+
+
+def _output_rates(rates: Rates) -> tuple[Decimal, ...]:
+    return rates.output, _either(rates.reasoning, rates.output)
+
+
+def _either(rate: Decimal | None, default: Decimal) -> Decimal:
+    return default if rate is None else rate

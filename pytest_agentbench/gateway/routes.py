@@ -1,0 +1,170 @@
+"""A suite's model, made ready to call: its price, its limits and the formats that reach it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+from urllib.parse import urlsplit
+
+from pytest_agentbench.errors import Unavailable, UserError
+from pytest_agentbench.gateway import openrouter, prices, providers
+from pytest_agentbench.gateway.prices import Listing
+from pytest_agentbench.gateway.shapes import as_count
+from pytest_agentbench.store.records import ModelInfo, Tokens
+from pytest_agentbench.suite.models import Model, Price
+
+UNKNOWN_CONTEXT_WINDOW = 1_048_576
+PROVIDER_TOOL_CALLS = 20
+"""How many calls of the provider's own tools a reservation allows for."""
+OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+@dataclass(frozen=True)
+class Route:
+    """Holds no secret, so it may be shown, stored and sent to workers."""
+
+    name: str
+    model: Model
+    price: Price | None
+    price_source: str | None = None
+    context_window: int = UNKNOWN_CONTEXT_WINDOW
+    pinned: Mapping[str, Any] = field(default_factory=dict)
+    """Keys of a request that are ours alone: they replace whatever the agent or the settings say."""
+    unsupported: tuple[str, ...] = ()
+    """Keys of a request that are left out, since the endpoint does not take them."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def synthetic(self) -> bool:
+        return self.model.api == "scripted"
+
+    @property
+    def paid(self) -> bool:
+        """Whether it needs a budget. An unknown price is not a free one."""
+        return not self.synthetic and (self.price is None or not prices.is_free(self.price))
+
+    @property
+    def wires(self) -> tuple[str, ...]:
+        """Which of `openai`, `anthropic` and `gemini` a client may speak to it, preferred first."""
+        return providers.PROVIDERS[self.model.api].wires
+
+    @property
+    def info(self) -> ModelInfo:
+        stated = None if self.price is None else self.price.model_dump(exclude_defaults=True)
+        rates = json.loads(json.dumps(stated, default=float))
+        settings = {key: value for key, value in self.model.settings.items() if key not in self.unsupported}
+        return ModelInfo(
+            self.model.id, self.model.api, self.synthetic, rates, self.price_source, settings, self.notes
+        )
+
+
+def resolve_route(name: str, model: Model, *, offline: bool = False) -> Route:
+    """With `offline`, a price that cannot be fetched is unknown instead of an error."""
+    model = model if model.id else model.model_copy(update={"id": name})
+    _check(name, model)
+    if model.api == "openrouter":
+        return _through_openrouter(name, model, offline)
+    route = _route(name, model, _listing(model))
+    if model.provider_tools and route.paid and route.price and route.price.tool_call is None:
+        raise UserError(f"model '{name}' allows provider_tools at an unknown price. Add price.tool_call.")
+    return route
+
+
+def missing_key(model: Model) -> str | None:
+    """One line that says which variable to set, or None if the model has its key or needs none."""
+    variables = providers.key_variables(model)
+    if not variables or model.api == "scripted":
+        return None
+    if not providers.real_key(model):
+        return f"set {variables[0]} to a key for the {model.api} API"
+    if not (providers.real_key(model).isascii() and providers.real_key(model).isprintable()):
+        return f"set {variables[0]} again: it holds a line break or a character that no key has"
+    return None
+
+
+def secrets_of(models: Iterable[Model]) -> list[str]:
+    """The real keys that this environment holds for these models."""
+    variables = sorted({name for model in models for name in providers.key_variables(model)})
+    return list(dict.fromkeys(filter(None, (os.environ.get(name, "").strip() for name in variables))))
+
+
+def largest_reservation(route: Route, input_tokens: int) -> int | None:
+    """What a request of this size reserves when it sets no output limit of its own."""
+    if route.price is None:
+        return None
+    limits = (as_count(route.model.settings.get(key)) for key in OUTPUT_LIMITS)
+    output_tokens = next(filter(None, limits), route.model.max_output)
+    if route.model.provider_tools:
+        return prices.worst_case(route.price, route.context_window, output_tokens, PROVIDER_TOOL_CALLS)
+    return prices.worst_case(route.price, input_tokens, output_tokens)
+
+
+def cost_of(route: Route, tokens: Tokens) -> int | None:
+    return None if route.price is None else prices.cost(route.price, tokens)
+
+
+def check_script(model: Model) -> None:
+    """Raises UserError for a bad script, before anything runs."""
+    if model.script is not None:
+        from pytest_agentbench.gateway.scripted.script import load_script
+
+        load_script(model.script)
+
+
+def _check(name: str, model: Model) -> None:
+    if model.script is not None and model.api != "scripted":
+        raise UserError(f"model '{name}' has a script, which only 'api: scripted' reads. Remove one of them.")
+    try:
+        url = urlsplit(providers.base_url(model))
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or url.query or url.fragment or url.username:
+        raise UserError(
+            f"model '{name}' has a base_url that we cannot use. Write it like http://127.0.0.1:8000/v1,"
+            " with no query or password; a key goes in the variable that api_key_env names."
+        )
+
+
+def _listing(model: Model) -> Listing | None:
+    if model.price is not None:
+        return None
+    if model.api == "scripted":
+        return Listing(Price(input=Decimal(1), output=Decimal(4)), "synthetic")
+    if providers.is_loopback(model):
+        return None
+    provider = providers.PROVIDERS[model.api].listed_as if providers.is_official(model) else None
+    return prices.look_up(model.id, provider, providers.base_url(model))
+
+
+def _route(name: str, model: Model, listing: Listing | None, **more: Any) -> Route:
+    window = model.context_window or (listing and listing.context_window) or UNKNOWN_CONTEXT_WINDOW
+    if model.price is not None:
+        return Route(name, model, model.price, "suite", window, **more)
+    if listing is None:
+        return Route(name, model, None, None, window, **more)
+    return Route(name, model, listing.price, listing.source, window, **more)
+
+
+def _through_openrouter(name: str, model: Model, offline: bool) -> Route:
+    try:
+        endpoint = openrouter.discover(model)
+    except Unavailable as error:
+        if not offline:
+            raise
+        return _route(
+            name, model, None, pinned=openrouter.pin(model.provider, model.price), notes=(str(error),)
+        )
+    notes = [f"Pinned to OpenRouter's provider {endpoint.provider}."]
+    if endpoint.unsupported:
+        notes.append(
+            f"Left out of requests, as that endpoint does not take them: {', '.join(endpoint.unsupported)}."
+        )
+    pinned = openrouter.pin(endpoint.provider, model.price or endpoint.listing.price)
+    return _route(
+        name, model, endpoint.listing, pinned=pinned, unsupported=endpoint.unsupported, notes=tuple(notes)
+    )

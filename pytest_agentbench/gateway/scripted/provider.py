@@ -1,0 +1,152 @@
+"""Answers a request's bytes with a provider's bytes, as the script says."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
+
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.gateway.scripted.conversation import Answer, Conversation
+from pytest_agentbench.gateway.scripted.dialects import DIALECTS
+from pytest_agentbench.gateway.scripted.script import Script
+from pytest_agentbench.gateway.scripted.steps import Step, Usage
+from pytest_agentbench.gateway.shapes import Object, as_text, dump, load
+from pytest_agentbench.gateway.wires import WIRES, find_target
+from pytest_agentbench.gateway.wires.base import Target
+from pytest_agentbench.store.records import CellKey, Tokens
+
+BYTES_A_TOKEN = 4
+_JSON = {"content-type": "application/json"}
+_STREAM = {"content-type": "text/event-stream"}
+_MESSAGES = {
+    401: "The key is not valid.",
+    402: "There is no credit left.",
+    404: "The model does not exist.",
+    429: "Too many requests.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    cell: CellKey = field(default=CellKey("", "", "", 1))
+    seed: int = 0
+    repeats: dict[bytes, int] = field(default_factory=dict)
+    """How often each request has come, by its digest."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    chunks: Sequence[bytes]
+    billed: Tokens | None = None
+    """What a provider would charge for, whether or not the reply tells."""
+    delay: float = 0
+    pace: float = 0
+    breaks: bool = False
+    """The connection drops after the last chunk."""
+
+    async def paced(self) -> AsyncIterator[bytes]:
+        for index, chunk in enumerate(self.chunks):
+            if index and self.pace:
+                await asyncio.sleep(self.pace)
+            yield chunk
+
+
+class ScriptedProvider:
+    def __init__(self, script: Script) -> None:
+        self._script = script
+
+    async def reply(self, path: str, content: bytes, caller: Caller) -> Reply:
+        target, body = find_target(path), load(content)
+        if target is None or body is None:
+            status, message = (
+                (404, "There is no such path.") if target is None else (400, "This is not JSON.")
+            )
+            return Reply(status, _JSON, [dump(WIRES[0].error(status, message))])
+        conversation = DIALECTS[target.wire.name].conversation(body)
+        if target.free:
+            count = _input_tokens(conversation)
+            return Reply(200, _JSON, [dump({"input_tokens": count, "totalTokens": count})])
+        conversation = _placed(conversation, target.model or as_text(body.get("model")), caller)
+        try:
+            step = await self._script.step(conversation)
+        except UserError as error:
+            return Reply(422, _JSON, [dump(target.wire.error(422, str(error)))])
+        return replace(_perform(step, conversation, target, body), delay=step.delay, pace=step.pace)
+
+
+def _placed(conversation: Conversation, model: str, caller: Caller) -> Conversation:
+    # Not of the request's bytes: programs put session ids in them, which would make runs differ.
+    digest = hashlib.sha256(ascii((model, conversation.system, conversation.messages)).encode()).digest()
+    repeat = caller.repeats[digest] = caller.repeats.get(digest, -1) + 1
+    _, task, arm, trial = caller.cell
+    random = Random(ascii((caller.seed, task, arm, trial, digest, repeat)))
+    return replace(
+        conversation,
+        model=model,
+        task=task,
+        arm=arm,
+        trial=trial,
+        seed=caller.seed,
+        repeat=repeat,
+        random=random,
+    )
+
+
+def _perform(step: Step, conversation: Conversation, target: Target, body: Object) -> Reply:
+    wire, dialect = target.wire, DIALECTS[target.wire.name]
+    fault = step.fault if step.times is None or conversation.repeat < step.times else None
+    streamed = target.stream or bool(body.get("stream"))
+    if fault is not None and fault.isdigit():
+        status = int(fault)
+        error = wire.error(status, step.message or _MESSAGES.get(status, "A scripted fault."))
+        wait = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
+        return Reply(status, _JSON | wait, [dump(error)])
+    headers = _STREAM if streamed else _JSON
+    if fault == "error":
+        message = step.message or "The provider is overloaded."
+        return Reply(
+            200, headers, [wire.error_event(529, message) if streamed else dump(wire.error(529, message))]
+        )
+
+    answer = _answer(Step(say="") if fault == "empty" else step, conversation)
+    billed = answer.tokens and dialect.billable(answer.tokens)
+    answer = replace(answer, tokens=None if fault == "no_usage" else billed)
+    chunks = list(dialect.events(answer, body)) if streamed else [dump(dialect.whole(answer))]
+    if fault == "broken":
+        chunks = chunks[: -dialect.closing_events] if streamed else [chunks[0][: len(chunks[0]) // 2]]
+    return Reply(200, headers, chunks, billed, breaks=fault == "broken")
+
+
+def _answer(step: Step, conversation: Conversation) -> Answer:
+    text = step.say if step.say is not None else "" if step.call else "Done."
+    wanted = _count(text) + (_count(step.call + dump(step.arguments).decode()) if step.call else 0)
+    output = min(wanted, conversation.max_output or wanted)
+    cut_off = output < wanted and step.call is None
+    usage = step.usage or Usage()
+    tokens = Tokens(
+        input=_input_tokens(conversation) if usage.input is None else usage.input,
+        output=output + usage.reasoning if usage.output is None else max(usage.output, usage.reasoning),
+        cache_read=usage.cache_read,
+        cache_write=max(usage.cache_write, usage.cache_write_1h),
+        cache_write_1h=usage.cache_write_1h,
+        reasoning=usage.reasoning,
+    )
+    if cut_off:
+        text = text.encode(errors="replace")[: output * BYTES_A_TOKEN].decode(errors="ignore")
+    identity = f"{conversation.random.getrandbits(96):024x}"
+    return Answer(identity, conversation.model, text, step.call, step.arguments, tokens, cut_off)
+
+
+def _input_tokens(conversation: Conversation) -> int:
+    tools = (tool.name + tool.description + dump(tool.parameters).decode() for tool in conversation.tools)
+    texts = (conversation.system, *(message.text for message in conversation.messages), *tools)
+    return max(sum(map(_count, texts)), 1)
+
+
+def _count(text: str) -> int:
+    return -(-len(text.encode(errors="replace")) // BYTES_A_TOKEN)

@@ -1,0 +1,149 @@
+"""Loads a script, and picks its step for a conversation."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+import sys
+import traceback
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.gateway.scripted import shell
+from pytest_agentbench.gateway.scripted.conversation import Conversation
+from pytest_agentbench.gateway.scripted.steps import Rule, Rules, Step
+from pytest_agentbench.gateway.shapes import load
+from pytest_agentbench.suite.parsing import parse
+from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.yamlfile import read_yaml
+from pytest_agentbench.text import slug
+
+FIXED_SENTENCE = "This is a scripted reply."
+LAST_WORD = "Done."
+
+Reply = Callable[[Conversation], object]
+
+
+class Script(ABC):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._recordings: dict[Path, dict[str, list[str]]] = {}
+
+    async def step(self, conversation: Conversation) -> Step:
+        """The next step, boiled down to text and at most one call of a tool that the client has."""
+        step = await self._choose(conversation)
+        if step.replay is not None:
+            step = step.model_copy(update={"say": self._recorded(step.replay, conversation)})
+        command = step.shell
+        if step.lay is not None:
+            command = shell.laying(self.path.parent / step.lay.replace("{task}", conversation.task))
+        if command is None and step.call is None:
+            command = shell.submitting(conversation, step.say or "")
+        if command is None:
+            return step
+        if (call := shell.call_for(conversation, command)) is None:
+            raise UserError("the script runs a command, but the request offers no shell tool.", self.path)
+        return step.model_copy(update={"call": call[0], "arguments": call[1]})
+
+    @abstractmethod
+    async def _choose(self, conversation: Conversation) -> Step: ...
+
+    def _recording(self, path: Path) -> dict[str, list[str]]:
+        if path not in self._recordings:
+            self._recordings[path] = _read_recording(path)
+        return self._recordings[path]
+
+    def _recorded(self, path: Path, conversation: Conversation) -> str:
+        answers = self._recording(path).get(conversation.task)
+        if not answers:
+            raise UserError(f"no line has the task_id '{conversation.task}'. Add one.", path)
+        return answers[(conversation.trial - 1 + conversation.repeat) % len(answers)]
+
+
+class RuleScript(Script):
+    def __init__(self, path: Path, rules: tuple[Rule, ...]) -> None:
+        super().__init__(path)
+        self._rules = rules
+        for step in (step for rule in rules for step in rule.steps):
+            if step.replay is not None:
+                self._recording(step.replay)
+            if step.lay is not None and "{task}" not in step.lay:
+                shell.laying(path.parent / step.lay)
+
+    async def _choose(self, conversation: Conversation) -> Step:
+        rule = next(
+            (rule for place, rule in enumerate(self._rules) if rule.matches(conversation, place)), None
+        )
+        if rule is None:
+            return Step(say=FIXED_SENTENCE)
+        # A plain chat has no tools, and neither has a program's side request for a title.
+        has_shell = shell.call_for(conversation, "") is not None
+        steps = [step for step in rule.steps if has_shell or not step.needs_shell]
+        return steps[conversation.step] if conversation.step < len(steps) else Step(say=LAST_WORD)
+
+
+class FunctionScript(Script):
+    def __init__(self, path: Path, reply: Reply) -> None:
+        super().__init__(path)
+        self._reply = reply
+
+    async def _choose(self, conversation: Conversation) -> Step:
+        # The function may sleep, and other cells' streams share this thread.
+        return await asyncio.to_thread(self._call, conversation)
+
+    def _call(self, conversation: Conversation) -> Step:
+        try:
+            result = self._reply(conversation)
+        except (Exception, SystemExit) as error:
+            raise _blame(error, self.path) from None
+        if isinstance(result, Step):
+            return result
+        if not isinstance(result, str | dict):
+            raise UserError(f"reply() returned {type(result).__name__}. Return text or a step.", self.path)
+        return parse(Step, {"say": result} if isinstance(result, str) else result, self.path)
+
+
+def load_script(path: Path | None) -> Script:
+    if path is None:
+        return RuleScript(Path(), ())
+    if path.suffix == ".py":
+        return FunctionScript(path, _import_reply(path))
+    return RuleScript(path, parse(Rules, read_yaml(path), path).rules)
+
+
+def _import_reply(path: Path) -> Reply:
+    name = f"agentbench_script_{slug(str(path)).replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # Compiled here so that no __pycache__ appears in the suite's folder.
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise _blame(error, path) from None
+    reply: Reply | None = getattr(module, "reply", None)
+    if not callable(reply):
+        raise UserError("a Python script needs a function reply(conversation). Define it.", path)
+    return reply
+
+
+def _blame(error: BaseException, path: Path) -> UserError:
+    lines = [
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+    ]
+    line = lines[-1] if lines else getattr(error, "lineno", None)
+    return UserError(f"the script raised {type(error).__name__}: {error}. Correct it.", path, line)
+
+
+def _read_recording(path: Path) -> dict[str, list[str]]:
+    answers = defaultdict(list)
+    for number, line in enumerate(read_text(path, 256 * MEGABYTE).split("\n"), 1):
+        if line.strip():
+            row = load(line) or {}
+            if "task_id" not in row or not isinstance(row.get("completion"), str):
+                raise UserError("each line must be a JSON object with task_id and completion.", path, number)
+            answers[str(row["task_id"])].append(row["completion"])
+    return dict(answers)

@@ -1,0 +1,29 @@
+"""Hands the scripted provider's bytes to the gateway as an HTTP response, with no socket between them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import httpx
+
+from pytest_agentbench.gateway.scripted.provider import Caller, Reply, ScriptedProvider
+
+
+class ScriptedTransport:
+    def __init__(self, provider: ScriptedProvider) -> None:
+        self._provider = provider
+
+    async def send(self, request: httpx.Request, caller: Caller) -> httpx.Response:
+        reply = await self._provider.reply(request.url.path, request.content, caller)
+        await asyncio.sleep(reply.delay)
+        return httpx.Response(
+            reply.status, headers=dict(reply.headers), content=_body(reply), request=request
+        )
+
+
+async def _body(reply: Reply) -> AsyncIterator[bytes]:
+    async for chunk in reply.paced():
+        yield chunk
+    if reply.breaks:
+        raise httpx.RemoteProtocolError("the script broke the connection")

@@ -1,0 +1,70 @@
+"""The gateway as the rest of the run sees it."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from pytest_agentbench.gateway.admission import Admission
+from pytest_agentbench.gateway.background import BackgroundServer
+from pytest_agentbench.gateway.desk import Desk
+from pytest_agentbench.gateway.grants import Grant, Verdict
+from pytest_agentbench.gateway.relay import LARGEST_BODY
+from pytest_agentbench.store.journal import Journal
+from pytest_agentbench.store.ledger import Ledger
+from pytest_agentbench.text import Redactor
+
+__all__ = ["Gateway", "Grant", "Verdict"]
+
+PATIENCE = 10.0
+
+
+class Gateway:
+    """Serves on a Unix socket while it is entered. Its methods may be called from any thread.
+
+    `on_stop` gets one sentence when no further request should be made. It is called on the gateway's
+    own thread, so it must not call `grant` or `revoke`.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        *,
+        budget: int | None,
+        socket_path: Path,
+        redactor: Redactor,
+        on_stop: Callable[[str], None],
+    ) -> None:
+        self.socket_path = socket_path
+        self._admission = Admission(Ledger(journal, budget), on_stop)
+        self._desk = Desk(self._admission, redactor)
+
+    def __enter__(self) -> Gateway:
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            listener.bind(str(self.socket_path))
+        except OSError:
+            listener.close()
+            raise
+        self._server = BackgroundServer(self._desk.handle, listener, LARGEST_BODY)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._server.call(self._desk.close())
+        finally:
+            self._server.close()
+            self.socket_path.unlink(missing_ok=True)
+
+    def grant(self, grant: Grant) -> dict[str, str]:
+        """A key for each role, good for this attempt only."""
+        return self._server.call(self._desk.grant(grant))
+
+    def revoke(self, attempt: int, *, patience: float = PATIENCE) -> Verdict:
+        """Kills the attempt's keys. Replies still coming have `patience` seconds before they are held."""
+        return self._server.call(self._desk.revoke(attempt, patience))
+
+    def out_of_money(self, names: Iterable[str] = ()) -> bool:
+        """Whether the run's cap, or the cap of one of these models, has refused a request."""
+        return self._admission.out_of_money(names)

@@ -1,0 +1,79 @@
+"""A grant while it is in use."""
+
+from __future__ import annotations
+
+import asyncio
+
+from pytest_agentbench.errors import suggest
+from pytest_agentbench.gateway.exchanges import ExchangeLog
+from pytest_agentbench.gateway.faults import Cause, Failure
+from pytest_agentbench.gateway.grants import Grant, Verdict
+from pytest_agentbench.gateway.prices import nano
+from pytest_agentbench.gateway.wires.base import Refusal
+from pytest_agentbench.store.ledger import Payer
+from pytest_agentbench.store.records import Fault
+from pytest_agentbench.text import Redactor, clip
+
+
+class Visit:
+    """Lives on the gateway's event loop, and so needs no lock."""
+
+    def __init__(self, grant: Grant, redactor: Redactor) -> None:
+        self.grant = grant
+        self.redactor = redactor
+        self.log = ExchangeLog(grant.evidence, redactor)
+        self.revoked = False
+        self.handlers: set[asyncio.Task[object]] = set()
+        self.in_flight: set[asyncio.Task[object]] = set()
+        """The handlers that have a reservation open."""
+        self.repeats: dict[bytes, int] = {}
+        """How often a scripted model has had each request."""
+        self._turns = 0
+        self._requests = 0
+        self._reached_model = False
+        self._limit: Fault | None = None
+        self._failure: Fault | None = None
+
+    def role_for(self, key_role: str, asked: str) -> str:
+        """The role whose model was asked for. The key's own comes first, as two may share a model."""
+        routes = self.grant.routes
+        for role in (key_role, *routes):
+            model_id = routes[role].model.id
+            if asked in (model_id, model_id.removeprefix("models/")):
+                return role
+        for role in (key_role, *routes):
+            if asked == routes[role].name or not asked:
+                return role
+        hint = suggest(asked[:200], (route.model.id for route in routes.values()))
+        raise Refusal(f"'{clip(asked, 200)}' is not one of this arm's models. {hint}", 403)
+
+    def payer(self, role: str) -> Payer:
+        route = self.grant.routes[role]
+        model_cap = None if route.model.budget is None else nano(route.model.budget)
+        return Payer(self.grant.attempt, route.name, role, model_cap, self.grant.budget)
+
+    def take_turn(self) -> None:
+        limit = self.grant.max_requests
+        if limit is not None and self._turns >= limit:
+            raise self.refuse("turn_limit", f"the agent asked for more than its {limit} model requests.")
+        self._turns += 1
+
+    def return_turn(self) -> None:
+        """A request that the provider failed does not use up one of the agent's turns."""
+        self._turns -= 1
+
+    def refuse(self, reason: str, detail: str) -> Refusal:
+        """The first limit that the agent meets decides the cell, whatever happens later."""
+        self._limit = self._limit or Fault(reason, detail)
+        return Refusal(detail, 402)
+
+    def record(self, failure: Failure | None) -> None:
+        """Notes how an attempt to reach the provider ended. A good one mends the failures before it."""
+        self._reached_model |= failure is None or failure.cause in (Cause.CONTEXT, Cause.DECLINED)
+        self._failure = Fault(failure.reason, failure.detail) if failure and failure.reason else None
+
+    def count_request(self) -> None:
+        self._requests += 1
+
+    def verdict(self) -> Verdict:
+        return Verdict(self._limit or self._failure, self._requests, self._reached_model)

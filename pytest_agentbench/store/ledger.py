@@ -1,0 +1,124 @@
+"""The run's money, in nano-dollars: what is spent, what is reserved, and what still fits under each cap."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_agentbench.store.journal import Journal, encode
+from pytest_agentbench.store.records import Trace
+
+Scope = Literal["run", "model", "cell"]
+
+
+@dataclass(frozen=True, slots=True)
+class Payer:
+    """Whom a request is charged to, and their caps."""
+
+    attempt: int
+    model: str
+    role: str = "model"
+    model_cap: int | None = None
+    cell_cap: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    id: int
+    payer: Payer
+    amount: int
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    """The cap that a request does not fit under."""
+
+    scope: Scope
+    cap: int
+    left: int
+    """What would be left if every open request turned out to be free."""
+    lasting: bool
+    """False if the request may fit once others settle."""
+
+
+@dataclass(slots=True)
+class _Account:
+    spent: int = 0
+    """Settled costs and held reservations."""
+    open: int = 0
+
+
+class Ledger:
+    """Each change is in the journal before it counts. A journal has one ledger at a time."""
+
+    def __init__(self, journal: Journal, budget: int | None) -> None:
+        self.budget = budget
+        self._journal = journal
+        self._lock = threading.Lock()
+        self._accounts: defaultdict[tuple[Scope, object], _Account] = defaultdict(_Account)
+        self._open: set[int] = set()
+        # A run that died may have sent these, and nobody is left to read what they cost.
+        journal.write("UPDATE requests SET state = 'held' WHERE state = 'open'")
+        spending = "sum(CASE state WHEN 'held' THEN reserved ELSE coalesce(cost, 0) END)"
+        query = f"SELECT attempt, model, {spending} FROM requests GROUP BY attempt, model"
+        for attempt, model, spent in journal.rows(query):
+            for _, account, _ in self._accounts_of(Payer(attempt, model)):
+                account.spent += spent
+
+    @property
+    def committed(self) -> int:
+        """The most that the run can have cost so far."""
+        with self._lock:
+            run = self._accounts["run", None]
+            return run.spent + run.open
+
+    def reserve(self, payer: Payer, amount: int, trace: Trace) -> Reservation | Shortfall:
+        """Sets `amount` aside if it fits under every cap. Checking and reserving are one step."""
+        with self._lock:
+            accounts = self._accounts_of(payer)
+            shortfalls = [
+                Shortfall(scope, cap, max(cap - account.spent, 0), lasting=account.spent + amount > cap)
+                for scope, account, cap in accounts
+                if amount and cap is not None and account.spent + account.open + amount > cap
+            ]
+            if shortfalls:
+                return max(shortfalls, key=lambda shortfall: shortfall.lasting)
+            row = self._journal.write_unsynced(
+                "INSERT INTO requests (attempt, model, role, state, reserved, started, trace)"
+                " VALUES (?, ?, ?, 'open', ?, ?, ?)",
+                *(payer.attempt, payer.model, payer.role, amount, time.time(), encode(trace)),
+            )
+            self._open.add(row)
+            for _, account, _ in accounts:
+                account.open += amount
+            return Reservation(row, payer, amount)
+
+    def settle(self, reservation: Reservation, cost: int | None, trace: Trace) -> None:
+        """Records the real cost, even above the reservation. None is for a model with no known price."""
+        self._close(reservation, "settled", cost, trace)
+
+    def hold(self, reservation: Reservation, trace: Trace) -> None:
+        """Counts the whole reservation as spent, since the real cost cannot be known."""
+        self._close(reservation, "held", None, trace)
+
+    def _close(self, reservation: Reservation, state: str, cost: int | None, trace: Trace) -> None:
+        with self._lock:
+            if reservation.id not in self._open:
+                raise ValueError(f"request {reservation.id} is not open")
+            statement = "UPDATE requests SET state = ?, cost = ?, trace = ? WHERE id = ?"
+            self._journal.write_unsynced(statement, state, cost, encode(trace), reservation.id)
+            self._open.remove(reservation.id)
+            for _, account, _ in self._accounts_of(reservation.payer):
+                account.open -= reservation.amount
+                account.spent += reservation.amount if state == "held" else cost or 0
+
+    def _accounts_of(self, payer: Payer) -> list[tuple[Scope, _Account, int | None]]:
+        # The cell comes first: an agent that broke its own cap has failed, whatever the run has left.
+        return [
+            ("cell", self._accounts["cell", payer.attempt], payer.cell_cap),
+            ("model", self._accounts["model", payer.model], payer.model_cap),
+            ("run", self._accounts["run", None], self.budget),
+        ]
