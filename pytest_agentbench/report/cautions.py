@@ -1,0 +1,95 @@
+"""What a reader should know before trusting a suite's figures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from pytest_agentbench.report import figures
+from pytest_agentbench.report.arms import ArmFindings
+from pytest_agentbench.report.baseline import Baseline
+from pytest_agentbench.report.columns import Table
+from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.store.records import NANO, SuiteInfo
+from pytest_agentbench.store.results import CellResult
+from pytest_agentbench.text import count
+
+_CLAIM_TOLERANCE = 0.25
+_SNAPSHOT = re.compile(r"[-@_](\d{4}-?\d\d-?\d\d|\d\d-\d\d(\d\d)?|\d{3,4}|latest)$")
+
+
+def cautions(
+    suite: SuiteInfo,
+    table: Table,
+    cells: Mapping[str, Sequence[CellResult]],
+    arms: Mapping[str, ArmFindings],
+    baseline: Baseline | None,
+) -> Iterator[str]:
+    scored = {name: arm.passed + arm.failed for name, arm in arms.items()}
+    if len(set(scored.values())) > 1:
+        counts = figures.listed([f"{name} {number:,}" for name, number in scored.items()], 8)
+        yield f"The arms have unequal scored cells ({counts}). Comparisons use whole pairs only."
+    if in_place := [task.id for task in table.tasks if task.checked_in_place]:
+        names = figures.listed(in_place)
+        yield f"Checked in the agent's own container, which is weaker than a fresh jail: {names}."
+    if baseline and baseline.changed:
+        yield f"Changed since the baseline, and left out against it: {figures.listed(baseline.changed, 10)}."
+    if baseline and (lone := (*baseline.added, *baseline.removed)):
+        yield f"In only one of the two runs, and left out against the baseline: {figures.listed(lone)}."
+    for name, arm in arms.items():
+        yield from _other_models(name, cells[name])
+        yield from _false_claims(name, cells[name])
+        if arm.spending.unknown and (arm.by_model or arm.spending.known_usd):
+            parts = count(arm.spending.unknown, "request" if arm.by_model else "cell")
+            rest = f"; the rest came to {figures.dollars(known)}" if (known := arm.spending.known_usd) else ""
+            yield f"The cost of {name} is unknown for {parts}{rest}."
+    for name, model in suite.models.items():
+        yield from (f"Model {name}: {note}" for note in model.notes)
+
+
+def always_failed(table: Table) -> tuple[str, ...]:
+    """Tasks that every arm tried and none ever passed: too hard, or broken."""
+    hopeless = np.ones(len(table.tasks), dtype=bool)
+    for arm in table.arms.values():
+        passes = arm.values("pass_rate")
+        failed, passed = (
+            np.bincount(arm.tasks[passes == value], minlength=len(hopeless)) for value in (0, 1)
+        )
+        hopeless &= (failed > 0) & (passed == 0)
+    return tuple(table.tasks[index].id for index in np.flatnonzero(hopeless).tolist())
+
+
+def _other_models(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
+    seen = {(each.trace.asked, each.trace.served or "") for cell in cells for each in cell.requests}
+    for asked, served in sorted(seen):
+        if asked and served and not _is_snapshot(served, asked):
+            yield f"{arm} asked for the model {asked}, and was served {served}."
+
+
+def _is_snapshot(served: str, asked: str) -> bool:
+    served, asked = (name.rpartition("/")[2].partition(":")[0].lower() for name in (served, asked))
+    return asked.removesuffix("-latest") in (served, _SNAPSHOT.sub("", served))
+
+
+def _false_claims(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
+    totals = {"tokens": [0.0, 0.0, 0], "cost": [0.0, 0.0, 0]}
+    for cell in cells:
+        if (claim := cell.outcome.claim) is None:
+            continue
+        last = [request for request in cell.requests if request.attempt == cell.attempt]
+        metered = cell_figures(CellResult(cell.key, cell.order, cell.outcome, cell.attempt, last))
+        for metric, claimed in (("tokens", claim.tokens), ("cost", claim.cost and claim.cost / NANO)):
+            counted = metered.get(metric)
+            if claimed is not None and counted and abs(claimed - counted) > _CLAIM_TOLERANCE * counted:
+                totals[metric] = [
+                    sum(pair) for pair in zip(totals[metric], (claimed, counted, 1), strict=True)
+                ]
+    for metric, (claimed, counted, affected) in totals.items():
+        if affected:
+            yield (
+                f"{arm}'s own account of its {metric} is over 25% off in {count(int(affected), 'cell')}:"
+                f" it says {figures.figure(metric, claimed)},"
+                f" and the gateway counted {figures.figure(metric, counted)}."
+            )

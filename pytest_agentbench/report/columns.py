@@ -1,0 +1,178 @@
+"""A suite's cells as arrays, one set for each arm, and the pairs that two arms make."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pytest_agentbench.report.metrics import metric_named
+from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.stats.intervals import PASSES, SHARE, Limits, Scale
+from pytest_agentbench.stats.samples import Flags, Floats, Ints, Layout
+from pytest_agentbench.store.records import SuiteInfo, TaskInfo
+from pytest_agentbench.store.results import CellResult, Results
+
+
+@dataclass(frozen=True)
+class Columns:
+    """One arm's cells. Each array has one entry a cell, and NaN is unknown."""
+
+    tasks: Ints
+    trials: Ints
+    done: Flags
+    """False for `error` and `not_run`."""
+    figures: Mapping[str, Floats]
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def recorded(self, metric: str) -> Floats:
+        """Also of cells that ended in an error, which keep what they spent."""
+        return self.figures[metric] if metric in self.figures else np.full(len(self), np.nan)
+
+    def values(self, metric: str) -> Floats:
+        return np.where(self.done, self.recorded(metric), np.nan)
+
+    def only(self, chosen: Flags | Ints) -> Columns:
+        figures = {name: values[chosen] for name, values in self.figures.items()}
+        return Columns(self.tasks[chosen], self.trials[chosen], self.done[chosen], figures)
+
+    def paired_with(self, other: Columns) -> tuple[Columns, Columns]:
+        """The cells that have a planned twin of the same task and trial, in the same order on both sides."""
+        stride = max(self.trials.max(initial=0), other.trials.max(initial=0)) + 1
+        mine, theirs = (side.tasks * stride + side.trials for side in (self, other))
+        _, left, right = np.intersect1d(mine, theirs, assume_unique=True, return_indices=True)
+        return self.only(left), other.only(right)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A suite's arms, over one numbering of its tasks."""
+
+    tasks: Sequence[TaskInfo]
+    arms: Mapping[str, Columns]
+
+    @cached_property
+    def groups(self) -> Ints | None:
+        if all(task.group is None for task in self.tasks):
+            return None
+        numbers: dict[str | int, int] = {}
+        keys = (index if task.group is None else task.group for index, task in enumerate(self.tasks))
+        return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+    @cached_property
+    def tags(self) -> Mapping[str, Ints]:
+        tagged = defaultdict(list)
+        for index, task in enumerate(self.tasks):
+            for tag in task.tags:
+                tagged[tag].append(index)
+        return {tag: np.array(tagged[tag]) for tag in sorted(tagged)}
+
+    @cached_property
+    def checked(self) -> Flags:
+        return np.array([task.checked for task in self.tasks], dtype=bool)
+
+    @cached_property
+    def score_limits(self) -> Limits | None:
+        """What the tasks declare. The scores seen so far give a missing cell no worst case."""
+        ranges = [task.score_range for task in self.tasks if task.score_range]
+        if not ranges or any(task.score_range is None for task in self._scored_tasks):
+            return None
+        least, most = min(low for low, _ in ranges), max(high for _, high in ranges)
+        return (least, most) if least < most else None
+
+    @cached_property
+    def has_score(self) -> Flags:
+        """For each task, whether its cells are meant to have a score. One with no result yet may be."""
+        scored = np.array([task.score_range is not None for task in self.tasks], dtype=bool)
+        finished = np.zeros(len(self.tasks), dtype=bool)
+        for arm in self.arms.values():
+            scored[arm.tasks[~np.isnan(arm.values("score"))]] = True
+            finished[arm.tasks[arm.done]] = True
+        return np.asarray(scored | (self.checked & ~finished))
+
+    @property
+    def _scored_tasks(self) -> list[TaskInfo]:
+        seen = {
+            task for arm in self.arms.values() for task in arm.tasks[~np.isnan(arm.values("score"))].tolist()
+        }
+        return [self.tasks[index] for index in seen]
+
+    @cached_property
+    def headline(self) -> str:
+        """`score` where scores say more than passes do, else `pass_rate`."""
+        for arm in self.arms.values():
+            scores = arm.values("score")
+            if (~np.isnan(scores) & (scores != arm.values("pass_rate"))).any():
+                return "score"
+        return "pass_rate"
+
+    def scale(self, metric: str) -> Scale:
+        if metric == "pass_rate":
+            return PASSES
+        if metric == "score" and self.score_limits:
+            return Scale(self.score_limits)
+        seen = (arm.values(metric) for arm in self.arms.values())
+        shares = not metric_named(metric).amount and not any(((each < 0) | (each > 1)).any() for each in seen)
+        return Scale(SHARE if shares else None)
+
+    def layout(self, tasks: Ints, *, paired: bool = False) -> Layout:
+        return Layout(tasks, None if self.groups is None else self.groups[tasks], tasks_weigh_alike=paired)
+
+    def select(self, name: str) -> Ints:
+        """The tasks with this tag, or else the one with this id."""
+        if name in self.tags:
+            return self.tags[name]
+        return np.array([index for index, task in enumerate(self.tasks) if task.id == name], dtype=np.int64)
+
+    def on_tasks(self, tasks: Ints) -> Table:
+        return replace(
+            self, arms={name: arm.only(np.isin(arm.tasks, tasks)) for name, arm in self.arms.items()}
+        )
+
+    def until(self, trial: int | None) -> Table:
+        if trial is None:
+            return self
+        return replace(self, arms={name: arm.only(arm.trials <= trial) for name, arm in self.arms.items()})
+
+
+def cells_by_arm(results: Results, suite: str) -> dict[str, list[CellResult]]:
+    """In the suite's order of arms, the control first. An arm with no planned cell is left out."""
+    found: dict[str, list[CellResult]] = {arm.name: [] for arm in results.suites[suite].arms}
+    for cell in results.cells:
+        if cell.key.suite == suite:
+            found.setdefault(cell.key.arm, []).append(cell)
+    return {arm: cells for arm, cells in found.items() if cells}
+
+
+def table_of(suite: SuiteInfo, arms: Mapping[str, Sequence[CellResult]]) -> Table:
+    planned = dict.fromkeys(cell.key.task for cells in arms.values() for cell in cells)
+    tasks = [task for name, task in suite.tasks.items() if name in planned]
+    tasks += [TaskInfo(name) for name in planned if name not in suite.tasks]
+    return table_over(tasks, arms)
+
+
+def table_over(
+    tasks: Sequence[TaskInfo], arms: Mapping[str, Sequence[CellResult]], keep: Collection[str] | None = None
+) -> Table:
+    """Numbers the tasks as given, so that two runs' tables pair up. `keep` names those whose cells count."""
+    numbers = {task.id: index for index, task in enumerate(tasks) if keep is None or task.id in keep}
+    kept = {arm: [cell for cell in cells if cell.key.task in numbers] for arm, cells in arms.items()}
+    return Table(tasks, {arm: _columns(cells, numbers) for arm, cells in kept.items()})
+
+
+def _columns(cells: Sequence[CellResult], numbers: Mapping[str, int]) -> Columns:
+    figures: dict[str, list[float]] = defaultdict(lambda: [np.nan] * len(cells))
+    for index, cell in enumerate(cells):
+        for name, value in cell_figures(cell).items():
+            figures[name][index] = value
+    return Columns(
+        np.array([numbers[cell.key.task] for cell in cells], dtype=np.int64),
+        np.array([cell.key.trial for cell in cells], dtype=np.int64),
+        np.array([cell.outcome.status.final for cell in cells], dtype=bool),
+        {name: np.array(values, dtype=float) for name, values in figures.items()},
+    )

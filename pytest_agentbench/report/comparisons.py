@@ -1,0 +1,194 @@
+"""One arm against another, over the pairs of cells that share a task and a trial."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from pytest_agentbench.report.columns import Columns, Table
+from pytest_agentbench.report.metrics import metric_named
+from pytest_agentbench.stats.confidence import Confidence
+from pytest_agentbench.stats.distributions import sign_test
+from pytest_agentbench.stats.intervals import Interval, Scale, mean_interval, ratio_interval
+from pytest_agentbench.stats.power import trials_needed
+from pytest_agentbench.stats.samples import Floats, Layout, Sample, Scope
+
+Verdict = Literal["better", "worse", "higher", "lower", "undecided"]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    low: float
+    high: float
+    p: float
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Turnover:
+    """How passes moved between the control and the arm."""
+
+    wins: int
+    """Pairs that only the arm passed."""
+    losses: int
+    mcnemar_p: float
+    """Exact, and not corrected for several arms or looks."""
+    rescue: float | None
+    """Of the pairs that the control failed, the share that the arm passed."""
+    retention: float | None
+    """Of the pairs that the control passed, the share that the arm kept."""
+    tasks_won: tuple[str, ...]
+    tasks_lost: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    arm: str
+    control: str
+    metric: str
+    kind: Literal["difference", "ratio"]
+    value: float
+    low: float
+    high: float
+    p: float
+    """Like the interval, corrected for the number of arms and for stopping early."""
+    verdict: Verdict
+    general: Judgement
+    pairs: int
+    left_out: int
+    """Pairs in which only one cell, or neither, has a result."""
+    tasks: int
+    trials_needed: int | None
+    """If undecided: the trials that would settle a true effect of this size, four times in five."""
+    turnover: Turnover | None
+
+
+@dataclass(frozen=True)
+class Match:
+    """Two arms' cells, pair by pair."""
+
+    arm: str
+    control: str
+    table: Table
+    ours: Columns
+    theirs: Columns
+    unmatched: int
+
+    @classmethod
+    def of(cls, table: Table, arm: str, control: str, earlier: Table | None = None) -> Match:
+        """With `earlier`, the control is that run's."""
+        mine, other = table.arms[arm], (earlier or table).arms[control]
+        ours, theirs = mine.paired_with(other)
+        name = f"baseline.{control}" if earlier else control
+        return cls(arm, name, table, ours, theirs, len(mine) + len(other) - 2 * len(ours))
+
+    def compare(self, metric: str, confidence: Confidence) -> Comparison | None:
+        """None without a whole pair, or for a ratio with nothing on one side."""
+        if (whole := self.whole_pairs(metric)) is None:
+            return None
+        layout, ours, theirs = whole
+        amount = metric_named(metric).amount
+        if amount:
+            if min(ours.min(), theirs.min()) < 0 or not (ours.any() and theirs.any()):
+                return None
+            here, general = (ratio_interval(layout, ours, theirs, scope, confidence) for scope in Scope)
+            gaps = layout.sample(ours / layout.mean(ours) - theirs / layout.mean(theirs))
+            effect, scale = float(np.log(here.value)), Scale((-0.5, 0.5))
+        else:
+            gaps, scale = layout.sample(ours - theirs), self.table.scale(metric).of_differences()
+            here, general = (mean_interval(gaps, scale, scope, confidence) for scope in Scope)
+            effect = float(here.value)
+        judged = _judge(metric, here, confidence)
+        return Comparison(
+            arm=self.arm,
+            control=self.control,
+            metric=metric,
+            kind="ratio" if amount else "difference",
+            value=round(float(here.value), 14),
+            low=judged.low,
+            high=judged.high,
+            p=judged.p,
+            verdict=judged.verdict,
+            general=_judge(metric, general, confidence),
+            pairs=len(ours),
+            left_out=self.unmatched + self._broken_pairs(metric),
+            tasks=len(layout.tasks),
+            trials_needed=_trials_needed(effect, gaps, scale, confidence)
+            if judged.verdict == "undecided"
+            else None,
+            turnover=self._turnover(gaps, ours, theirs) if metric == "pass_rate" else None,
+        )
+
+    def whole_pairs(self, metric: str) -> tuple[Layout, Floats, Floats] | None:
+        ours, theirs = self.ours.values(metric), self.theirs.values(metric)
+        whole = ~np.isnan(ours + theirs)
+        if not whole.any():
+            return None
+        return self.table.layout(self.ours.tasks[whole], paired=True), ours[whole], theirs[whole]
+
+    def _broken_pairs(self, metric: str) -> int:
+        lacks = [np.isnan(side.values(metric)) for side in (self.ours, self.theirs)]
+        return int(((lacks[0] != lacks[1]) | ~self.ours.done | ~self.theirs.done).sum())
+
+    def _turnover(self, gaps: Sample, ours: Floats, theirs: Floats) -> Turnover:
+        wins, losses = int((ours > theirs).sum()), int((ours < theirs).sum())
+        passed = int(theirs.sum())
+        failed = len(theirs) - passed
+        widest_first = np.argsort(-np.abs(gaps.means), kind="stable")
+        moved = list(
+            zip(gaps.layout.tasks[widest_first].tolist(), gaps.means[widest_first].tolist(), strict=True)
+        )
+        return Turnover(
+            wins=wins,
+            losses=losses,
+            mcnemar_p=sign_test(wins, losses),
+            rescue=wins / failed if failed else None,
+            retention=1 - losses / passed if passed else None,
+            tasks_won=tuple(self.table.tasks[task].id for task, gap in moved if gap > 0),
+            tasks_lost=tuple(self.table.tasks[task].id for task, gap in moved if gap < 0),
+        )
+
+
+def matches_of(table: Table, extra: Sequence[tuple[str, str]] = ()) -> list[Match]:
+    """Each arm against the first, and then the further pairs that the suite asks for."""
+    arms = list(table.arms)
+    pairs = dict.fromkeys([*((arm, arms[0]) for arm in arms[1:]), *extra])
+    return [
+        Match.of(table, arm, control)
+        for arm, control in pairs
+        if arm != control and {arm, control} <= {*arms}
+    ]
+
+
+def compare_all(matches: Sequence[Match], metrics: Sequence[str], confidence: Confidence) -> list[Comparison]:
+    """For each metric, the intervals of all the matches hold together."""
+    together = confidence.shared_by(len(matches))
+    return [found for match in matches for metric in metrics if (found := match.compare(metric, together))]
+
+
+def _judge(metric: str, interval: Interval, confidence: Confidence) -> Judgement:
+    known = metric_named(metric)
+    low, high, no_effect = float(interval.low), float(interval.high), float(known.amount)
+    verdict: Verdict = "undecided"
+    if not low <= no_effect <= high:
+        higher = low > no_effect
+        verdict = (
+            ("better" if higher != known.amount else "worse")
+            if known.main
+            else "higher"
+            if higher
+            else "lower"
+        )
+    return Judgement(low, high, interval.p(confidence), verdict)
+
+
+def _trials_needed(effect: float, gaps: Sample, scale: Scale, confidence: Confidence) -> int | None:
+    variance = float(gaps.noise(Scope.THESE_TASKS).variance)
+    reach = scale.limits[1] if scale.limits else variance**0.5
+    if not reach or abs(effect) < 1e-12:
+        return None
+    needed = trials_needed(effect, variance, len(gaps.layout.tasks), confidence, reach)
+    return needed and max(needed, int(gaps.layout.sizes.max()) + 1)

@@ -1,0 +1,222 @@
+"""From a run's results to all that its reports say. `report.json` is these classes, field for field."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pytest_agentbench.report.answers import GateAnswer, Judge
+from pytest_agentbench.report.arms import ArmFindings, Estimate, describe_arm, estimate
+from pytest_agentbench.report.baseline import Baseline, line_up
+from pytest_agentbench.report.cautions import always_failed, cautions
+from pytest_agentbench.report.columns import Table, cells_by_arm, table_of
+from pytest_agentbench.report.comparisons import Comparison, Match, compare_all, matches_of
+from pytest_agentbench.report.gates import parse_gate
+from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.stats.confidence import Confidence
+from pytest_agentbench.store.records import NANO, ArmInfo, ModelInfo, RunInfo, Status, SuiteInfo
+from pytest_agentbench.store.results import Results
+
+FORMAT = 1
+FAILED = 1
+INCONCLUSIVE = 10
+_MAIN = [name for name, metric in METRICS.items() if metric.main]
+_MOST_TAGS = 200
+
+
+@dataclass(frozen=True)
+class TagFindings:
+    """The suite's headline figure over one tag. Tags are many, and are not corrected for one another."""
+
+    tasks: int
+    arms: Mapping[str, Estimate | None]
+    comparisons: Sequence[Comparison]
+
+
+@dataclass(frozen=True)
+class BaselineFindings:
+    run: str
+    tasks: int
+    changed: tuple[str, ...]
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    comparisons: Sequence[Comparison]
+
+
+@dataclass(frozen=True)
+class SuiteFindings:
+    arms: Mapping[str, ArmFindings]
+    comparisons: Sequence[Comparison]
+    gates: Sequence[GateAnswer]
+    changes: Sequence[Comparison]
+    """Of figures that are neither good nor bad in themselves, such as the arms' own metrics."""
+    baseline: BaselineFindings | None
+    tags: Mapping[str, TagFindings]
+    headline: str
+    """`pass_rate` or `score`."""
+    tasks: int
+    groups: int | None
+    trials: int
+    complete: bool
+    settled_after: int | None
+    skipped: str | None
+    optional: bool
+    synthetic: bool
+    unjailed: bool
+    note: str | None
+    warnings: tuple[str, ...]
+    always_failed: tuple[str, ...]
+    agents: Sequence[ArmInfo]
+    models: Mapping[str, ModelInfo]
+    jail: str | None
+
+    @property
+    def exit_code(self) -> int:
+        """Of a suite that was not skipped."""
+        if self.gates:
+            outcomes = {gate.outcome for gate in self.gates}
+            return FAILED if "failed" in outcomes else INCONCLUSIVE if "undecided" in outcomes else 0
+        if any(arm.failed for arm in self.arms.values()):
+            return FAILED
+        return INCONCLUSIVE if not self.complete or any(arm.error for arm in self.arms.values()) else 0
+
+
+@dataclass(frozen=True)
+class Spend:
+    budget_usd: float | None
+    settled_usd: float
+    held_usd: float
+    unknown: int
+    """Requests (in a foreign table, cells) whose cost is in neither sum, or is only held."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    format: int
+    complete: bool
+    stop_reason: str | None
+    synthetic: bool
+    spend: Spend
+    suites: Mapping[str, SuiteFindings]
+    run: RunInfo
+
+    @property
+    def exit_code(self) -> int:
+        ran = [suite for suite in self.suites.values() if suite.skipped is None]
+        codes = {suite.exit_code for suite in ran}
+        excused = any(suite.arms for suite in ran)
+        if any(
+            suite.skipped is not None and not (suite.optional and excused) for suite in self.suites.values()
+        ):
+            codes.add(INCONCLUSIVE)
+        return FAILED if FAILED in codes else max(codes, default=0)
+
+
+def build_findings(results: Results, baseline: Results | None = None) -> Findings:
+    run = results.run
+    with np.errstate(over="ignore", invalid="ignore"):
+        suites = {name: _suite_findings(results, info, baseline) for name, info in results.suites.items()}
+    spendings = [arm.spending for suite in suites.values() for arm in suite.arms.values()]
+    return Findings(
+        format=FORMAT,
+        complete=run.stop_reason is None and all(suite.complete for suite in suites.values() if suite.arms),
+        stop_reason=run.stop_reason,
+        synthetic=any(suite.synthetic for suite in suites.values()),
+        spend=Spend(
+            budget_usd=None if run.budget is None else run.budget / NANO,
+            settled_usd=round(sum(each.known_usd for each in spendings), 9),
+            held_usd=round(sum(each.held_usd for each in spendings), 9),
+            unknown=sum(each.unknown for each in spendings),
+        ),
+        suites=suites,
+        run=run,
+    )
+
+
+def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None) -> SuiteFindings:
+    cells = cells_by_arm(results, suite.name)
+    whole = table_of(suite, cells)
+    confidence = Confidence(sequential=results.run.stop_early)
+    arms = {name: describe_arm(whole, name, cells[name], confidence) for name in cells}
+    # Cells that were in flight when the run settled must not reopen the verdict.
+    table = whole.until(suite.settled_after)
+    baseline = line_up(earlier, suite.name, table)
+    matches = [] if results.run.debugging else matches_of(table, suite.compare)
+    recorded = {name for arm in table.arms.values() for name in arm.figures}
+    others = [
+        *(name for name in METRICS if name in recorded and name not in _MAIN),
+        *sorted(recorded - {*METRICS}),
+    ]
+    used = {model for arm in suite.arms if arm.name in cells for model in arm.models.values()}
+    used.update(model for arm in arms.values() for model in arm.by_model)
+    models = {name: model for name, model in suite.models.items() if name in used or not used}
+    last_trial = suite.settled_after or np.inf
+    warnings = list(cautions(replace(suite, models=models), whole, cells, arms, baseline))
+    if earlier is not None and baseline is None and cells:
+        warnings.append("The baseline run has no suite of this name, so nothing is compared with it.")
+    return SuiteFindings(
+        arms=arms,
+        comparisons=compare_all(matches, _MAIN, confidence),
+        gates=_gates(results.run, suite, Judge(table, baseline, confidence)),
+        changes=compare_all(matches, others, confidence),
+        baseline=None if baseline is None or results.run.debugging else _against(baseline, table, confidence),
+        tags={} if results.run.debugging else _by_tag(table, suite, confidence),
+        headline=table.headline,
+        tasks=len(whole.tasks),
+        groups=None if whole.groups is None else len(set(whole.groups.tolist())),
+        trials=max((len(set(arm.trials.tolist())) for arm in whole.arms.values()), default=0),
+        complete=suite.skipped is None
+        and not any(
+            cell.outcome.status is Status.NOT_RUN and cell.key.trial <= last_trial
+            for planned in cells.values()
+            for cell in planned
+        ),
+        settled_after=suite.settled_after,
+        skipped=suite.skipped,
+        optional=suite.optional,
+        synthetic=bool(cells) and suite.skipped is None and any(model.synthetic for model in models.values()),
+        unjailed="none" in (suite.jail or "").replace(",", " ").split(),
+        note=suite.note,
+        warnings=tuple(warnings),
+        always_failed=always_failed(whole),
+        agents=[arm for arm in suite.arms if arm.name in cells],
+        models=models,
+        jail=suite.jail,
+    )
+
+
+def _gates(run: RunInfo, suite: SuiteInfo, judge: Judge) -> list[GateAnswer]:
+    if suite.skipped is not None:
+        return []
+    if run.debugging:
+        reason = "A --lf run answers no gate, since its cells were chosen by their results."
+        return [GateAnswer(text, "undecided", None, reason) for text in suite.gates]
+    return [judge.answer(parse_gate(text, suite)) for text in suite.gates]
+
+
+def _against(baseline: Baseline, table: Table, confidence: Confidence) -> BaselineFindings:
+    shared, before = table.on_tasks(baseline.shared), baseline.table
+    pairs = [(arm, arm) for arm in table.arms if arm in before.arms]
+    if not pairs and before.arms:
+        pairs = [(arm, next(iter(before.arms))) for arm in table.arms]
+    matches = [Match.of(shared, arm, control, before) for arm, control in pairs]
+    confidence = replace(confidence, sequential=confidence.sequential or baseline.sequential)
+    comparisons = compare_all(matches, _MAIN, confidence)
+    return BaselineFindings(
+        baseline.run, len(baseline.shared), baseline.changed, baseline.added, baseline.removed, comparisons
+    )
+
+
+def _by_tag(table: Table, suite: SuiteInfo, confidence: Confidence) -> dict[str, TagFindings]:
+    commonest = sorted(table.tags, key=lambda tag: -len(table.tags[tag]))[:_MOST_TAGS]
+    found = {}
+    for tag in sorted(commonest):
+        part = table.on_tasks(table.tags[tag])
+        found[tag] = TagFindings(
+            tasks=len(table.tags[tag]),
+            arms={name: estimate(table, arm, table.headline, confidence) for name, arm in part.arms.items()},
+            comparisons=compare_all(matches_of(part, suite.compare), [table.headline], confidence),
+        )
+    return found

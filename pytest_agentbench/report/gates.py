@@ -1,0 +1,286 @@
+"""The language of gates. A gate is parsed into a tree, and is never evaluated as Python.
+
+gate      = sum (">=" | "<=" | ">" | "<" | "==") sum
+sum       = product (("+" | "-") product)*
+product   = atom (("*" | "/") atom)*
+atom      = NUMBER ["%"] | "-" atom | "(" sum ")" | ("low" | "high") "(" sum ")" | reference
+reference = ["baseline" "."] [[ARM] ["[" TAG_OR_TASK "]"] "."] METRIC
+"""
+
+from __future__ import annotations
+
+import difflib
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from pytest_agentbench.errors import UserError, suggest
+from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.text import clip
+
+if TYPE_CHECKING:
+    from pytest_agentbench.store.records import SuiteInfo
+
+_BASELINE = "baseline"
+_MOST_TOKENS = 200
+_RELATIONS = (">=", "<=", "==", ">", "<")
+_TOKEN = re.compile(
+    r"""\s*(?:
+        (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?%?)
+      | (?P<word>[^\W\d]\w*)
+      | (?P<quoted>'[^']+'|"[^"]+")
+      | \[\s*(?P<selector>'[^']+'|"[^"]+"|[^\]]*[^\]\s])\s*\]
+      | (?P<sign>>=|<=|==|\S)
+    )""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True)
+class Reference:
+    metric: str
+    arm: str | None = None
+    """None stands for every arm."""
+    selector: str | None = None
+    """A tag or a task."""
+    baseline: bool = False
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    operator: str
+    left: Expression
+    right: Expression
+
+
+@dataclass(frozen=True)
+class End:
+    """One end of the interval of `inner`."""
+
+    side: str
+    inner: Expression
+
+
+Expression = Number | Reference | Arithmetic | End
+
+
+@dataclass(frozen=True)
+class Gate:
+    text: str
+    left: Expression
+    relation: str
+    right: Expression
+
+    @property
+    def references(self) -> list[Reference]:
+        return [*references(self.left), *references(self.right)]
+
+    def rewritten(self, change: Callable[[Reference], Reference]) -> Gate:
+        return replace(self, left=_rewritten(self.left, change), right=_rewritten(self.right, change))
+
+    def for_arm(self, arm: str) -> Gate:
+        return self.rewritten(lambda each: replace(each, arm=arm) if each.arm is None else each)
+
+
+def parse_gate(text: str, suite: SuiteInfo | None = None) -> Gate:
+    """`baseline.cost` reads the baseline run, unless `suite` has an arm of that name."""
+    gate = _Parser(text).gate()
+    if suite is None or all(arm.name != _BASELINE for arm in suite.arms):
+        return gate
+    return gate.rewritten(
+        lambda each: replace(each, arm=_BASELINE, baseline=False) if each.baseline and not each.arm else each
+    )
+
+
+def gate_arms(text: str) -> frozenset[str]:
+    """The arms of this run that the gate names."""
+    return frozenset(each.arm for each in parse_gate(text).references if each.arm and not each.baseline)
+
+
+def check_gate(text: str, suite: SuiteInfo, *, has_baseline: bool) -> None:
+    """Raises `UserError` unless the suite could answer the gate."""
+    arms = [arm.name for arm in suite.arms]
+    selectors = dict.fromkeys([*(tag for task in suite.tasks.values() for tag in task.tags), *suite.tasks])
+    for reference in parse_gate(text, suite).references:
+        if reference.baseline and not has_baseline:
+            _reject(text, "it reads a baseline run, and there is none. Name one with --baseline=DIR.")
+        if reference.arm and not reference.baseline and reference.arm not in arms:
+            unquoted = next(
+                (arm for arm in arms if re.search(rf"(?<!['\"\w]){re.escape(arm)}[.\[]", text)), ""
+            )
+            quote = reference.arm in unquoted and not unquoted.isidentifier()
+            fix = f"Put quotes around the name: '{unquoted}'." if quote else suggest(reference.arm, arms)
+            _reject(text, f"unknown arm '{reference.arm}'. {fix}")
+        if reference.selector and reference.selector not in selectors:
+            _reject(
+                text,
+                f"no tag or task is named '{reference.selector}'. {suggest(reference.selector, selectors)}",
+            )
+
+
+def references(expression: Expression) -> Iterator[Reference]:
+    match expression:
+        case Reference():
+            yield expression
+        case Arithmetic(_, left, right):
+            yield from references(left)
+            yield from references(right)
+        case End(_, inner):
+            yield from references(inner)
+
+
+def _rewritten(expression: Expression, change: Callable[[Reference], Reference]) -> Expression:
+    match expression:
+        case Reference():
+            return change(expression)
+        case Arithmetic(operator, left, right):
+            return Arithmetic(operator, _rewritten(left, change), _rewritten(right, change))
+        case End(side, inner):
+            return End(side, _rewritten(inner, change))
+    return expression
+
+
+def _reject(text: str, problem: str) -> NoReturn:
+    shown = " ".join(clip(text, 200).split())
+    raise UserError(f'gate "{shown}": {problem}')
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+
+    @property
+    def name(self) -> str:
+        quoted = len(self.text) > 2 and self.text[0] == self.text[-1] and self.text[0] in "'\""
+        return self.text[1:-1] if quoted else self.text
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        found = (match for match in _TOKEN.finditer(text.rstrip()) if match.lastgroup)
+        self._tokens = [_Token(str(match.lastgroup), match[str(match.lastgroup)]) for match in found]
+        if len(self._tokens) > _MOST_TOKENS:
+            _reject(text, "it is too long. Split it into several gates.")
+        self._tokens.append(_Token("end", ""))
+        self._at = 0
+        self._in_interval = False
+
+    def gate(self) -> Gate:
+        left = self._sum()
+        relation = self._take(*_RELATIONS) or self._expected("a comparison such as >=")
+        gate = Gate(self._text, left, relation, self._sum())
+        if self._next.kind != "end":
+            self._expected("the end", "Give each condition as a gate of its own.")
+        if not gate.references:
+            _reject(self._text, "it names no metric. Write it like B.pass_rate >= 0.8.")
+        return gate
+
+    @property
+    def _next(self) -> _Token:
+        return self._tokens[self._at]
+
+    def _advance(self) -> _Token:
+        self._at += 1
+        return self._tokens[self._at - 1]
+
+    def _take(self, *signs: str) -> str | None:
+        return self._advance().text if self._next.kind == "sign" and self._next.text in signs else None
+
+    def _expected(self, what: str, fix: str = "Write it like B.pass_rate >= 0.8.") -> NoReturn:
+        found = "it ends" if self._next.kind == "end" else f"found '{clip(self._next.text, 40)}'"
+        if self._next.text == ",":
+            fix = "Write numbers with a point, like 0.8."
+        elif re.search(r"(?<![\w'\"@/.-])\w+[-@/:][\w@/:.-]*\.[a-z]", self._text):
+            fix = "Put quotes around an arm's name that is not one plain word: 'gpt-5-mini'.cost."
+        _reject(self._text, f"expected {what}, but {found}. {fix}")
+
+    def _sum(self) -> Expression:
+        left = self._product()
+        while operator := self._take("+", "-"):
+            left = Arithmetic(operator, left, self._product())
+        return left
+
+    def _product(self) -> Expression:
+        left = self._atom()
+        while operator := self._take("*", "/"):
+            left = Arithmetic(operator, left, self._atom())
+        return left
+
+    def _atom(self) -> Expression:
+        if sign := self._take("-", "+"):
+            inner = self._atom()
+            if isinstance(inner, Number):
+                return Number(-inner.value if sign == "-" else inner.value)
+            return Arithmetic(sign, Number(0), inner)
+        if self._take("("):
+            return self._bracketed()
+        if self._next.kind == "number":
+            return self._number(self._advance().text)
+        if self._next.kind == "word" and self._tokens[self._at + 1] == ("sign", "("):
+            return self._end()
+        return self._reference()
+
+    def _bracketed(self) -> Expression:
+        inner = self._sum()
+        if not self._take(")"):
+            self._expected("')'", "Close the bracket.")
+        return inner
+
+    def _number(self, written: str) -> Number:
+        value = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
+        if not math.isfinite(value):
+            _reject(self._text, f"{clip(written, 40)} is too large. Use a smaller number.")
+        return Number(value)
+
+    def _end(self) -> End:
+        side = self._advance().text
+        if side not in ("low", "high"):
+            _reject(self._text, f"unknown function '{side}'. {suggest(side, ('low', 'high'))}")
+        if self._in_interval:
+            _reject(self._text, "an interval's end has no interval. Remove the inner low() or high().")
+        self._advance()
+        self._in_interval = True
+        inner = self._bracketed()
+        self._in_interval = False
+        return End(side, inner)
+
+    def _reference(self) -> Reference:
+        names = [] if self._next.kind == "selector" else [self._name("a number or a metric")]
+        selector = None
+        while True:
+            if self._next.kind == "selector" and selector is None:
+                selector = self._advance().name
+                if not self._take("."):
+                    self._expected("'.' and a metric", "Write it like B[critical].pass_rate.")
+                names.append(self._name("a metric"))
+                break
+            if not self._take("."):
+                break
+            names.append(self._name("a metric"))
+        *owners, metric = names
+        baseline = owners[:1] == [("word", _BASELINE)]
+        if len(owners) > 1 + baseline:
+            written = ".".join(owner.name for owner in owners)
+            _reject(self._text, f"if {written} is an arm, put quotes around it. Else start with 'baseline.'.")
+        self._refuse_misspelling(metric)
+        return Reference(metric.name, owners[-1].name if owners[baseline:] else None, selector, baseline)
+
+    def _name(self, what: str) -> _Token:
+        return self._advance() if self._next.kind in ("word", "quoted") else self._expected(what)
+
+    def _refuse_misspelling(self, metric: _Token) -> None:
+        """Arms record metrics of any name, so only a near miss of ours can be caught before the run."""
+        if metric.kind == "quoted" or metric.text in METRICS:
+            return
+        main = [name for name, known in METRICS.items() if known.main]
+        if near := difflib.get_close_matches(metric.text.lower(), main, n=1, cutoff=0.8):
+            fix = f"Did you mean '{near[0]}'? If an arm records it, put quotes around it."
+            _reject(self._text, f"unknown metric '{metric.text}'. {fix}")

@@ -1,0 +1,74 @@
+"""`results.jsonl` and `report.json`: the reports for programs."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterator, Mapping
+
+from pytest_agentbench.report.findings import FORMAT, Findings
+from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.store.results import CellResult, Results
+
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_NO_ESTIMATE = {"value": None, "low": None, "high": None, "general": {"low": None, "high": None}}
+
+
+def cell_record(cell: CellResult) -> dict[str, object]:
+    known = cell_figures(cell)
+    key, outcome = cell.key, cell.outcome
+    record: dict[str, object] = {
+        "suite": key.suite,
+        "task": key.task,
+        "arm": key.arm,
+        "trial": key.trial,
+        "order": cell.order,
+        "status": outcome.status.value,
+        "reason": outcome.reason,
+        "score": known.get("score"),
+        "seconds": known.get("seconds"),
+        "requests": known.get("requests"),
+        "cost_usd": known.get("cost"),
+    }
+    for name in _COUNTS:
+        record[name] = known.get(name)
+    return record
+
+
+def result_lines(results: Results) -> Iterator[str]:
+    for cell in results.cells:
+        record = cell_record(cell)
+        record["metrics"] = {
+            name: value for name, value in cell.outcome.metrics.items() if math.isfinite(value)
+        }
+        record["labels"] = dict(cell.outcome.labels)
+        record["format"] = FORMAT
+        yield json.dumps(record) + "\n"
+
+
+def render_json(findings: Findings) -> str:
+    return (
+        json.dumps({**_fields(findings), "exit_code": findings.exit_code}, indent=2, allow_nan=False) + "\n"
+    )
+
+
+def plain(value: object) -> object:
+    """The same in JSON's own types. A number that JSON cannot hold is unknown."""
+    if dataclasses.is_dataclass(value):
+        return _fields(value)
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _fields(record: object) -> dict[str, object]:
+    assert dataclasses.is_dataclass(record)
+    fields = {field.name: plain(getattr(record, field.name)) for field in dataclasses.fields(record)}
+    if (
+        fields.get("pass_rate", True) is None
+    ):  # Readers may index it without first asking whether it is there.
+        fields["pass_rate"] = _NO_ESTIMATE
+    return fields

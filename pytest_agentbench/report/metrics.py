@@ -1,0 +1,40 @@
+"""The figures that every cell may have. Any other name is an arm's own metric."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    label: str
+    unit: Literal["share", "usd", "seconds", "number"] = "number"
+    amount: bool = False
+    """Something used up: never negative, compared by ratio, and better when lower."""
+    main: bool = False
+    """It gets a verdict of better or worse. The others are only found higher or lower."""
+
+
+METRICS: Mapping[str, Metric] = {
+    "pass_rate": Metric("pass rate", "share", main=True),
+    "score": Metric("score", main=True),
+    "checks_passed": Metric("checks passed", "share"),
+    "cost": Metric("cost", "usd", amount=True, main=True),
+    "tokens": Metric("tokens", amount=True, main=True),
+    "seconds": Metric("time", "seconds", amount=True, main=True),
+    "requests": Metric("requests", amount=True, main=True),
+    "input_tokens": Metric("input tokens, uncached", amount=True),
+    "output_tokens": Metric("output tokens", amount=True),
+    "cache_read_tokens": Metric("tokens read from cache", amount=True),
+    "cache_write_tokens": Metric("tokens written to cache", amount=True),
+    "input_amplification": Metric("input amplification", amount=True),
+    "tool_calls": Metric("tool calls", amount=True),
+    "retries": Metric("retries", amount=True),
+    "model_seconds": Metric("time in model requests", "seconds", amount=True),
+    "other_seconds": Metric("time outside model requests", "seconds", amount=True),
+    "first_content_seconds": Metric("time to first content", "seconds", amount=True),
+}
+
+
+def metric_named(name: str) -> Metric:
+    return METRICS.get(name) or Metric(name)

@@ -1,0 +1,160 @@
+"""The findings in plain words, for the terminal, the Markdown and the page. Nothing here is escaped."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_agentbench.report import figures
+from pytest_agentbench.report.arms import ArmFindings, Estimate, Range
+from pytest_agentbench.report.comparisons import Comparison, Judgement
+from pytest_agentbench.report.findings import Findings, SuiteFindings
+from pytest_agentbench.report.metrics import metric_named
+from pytest_agentbench.report.spending import Spending
+from pytest_agentbench.text import count
+
+TONES = {"better": "good", "passed": "good", "worse": "bad", "failed": "bad", "undecided": "warn"}
+
+
+class Story(NamedTuple):
+    """What there is to say of one arm against its control."""
+
+    tone: str
+    verdict: str
+    details: Sequence[str]
+
+
+def stories(suite: SuiteFindings) -> list[Story]:
+    matches: dict[tuple[str, str], list[Comparison]] = {}
+    for each in all_comparisons(suite):
+        matches.setdefault((each.arm, each.control), []).append(each)
+    return [_story(found, suite.headline) for found in matches.values()]
+
+
+def all_comparisons(suite: SuiteFindings) -> list[Comparison]:
+    return [*suite.comparisons, *(suite.baseline.comparisons if suite.baseline else ())]
+
+
+def run_notices(findings: Findings) -> Iterator[str]:
+    if findings.run.debugging:
+        yield "debugging run (--lf): it gives no verdict and answers no gate"
+    if not findings.complete:
+        yield f"incomplete: {findings.stop_reason or 'some planned cells did not run'}"
+    if shard := findings.run.shard:
+        yield f"shard {shard[0]} of {shard[1]}: merge the shards for the whole run's verdict"
+
+
+def suite_notices(suite: SuiteFindings) -> Iterator[str]:
+    if suite.skipped is not None:
+        yield f"skipped{' (optional)' * suite.optional}: {suite.skipped}"
+        return
+    if suite.synthetic:
+        yield "scripted model: these figures are synthetic"
+    if suite.unjailed:
+        yield "unjailed: agents and checks ran with no isolation"
+    if suite.note:
+        yield suite.note
+
+
+def shape(suite: SuiteFindings) -> str:
+    groups = "" if suite.groups is None else f" in {count(suite.groups, 'group')}"
+    settled = "" if suite.settled_after is None else f", settled early after trial {suite.settled_after}"
+    arms, trials = count(len(suite.arms), "arm"), count(suite.trials, "trial")
+    return f"{count(suite.tasks, 'task')}{groups}, {arms}, {trials}{settled}"
+
+
+def between(metric: str, interval: Estimate | Range) -> str:
+    return f"{figures.figure(metric, interval.low)} to {figures.figure(metric, interval.high)}"
+
+
+def change_between(metric: str, interval: Comparison | Judgement) -> str:
+    return f"{figures.change(metric, interval.low)} to {figures.change(metric, interval.high)}"
+
+
+def changed(comparison: Comparison) -> str:
+    unit = " points" if metric_named(comparison.metric).unit == "share" else ""
+    return figures.change(comparison.metric, comparison.value) + unit
+
+
+def endings(arm: ArmFindings) -> str:
+    """Why cells did not pass, or an empty string if all did."""
+    parts = []
+    for status, number in (("failed", arm.failed), ("error", arm.error), ("not_run", arm.not_run)):
+        if number:
+            reasons = ", ".join(f"{n:,} {reason}" for reason, n in arm.reasons.get(status, {}).items())
+            words = count(number, "error") if status == "error" else f"{number:,} {status.replace('_', ' ')}"
+            parts.append(f"{words} ({reasons})" if reasons else words)
+    if arm.measured:
+        parts.append(f"{arm.measured:,} only measured")
+    return "; ".join(parts)
+
+
+def total_cost(spending: Spending) -> str:
+    if spending.cost_usd is not None:
+        return figures.dollars(spending.cost_usd)
+    return f"at least {figures.dollars(spending.known_usd)}" if spending.known_usd else figures.UNKNOWN
+
+
+def spend(findings: Findings) -> str | None:
+    """None when money played no part."""
+    money = findings.spend
+    if not (money.settled_usd or money.held_usd or money.budget_usd):
+        return None
+    said = f"Spent {'at least ' * bool(money.unknown)}{figures.dollars(money.settled_usd)}"
+    if money.budget_usd is not None:
+        said += f" of a budget of {figures.dollars(money.budget_usd)}"
+    if money.held_usd:
+        said += f", and {figures.dollars(money.held_usd)} is held for requests with no bill"
+    return (
+        f"{said}{' (synthetic)' * all(suite.synthetic for suite in findings.suites.values() if suite.arms)}."
+    )
+
+
+def hopeless(suite: SuiteFindings) -> str | None:
+    if not suite.always_failed:
+        return None
+    tasks = count(len(suite.always_failed), "task")
+    return f"No arm ever passed {tasks}: {figures.listed(suite.always_failed, 3)}."
+
+
+def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
+    lead = next((each for each in comparisons if each.metric == headline), comparisons[0])
+    metric, label = lead.metric, metric_named(lead.metric).label
+    measured = f"{label} {changed(lead)} ({change_between(metric, lead)}, {figures.p_value(lead.p)})"
+    details = []
+    if lead.verdict == "undecided":
+        verdict = f"{lead.arm} against {lead.control} is undecided on these tasks: {measured}."
+        details.append(_what_is_open(lead))
+    else:
+        verdict = f"{lead.arm} is {lead.verdict} than {lead.control} on these tasks: {measured}."
+    also = "also " * (lead.general.verdict == lead.verdict != "undecided")
+    details.append(
+        f"On tasks like these it is {also}{lead.general.verdict} ({change_between(metric, lead.general)})."
+    )
+    rest = [each for each in comparisons if each is not lead and each.metric != "requests"]
+    if headline != "score":
+        rest = [each for each in rest if each.metric != "score"]
+    if rest:
+        said = "; ".join(_aside(each) for each in rest)
+        details.append(f"{said[0].upper()}{said[1:]}.")
+    if lead.left_out:
+        details.append(
+            f"This rests on {count(lead.pairs, 'pair')}; {lead.left_out:,} left out for lack of a result."
+        )
+    return Story(TONES[lead.verdict], verdict, details)
+
+
+def _aside(comparison: Comparison) -> str:
+    label = metric_named(comparison.metric).label
+    return f"{label} {changed(comparison)} ({change_between(comparison.metric, comparison)})"
+
+
+def _what_is_open(lead: Comparison) -> str:
+    if lead.kind == "ratio":
+        said = f"It may still be anywhere from {change_between(lead.metric, lead)}."
+    else:
+        worse, better = figures.gap(lead.metric, lead.low), figures.gap(lead.metric, lead.high)
+        said = f"It may still be {worse} worse or {better} better."
+    if lead.trials_needed:
+        said += f" A gap this size takes about {count(lead.trials_needed, 'trial')} to show."
+    return said

@@ -1,0 +1,260 @@
+"""The findings as tables of plain text, which each format escapes and lays out in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from pytest_agentbench.report import figures, sentences
+from pytest_agentbench.report.arms import ArmFindings, Estimate, Summary
+from pytest_agentbench.report.comparisons import Comparison
+from pytest_agentbench.report.findings import SuiteFindings
+from pytest_agentbench.report.metrics import METRICS, metric_named
+from pytest_agentbench.report.spending import Spending
+
+NONE = "-"
+_USUAL_K = ("1", "2", "3", "4", "5", "10", "20", "50", "100")
+_MOST_WORDS = 12
+
+
+class TextTable(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+
+
+def arms_table(suite: SuiteFindings) -> TextTable:
+    """The few columns that every reader wants. One that no arm has a figure for is left out."""
+
+    def mean(metric: str) -> Callable[[ArmFindings], str]:
+        if not any(metric in arm.figures and arm.figures[metric].total for arm in suite.arms.values()):
+            return lambda _: NONE
+        return lambda arm: figures.figure(metric, arm.figures[metric].mean if metric in arm.figures else None)
+
+    columns: dict[str, Callable[[ArmFindings], str]] = {
+        "passed": lambda arm: f"{arm.passed:,}/{arm.passed + arm.failed:,}" if arm.pass_rate else NONE,
+        "pass rate (95% interval)": lambda arm: _estimate("pass_rate", arm.pass_rate),
+        "score": lambda arm: _estimate("score", arm.score) if suite.headline == "score" else NONE,
+        "cost/cell": mean("cost"),
+        "tokens/cell": mean("tokens"),
+        "time/cell": mean("seconds"),
+    }
+    rows = [[name, *(column(arm) for column in columns.values())] for name, arm in suite.arms.items()]
+    return _without_empty_columns(TextTable("Arms", ["arm", *columns], rows))
+
+
+def detail_tables(suite: SuiteFindings) -> list[TextTable]:
+    """Everything else that is known. A table with no rows is left out."""
+    tables = (
+        _comparisons("Paired comparisons", sentences.all_comparisons(suite)),
+        _turnover(suite),
+        _tags(suite),
+        _outcomes(suite),
+        _repeats(suite),
+        _figures(suite),
+        _comparisons("Other paired changes", suite.changes),
+        _spending(suite),
+        _counts(suite),
+        _agents(suite),
+        _models(suite),
+    )
+    return [_without_empty_columns(table) for table in tables if table.rows]
+
+
+def _without_empty_columns(table: TextTable) -> TextTable:
+    kept = [index for index in range(len(table.header)) if any(row[index] != NONE for row in table.rows)]
+    rows = [[row[index] for index in kept] for row in table.rows]
+    return table._replace(header=[table.header[index] for index in kept], rows=rows)
+
+
+def _estimate(metric: str, estimate: Estimate | None) -> str:
+    if estimate is None:
+        return NONE
+    return f"{figures.figure(metric, estimate.value)} ({sentences.between(metric, estimate)})"
+
+
+def _comparisons(title: str, comparisons: Iterable[Comparison]) -> TextTable:
+    rows = [
+        [
+            f"{each.arm} vs {each.control}",
+            metric_named(each.metric).label,
+            sentences.changed(each),
+            f"{each.verdict} ({sentences.change_between(each.metric, each)})",
+            f"{each.general.verdict} ({sentences.change_between(each.metric, each.general)})",
+            f"{each.pairs:,}" + (f" ({each.left_out:,} left out)" if each.left_out else ""),
+            figures.number(each.trials_needed) if each.trials_needed else NONE,
+        ]
+        for each in comparisons
+    ]
+    header = [
+        "arms",
+        "figure",
+        "change",
+        "on these tasks",
+        "on tasks like these",
+        "pairs",
+        "trials to settle",
+    ]
+    return TextTable(title, header, rows, "For each figure, the 95% intervals of all the arms hold together.")
+
+
+def _turnover(suite: SuiteFindings) -> TextTable:
+    rows = [
+        [
+            f"{each.arm} vs {each.control}",
+            f"{moved.wins:,} / {moved.losses:,}",
+            figures.p_value(moved.mcnemar_p),
+            NONE if moved.rescue is None else figures.percent(moved.rescue),
+            NONE if moved.retention is None else figures.percent(moved.retention),
+            figures.listed(moved.tasks_won, 3) or NONE,
+            figures.listed(moved.tasks_lost, 3) or NONE,
+        ]
+        for each in sentences.all_comparisons(suite)
+        if (moved := each.turnover)
+    ]
+    header = ["arms", "pairs won / lost", "exact McNemar", "rescue", "retention", "tasks won", "tasks lost"]
+    caption = "Rescue is the share of the control's failures that the arm passed; retention, of its passes."
+    return TextTable("Won and lost", header, rows, caption)
+
+
+def _tags(suite: SuiteFindings) -> TextTable:
+    rows = []
+    for tag, found in suite.tags.items():
+        against = {each.arm: each for each in reversed(found.comparisons)}
+        for arm, estimate in found.arms.items():
+            change = verdict = NONE
+            if each := against.get(arm):
+                change = f"{sentences.changed(each)} ({sentences.change_between(each.metric, each)})"
+                verdict = each.verdict
+            rows.append(
+                [f"{tag} ({found.tasks:,})", arm, _estimate(suite.headline, estimate), change, verdict]
+            )
+    header = ["tag (tasks)", "arm", metric_named(suite.headline).label, "against the control", "verdict"]
+    return TextTable("By tag", header, rows, "Among many tags, one may stand out by chance.")
+
+
+def _outcomes(suite: SuiteFindings) -> TextTable:
+    rows = [
+        [
+            name,
+            f"{arm.planned:,}",
+            f"{arm.passed:,}",
+            sentences.endings(arm) or NONE,
+            sentences.between("pass_rate", arm.pass_rate.general) if arm.pass_rate else NONE,
+            sentences.total_cost(arm.spending) if arm.spending.known_usd or arm.by_model else NONE,
+            figures.dollars(arm.cost_per_pass) if arm.cost_per_pass else NONE,
+        ]
+        for name, arm in suite.arms.items()
+    ]
+    header = ["arm", "planned", "passed", "the rest", "pass rate on tasks like these", "cost", "cost/pass"]
+    return TextTable("Outcomes", header, rows)
+
+
+def _repeats(suite: SuiteFindings) -> TextTable:
+    most = max((len(arm.pass_at_k) for arm in suite.arms.values()), default=0)
+    ks = [k for k in dict.fromkeys((*_USUAL_K, str(most))) if int(k) <= most]
+    rows = [
+        [name, label, *(figures.percent(curve[k]) if k in curve else NONE for k in ks)]
+        for name, arm in suite.arms.items()
+        for label, curve in (("pass@k", arm.pass_at_k), ("pass^k", arm.pass_all_k))
+        if most > 1
+    ]
+    caption = "pass@k is the chance that any of k trials passes; pass^k, that all of them do."
+    return TextTable("Repeats", ["arm", "figure", *(f"k = {k}" for k in ks)], rows, caption)
+
+
+def _figures(suite: SuiteFindings) -> TextTable:
+    summaries: dict[str, dict[str, Summary]] = {metric: {} for metric in METRICS}
+    for name, arm in suite.arms.items():
+        for metric, summary in {**arm.figures, **arm.metrics}.items():
+            summaries.setdefault(metric, {})[name] = summary
+    rows = [
+        [
+            metric_named(metric).label,
+            arm,
+            figures.figure(metric, each.mean),
+            figures.figure(metric, each.median),
+            f"{figures.figure(metric, each.q1)} to {figures.figure(metric, each.q3)}",
+            f"{each.cells:,}" + (f" ({each.unknown:,} unknown)" if each.unknown else ""),
+        ]
+        for metric, arms in summaries.items()
+        if not metric_named(metric).amount or any(each.total for each in arms.values())
+        for arm, each in arms.items()
+    ]
+    return TextTable("For each cell", ["figure", "arm", "mean", "median", "quartiles", "cells"], rows)
+
+
+def _spending(suite: SuiteFindings) -> TextTable:
+    def row(arm: str, part: str, spent: Spending) -> list[str]:
+        counts = (spent.requests, spent.input_tokens, spent.cached_tokens, spent.output_tokens)
+        held = figures.dollars(spent.held_usd) if spent.held_usd else NONE
+        unknown = f"{spent.unknown:,}" if spent.unknown else NONE
+        served = figures.listed(spent.served) or NONE
+        return [arm, part, *map(figures.number, counts), sentences.total_cost(spent), held, unknown, served]
+
+    rows = []
+    for name, arm in suite.arms.items():
+        rows += [row(name, model, spent) for model, spent in arm.by_model.items()]
+        rows += [
+            row(name, f"role: {role}", spent) for role, spent in arm.by_role.items() if len(arm.by_role) > 1
+        ]
+    header = ["arm", "model", "requests", "input", "cached", "output", "cost", "held", "unpriced", "served"]
+    return TextTable("Tokens and cost by model", header, rows)
+
+
+def _counts(suite: SuiteFindings) -> TextTable:
+    def tally(counts: Mapping[str, int]) -> str:
+        return figures.listed([f"{word} {number:,}" for word, number in counts.items()], _MOST_WORDS)
+
+    rows = [
+        [name, what, tally(counts)]
+        for name, arm in suite.arms.items()
+        for what, counts in (("tool calls", arm.tool_calls), *arm.labels.items())
+        if counts
+    ]
+    return TextTable("Tool calls and labels", ["arm", "what", "counts"], rows)
+
+
+def _agents(suite: SuiteFindings) -> TextTable:
+    def prompts(arm: ArmFindings) -> str:
+        if arm.same_system_prompt is None:
+            return NONE
+        hashes = figures.listed([each[:12] for each in arm.system_prompts], 3)
+        return f"{'the same in every cell' if arm.same_system_prompt else 'differs between cells'}: {hashes}"
+
+    rows = [
+        [
+            agent.name,
+            " ".join(filter(None, (agent.agent, agent.version))) or NONE,
+            ", ".join(
+                model if role == "model" else f"{role}: {model}" for role, model in agent.models.items()
+            )
+            or NONE,
+            prompts(suite.arms[agent.name]),
+            agent.hash[:12] or NONE,
+        ]
+        for agent in suite.agents
+    ]
+    known = any(cell != NONE for row in rows for cell in row[1:])
+    return TextTable("Agents", ["arm", "agent", "models", "system prompt", "hash"], rows if known else [])
+
+
+def _models(suite: SuiteFindings) -> TextTable:
+    def pairs(value: object) -> str:
+        if isinstance(value, Mapping):
+            return ", ".join(f"{key} {item}" for key, item in value.items() if item not in (None, [], {}))
+        return "" if value is None else str(value)
+
+    rows = [
+        [
+            name,
+            model.id,
+            model.api,
+            pairs(model.price) or figures.UNKNOWN,
+            model.price_source or NONE,
+            pairs(model.settings) or NONE,
+        ]
+        for name, model in suite.models.items()
+    ]
+    return TextTable("Models", ["model", "id", "api", "USD a million tokens", "price from", "settings"], rows)

@@ -1,0 +1,88 @@
+"""The summary at the end of a run."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from pytest_agentbench.report import figures, sentences
+from pytest_agentbench.report.findings import Findings, SuiteFindings
+from pytest_agentbench.report.tables import arms_table
+from pytest_agentbench.text import printable
+
+WIDTH = 100
+_COLOURS = {"good": "32", "bad": "31", "warn": "33", "bold": "1"}
+
+Line = tuple[str, str]
+
+
+def summary_lines(findings: Findings) -> list[Line]:
+    """Each line with its tone: "", "good", "bad", "warn" or "bold"."""
+    blocks = [list(_suite(name, suite)) for name, suite in findings.suites.items()]
+    closing = [line for notice in sentences.run_notices(findings) for line in _wrapped(notice, "warn", 0)]
+    if spent := sentences.spend(findings):
+        closing += _wrapped(spent, "", 0)
+    return [line for block in (*blocks, closing) if block for line in (("", ""), *block)][1:]
+
+
+def print_lines(lines: Sequence[Line], *, colour: bool) -> None:
+    for text, tone in lines:
+        shown = f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m" if tone and colour else text
+        encoding = sys.stdout.encoding or "utf-8"
+        print(shown.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def aligned(rows: Sequence[Sequence[str]], indent: int = 2) -> list[str]:
+    """Columns under one another. Those that do not fit are dropped from the right."""
+    cells = [[_one_line(cell) for cell in row] for row in rows]
+    cells = [[cell if len(cell) <= 44 else f"{cell[:20]}...{cell[-21:]}" for cell in row] for row in cells]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    while indent + sum(widths) + 2 * (len(widths) - 1) > WIDTH:
+        widths.pop()
+    return [(" " * indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+
+
+def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
+    if suite.skipped is not None:
+        yield from _wrapped(f"{name}: {next(sentences.suite_notices(suite))}", "warn", 0)
+        return
+    yield from _wrapped(f"{name}: {sentences.shape(suite)}", "bold", 0)
+    for notice in sentences.suite_notices(suite):
+        yield from _wrapped(notice, "warn")
+    if suite.arms:
+        table = arms_table(suite)
+        yield "", ""
+        yield from ((line, "") for line in aligned([table.header, *table.rows]))
+    if stories := sentences.stories(suite):
+        yield "", ""
+    for story in stories:
+        yield from _wrapped(story.verdict, story.tone)
+        for detail in story.details:
+            yield from _wrapped(detail, "", 4)
+    endings = [f"{arm}: {said}" for arm, found in suite.arms.items() if (said := sentences.endings(found))]
+    if endings or suite.warnings:
+        yield "", ""
+    for said in filter(None, (*endings, sentences.hopeless(suite))):
+        yield from _wrapped(said, "")
+    for warning in suite.warnings:
+        yield from _wrapped(warning, "warn")
+    if suite.gates:
+        yield "", ""
+    for gate in suite.gates:
+        value = f" (value {figures.number(gate.value)})" if gate.outcome == "passed" else ""
+        yield from _wrapped(f"gate {gate.outcome}: {gate.gate}{value}", sentences.TONES[gate.outcome])
+        if gate.outcome != "passed":
+            yield from _wrapped(gate.reason, "", 4)
+
+
+def _wrapped(text: str, tone: str, indent: int = 2) -> list[Line]:
+    margin = " " * indent
+    lines = textwrap.wrap(
+        _one_line(text), WIDTH, initial_indent=margin, subsequent_indent=f"{margin}  ", break_on_hyphens=False
+    )
+    return [(line, tone) for line in lines]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())

@@ -1,0 +1,111 @@
+"""What one cell used, from its requests. A figure that lacks any part is unknown, and is left out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from pytest_agentbench.store.records import NANO, Request, Status
+from pytest_agentbench.store.results import CellResult
+
+_NO_REQUESTS = dict.fromkeys(
+    (
+        "requests",
+        "cost",
+        "tokens",
+        "input_tokens",
+        "output_tokens",
+        "cache_read_tokens",
+        "cache_write_tokens",
+    ),
+    0,
+)
+
+
+def cell_figures(cell: CellResult) -> dict[str, float]:
+    """By the names in `METRICS`, with the arm's own metrics beside them."""
+    outcome = cell.outcome
+    figures = {name: value for name, value in outcome.metrics.items() if math.isfinite(value)}
+    figures.pop("pass_rate", None)
+    if outcome.status is Status.PASSED or outcome.status is Status.FAILED:
+        figures["pass_rate"] = outcome.status is Status.PASSED
+    if outcome.score is not None and math.isfinite(outcome.score):
+        figures["score"] = outcome.score
+    if outcome.checks:
+        figures["checks_passed"] = sum(check.passed for check in outcome.checks) / len(outcome.checks)
+    if outcome.seconds is not None:
+        figures["seconds"] = outcome.seconds
+    if cell.requests:
+        figures |= _metered(cell.requests)
+        figures |= _last_attempt(cell)
+    elif cell.attempt is not None:
+        figures |= _NO_REQUESTS
+    elif cell.stated_cost is not None:
+        figures["cost"] = cell.stated_cost / NANO
+    return figures
+
+
+def was_answered(request: Request) -> bool:
+    """False for a request that was refused or never arrived: it has no usage because it used nothing."""
+    trace = request.trace
+    if trace.tokens.input is not None or request.state != "settled":
+        return True
+    return trace.error is None if trace.status is None else trace.status < 400
+
+
+def _metered(requests: Sequence[Request]) -> dict[str, float]:
+    cost: int | None = 0
+    counted = True
+    uncached = output = read = written = retries = tool_calls = 0
+    for request in requests:
+        trace = request.trace
+        retries += trace.retry > 0
+        tool_calls += len(trace.tool_calls)
+        if not was_answered(request):
+            continue
+        cost = None if cost is None or request.cost is None else cost + request.cost
+        tokens = trace.tokens
+        if tokens.input is None or tokens.output is None:
+            counted = False
+            continue
+        uncached += tokens.input
+        output += tokens.output
+        read += tokens.cache_read or 0
+        written += tokens.cache_write or 0
+    figures: dict[str, float] = {"requests": len(requests), "retries": retries, "tool_calls": tool_calls}
+    if cost is not None:
+        figures["cost"] = cost / NANO
+    if counted:
+        figures["tokens"] = uncached + output + read + written
+        figures["input_tokens"], figures["output_tokens"] = uncached, output
+        figures["cache_read_tokens"], figures["cache_write_tokens"] = read, written
+    return figures
+
+
+def _last_attempt(cell: CellResult) -> dict[str, float]:
+    """Figures that describe one conversation, so that earlier attempts must not mix in."""
+    requests = [request for request in cell.requests if request.attempt == cell.attempt]
+    figures = {}
+    if (waited := _time_in_requests(requests)) is not None:
+        figures["model_seconds"] = waited
+        if cell.outcome.seconds is not None:
+            figures["other_seconds"] = max(cell.outcome.seconds - waited, 0)
+    firsts = [first for request in requests if (first := request.trace.first_content_seconds) is not None]
+    if firsts:
+        figures["first_content_seconds"] = sum(firsts) / len(firsts)
+    counts = [request.trace.tokens for request in requests if was_answered(request)]
+    sent = [(each.input or 0) + (each.cache_read or 0) + (each.cache_write or 0) for each in counts]
+    if sent and sent[-1] and all(each.input is not None for each in counts):
+        figures["input_amplification"] = sum(sent) / sent[-1]
+    return figures
+
+
+def _time_in_requests(requests: Sequence[Request]) -> float | None:
+    """Time with at least one request in flight: those that overlap are not counted twice."""
+    total, busy_until = 0.0, -math.inf
+    for request in requests:
+        if request.trace.seconds is None:
+            return None
+        total += max(request.trace.seconds - max(busy_until - request.started, 0), 0)
+        busy_until = max(busy_until, request.started + request.trace.seconds)
+    return total if requests else None

@@ -1,0 +1,40 @@
+"""Writes every report into a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pytest_agentbench.report.findings import Findings
+from pytest_agentbench.report.junit import junit_chunks
+from pytest_agentbench.report.machine import render_json, result_lines
+from pytest_agentbench.report.markdown import render_markdown
+from pytest_agentbench.store.results import Results
+
+
+def write_reports(results: Results, findings: Findings, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, chunks in report_files(results, findings):
+        _write_whole(folder / name, chunks)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(render_markdown(findings) + "\n")
+
+
+def report_files(results: Results, findings: Findings) -> Iterator[tuple[str, Iterable[str]]]:
+    """Each file's name and text. The text comes in pieces, so that a large run need not be held twice."""
+    yield "results.jsonl", result_lines(results)
+    yield "report.json", [render_json(findings)]
+    yield "report.md", [render_markdown(findings)]
+    yield "junit.xml", junit_chunks(results, findings)
+
+
+def _write_whole(path: Path, chunks: Iterable[str]) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.writelines(chunks)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
