@@ -40,6 +40,4 @@ def describe_models(path: str, model_ids: Iterable[str]) -> Object | None:
     if found[1]:
         return entries.get(found[1])
     listed = list(entries.values())
-    return (
-        {"object": "list", "data": listed, "has_more": False} if path == "/v1/models" else {"models": listed}
-    )
+    return {"object": "list", "data": listed, "has_more": False, "models": listed}

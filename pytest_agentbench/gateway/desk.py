@@ -105,7 +105,8 @@ class Desk:
             # A full disk or a fault of ours: nothing more may be spent that might not be recorded.
             sentence = self._redactor.text(f"The gateway failed: {type(error).__name__}: {error}")
             self._admission.stop(sentence)
-            client.cut()
+            if client.stream is not None:
+                client.cut()
             raise visit.refuse("provider", sentence) from None
 
     async def _forward_free(

@@ -104,13 +104,14 @@ def _cause(status: int, error: Object, message: str) -> Cause:
     for name in names:
         if cause := _BY_NAME.get(as_text(name).lower()):
             return cause
-    if status < 429:
+    if status < 429 and status != 422:  # A 422 quotes the request, whose words prove nothing.
         for cause, pattern in _BY_MESSAGE.items():
             if re.search(pattern, message[:2000], re.IGNORECASE):
                 return cause
     if status == 404 and "model" in message.lower():
         return Cause.UNKNOWN_MODEL
-    passing = status < 300 or status >= 500 or status in (408, 409)
+    unexplained = status < 300 and error.get("type") != "invalid_request_error"
+    passing = unexplained or status >= 500 or status in (408, 409)
     return _BY_STATUS.get(status, Cause.OUTAGE if passing else Cause.BAD_REQUEST)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import asyncio
 import math
+import signal
 import socket
 import threading
 from collections.abc import Mapping
@@ -127,6 +128,7 @@ def main() -> None:
     parser.add_argument("--key", required=True, help="the key that clients must send")
     parser.add_argument("--port", type=int, default=0)
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with ScriptedServer(load_script(options.script), options.key, port=options.port) as server:
             print(server.url, flush=True)

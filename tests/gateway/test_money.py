@@ -1,0 +1,164 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pytest_agentbench.store.records import Tokens
+
+SLOW = {"say": "word " * 20, "pace": 0.01}
+
+
+def test_parallel_agents_use_most_of_the_budget_and_never_pass_it(bench):
+    budget = 25_000_000
+    bench.start(budget)
+    upstream = bench.upstream({"say": "x" * 300, "delay": 0.005})
+    cells = [bench.cell(upstream.model(max_output=200)) for _ in range(8)]
+
+    def spend(number):
+        while (status := cells[number % 8].ask(stream=number % 2 == 0).status_code) == 200:
+            assert upstream.tally.cost <= budget
+        return status
+
+    with ThreadPoolExecutor(32) as pool:
+        assert set(pool.map(spend, range(32))) == {402}
+    assert {cell.end().fault.reason for cell in cells} == {"budget"}
+    assert 0.8 * budget < bench.settled == upstream.tally.cost <= budget
+    assert upstream.most_at_once > 1
+    assert bench.gateway.out_of_money()
+
+
+def test_request_that_fits_once_others_settle_waits_for_them(bench):
+    bench.start(budget=20_000_000)  # One reservation for 4,096 output tokens, and not two.
+    upstream, cell = bench.paid({"delay": 0.02})
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: cell.ask().status_code, range(4))) == [200] * 4
+    assert (upstream.most_at_once, bench.gateway.out_of_money()) == (1, False)
+
+
+def test_reservation_is_in_the_journal_before_the_provider_hears_of_it(bench):
+    _, cell = bench.paid(lambda _: " ".join(row.state for row in bench.journal.requests()))
+    assert cell.say() == "open"
+
+
+def test_models_cap_stops_that_model_only(bench):
+    upstream = bench.upstream()
+    cell = bench.cell(upstream.model(budget=0.001), others={"helper": upstream.model(id="other")})
+    assert (cell.ask().status_code, cell.ask(model="other").status_code) == (402, 200)
+    assert cell.end().fault.reason == "budget"
+    assert [bench.gateway.out_of_money(names) for names in ([], ["other"], ["paid-1"])] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_cells_cap_is_the_agents_failure_and_ends_no_other_cell(bench):
+    upstream = bench.upstream()
+    capped, free = bench.cell(upstream.model(), budget=1000), bench.cell(upstream.model())
+    assert "the cell's budget of $0.000001" in capped.ask().text
+    assert free.ask().status_code == 200
+    assert (capped.end().fault.reason, bench.gateway.out_of_money()) == ("cell_budget", False)
+
+
+def test_request_past_the_turn_limit_is_not_sent(bench):
+    upstream = bench.upstream()
+    cell = bench.cell(upstream.model(), max_requests=2)
+    assert [cell.ask().status_code for _ in range(3)] == [200, 200, 402]
+    assert (cell.end().fault.reason, upstream.tally.requests) == ("turn_limit", 2)
+
+
+def test_hanging_up_in_mid_stream_is_still_billed(bench, wire):
+    upstream, cell = bench.paid(SLOW, wire)
+    response = bench.http.send(cell.request(wire, stream=True), stream=True)
+    next(response.iter_raw())
+    response.close()
+    assert cell.end().fault is None
+    assert [(row.state, row.cost) for row in cell.rows] == [("settled", upstream.tally.cost)]
+
+
+def test_reply_that_outlasts_its_cell_is_held(bench):
+    _, cell = bench.paid(SLOW | {"pace": 0.1})
+    response = bench.http.send(cell.request(stream=True), stream=True)
+    response.close()
+    assert cell.end(patience=0).fault is None
+    assert [(row.state, row.cost, row.trace.finished) for row in cell.rows] == [("held", None, False)]
+
+
+def test_chunks_are_passed_on_before_the_reply_ends(bench, wire):
+    _, cell = bench.paid(SLOW | {"pace": 0.05, "say": "word " * 1000}, wire)
+    response = bench.http.send(cell.request(wire, stream=True), stream=True)
+    assert b"word" in next(response.iter_raw())
+    assert cell.rows[0].state == "open"
+    response.close()
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_chat_stream_is_metered_and_shows_usage_only_to_a_client_that_asked(bench, asked):
+    upstream, cell = bench.paid()
+    response = cell.ask(stream=True, **({"stream_options": {"include_usage": True}} if asked else {}))
+    assert ("prompt_tokens" in response.text) == asked
+    assert cell.rows[0].cost == upstream.tally.cost > 0
+
+
+def test_reply_without_usage_is_held_and_not_zero(bench, wire, stream):
+    _, cell = bench.paid({"fault": "no_usage"}, wire)
+    assert cell.ask(wire, stream=stream).status_code == 200
+    (row,) = cell.rows
+    assert (row.state, row.cost, row.trace.tokens, cell.end().fault) == ("held", None, Tokens(), None)
+    assert row.reserved > 0
+
+
+def test_charge_above_its_reservation_is_recorded_and_stops_the_run(bench):
+    upstream, cell = bench.paid({"usage": {"input": 5_000_000}})
+    assert (cell.ask().status_code, cell.ask().status_code) == (200, 402)
+    assert [row.cost for row in cell.rows] == [upstream.tally.cost]
+    assert ["reserved for it" in sentence for sentence in bench.stops] == [True]
+
+
+def test_unknown_price_cannot_run_under_a_budget(bench):
+    bench.start(budget=10**9)
+    upstream, cell = bench.paid(price=None)
+    assert (cell.ask().status_code, upstream.requests) == (402, [])
+    assert "no known price" in bench.stops[0]
+
+
+def test_unknown_price_leaves_tokens_and_no_cost(bench):
+    upstream, cell = bench.paid(price=None)
+    cell.ask()
+    assert [(row.state, row.cost, row.trace.tokens.output) for row in cell.rows] == [
+        ("settled", None, upstream.tally.output)
+    ]
+
+
+def test_concurrency_limit_holds_over_all_cells(bench):
+    upstream = bench.upstream({"delay": 0.02})
+    cells = [bench.cell(upstream.model(concurrency=2)) for _ in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        assert {response.status_code for response in pool.map(lambda cell: cell.ask(), cells)} == {200}
+    assert upstream.most_at_once <= 2
+
+
+def test_sixty_four_streams_run_at_once(bench):
+    upstream, cell = bench.paid(SLOW | {"pace": 0.3, "say": "word " * 1000})
+    all_begun = threading.Barrier(64, timeout=30)
+
+    def follow(_):
+        response = bench.http.send(cell.request(stream=True), stream=True)
+        all_begun.wait()
+        return response
+
+    with ThreadPoolExecutor(64) as pool:
+        responses = list(pool.map(follow, range(64)))
+    assert upstream.most_at_once == 64
+    assert all(b"word" in next(response.iter_raw()) for response in responses)
+    assert cell.end(patience=0).requests == 64
+    for response in responses:
+        response.close()
+
+
+def test_nothing_is_sent_once_the_journal_cannot_be_written(bench):
+    upstream, cell = bench.paid()
+    bench.journal.rows("PRAGMA query_only = ON")
+    assert cell.ask().status_code == 402
+    assert (upstream.requests, cell.end().fault.reason) == ([], "provider")
+    assert "readonly" in bench.stops[0]
