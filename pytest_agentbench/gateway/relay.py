@@ -142,7 +142,7 @@ class Relay:
         else:
             attempt.whole = True
             failure = self._judge(attempt)
-        attempt.failure = failure and replace(failure, detail=self._safe(failure.detail, 600))
+        attempt.failure = self._cleaned(failure)
 
     async def _receive(self, attempt: _Attempt) -> None:
         headers = self._client.request.headers
@@ -171,6 +171,9 @@ class Relay:
             if attempt.reader.feed(event.data):
                 attempt.unsent += event.raw
         attempt.note_content()
+        if attempt.reader.error is not None:
+            # The agent may exit on this event, and its cell end, before the provider closes the stream.
+            self._visit.record(self._cleaned(self._judge(attempt)))
         # The opening events wait for the first content. Until then, another attempt can take their place.
         begun = attempt.reader.has_content or self._client.stream is not None
         if attempt.unsent and (begun or len(attempt.unsent) > _MOST_HELD_BACK):
@@ -245,6 +248,9 @@ class Relay:
         self._visit.log.append(
             attempt.reservation.id, self._role, self._call.body, self._target.wire.history, reply
         )
+
+    def _cleaned(self, failure: Failure | None) -> Failure | None:
+        return failure and replace(failure, detail=self._safe(failure.detail, 600))
 
     def _safe(self, text: str, limit: int) -> str:
         return printable(clip(self._visit.redactor.text(text), limit))

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
 Object = dict[str, Any]
 _LARGEST_COUNT = 10**12
 
@@ -13,15 +15,23 @@ _LARGEST_COUNT = 10**12
 def load(data: bytes | str) -> Object | None:
     """None unless the data is a JSON object."""
     try:
-        value = json.loads(data)
-    except (ValueError, RecursionError):
-        return None
+        value = from_json(data)
+    except ValueError:
+        # The faster parser takes no lone surrogates, which JavaScript programs send when they cut text.
+        try:
+            value = json.loads(data)
+        except (ValueError, RecursionError):
+            return None
     return value if isinstance(value, dict) else None
 
 
 def dump(value: object) -> bytes:
-    # A lone surrogate has no UTF-8, and its backslash form is also its JSON escape.
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "backslashreplace")
+    try:
+        return to_json(value)
+    except (PydanticSerializationError, ValueError):
+        # A lone surrogate has no UTF-8, and its backslash form is also its JSON escape.
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return text.encode("utf-8", "backslashreplace")
 
 
 def as_object(value: object) -> Object:

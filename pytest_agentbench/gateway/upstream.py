@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ssl
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
@@ -14,15 +17,21 @@ from pytest_agentbench.gateway.scripted.script import load_script
 from pytest_agentbench.gateway.scripted.transport import ScriptedTransport
 from pytest_agentbench.gateway.visit import Visit
 from pytest_agentbench.gateway.wires.base import Target
+from pytest_agentbench.suite.models import Model
 
 _CONNECT_SECONDS = 30
 # The models' own `concurrency` is the only limit, and idle connections go before a server would drop them.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
 
 
+_parsed = lru_cache(maxsize=256)(httpx.URL)
+
+
 class Upstream:
+    """Uses httpx's transports without its client, which would keep one cell's cookies and is slower."""
+
     def __init__(self) -> None:
-        self._clients: dict[bool, httpx.AsyncClient] = {}
+        self._pools: dict[str, httpx.AsyncHTTPTransport] = {}
         self._scripted: dict[Path | None, ScriptedTransport] = {}
 
     async def send(
@@ -36,31 +45,42 @@ class Upstream:
         }
         request = httpx.Request(
             "POST",
-            target.wire.url(providers.base_url(model), target, model.id),
+            _parsed(target.wire.url(providers.base_url(model), target, model.id)),
             headers={"content-type": "application/json", **headers, **providers.key_headers(model)},
             content=content,
             extensions={"timeout": {"connect": min(_CONNECT_SECONDS, model.timeout / 2)}},
         )
         if route.synthetic:
             caller = Caller(visit.grant.cell, visit.grant.seed, visit.repeats)
-            return await self._transport(model.script).send(request, caller)
-        return await self._client(use_proxy=not providers.is_loopback(model)).send(request, stream=True)
+            return await self._stand_in(model.script).send(request, caller)
+        return await self._pool(model).handle_async_request(request)
 
     async def close(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
+        for pool in self._pools.values():
+            await pool.aclose()
 
-    def _client(self, use_proxy: bool) -> httpx.AsyncClient:
-        if use_proxy not in self._clients:
-            self._clients[use_proxy] = httpx.AsyncClient(
-                limits=_LIMITS, trust_env=use_proxy, verify=httpx.create_ssl_context()
-            )
-        return self._clients[use_proxy]
+    def _pool(self, model: Model) -> httpx.AsyncHTTPTransport:
+        address = providers.base_url(model)
+        if address not in self._pools:
+            url = _parsed(address)
+            proxy = None if providers.is_loopback(model) else _proxy_for(url)
+            # Loading certificates is slow, and plain HTTP has no use for them.
+            verify = url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            self._pools[address] = httpx.AsyncHTTPTransport(verify=verify, limits=_LIMITS, proxy=proxy)
+        return self._pools[address]
 
-    def _transport(self, script: Path | None) -> ScriptedTransport:
+    def _stand_in(self, script: Path | None) -> ScriptedTransport:
         if script not in self._scripted:
             self._scripted[script] = ScriptedTransport(ScriptedProvider(load_script(script)))
         return self._scripted[script]
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _plain(value: str | None) -> str | None:

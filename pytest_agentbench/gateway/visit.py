@@ -6,7 +6,7 @@ import asyncio
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.gateway.exchanges import ExchangeLog
-from pytest_agentbench.gateway.faults import Cause, Failure
+from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
 from pytest_agentbench.gateway.grants import Grant, Verdict
 from pytest_agentbench.gateway.prices import nano
 from pytest_agentbench.gateway.wires.base import Refusal
@@ -31,6 +31,7 @@ class Visit:
         self._turns = 0
         self._requests = 0
         self._reached_model = False
+        self._stopped_the_run = False
         self._limit: Fault | None = None
         self._failure: Fault | None = None
 
@@ -64,12 +65,15 @@ class Visit:
 
     def refuse(self, reason: str, detail: str) -> Refusal:
         """The first limit that the agent meets decides the cell, whatever happens later."""
-        self._limit = self._limit or Fault(reason, detail)
+        # The cell whose failure stopped the run keeps that as its outcome, though its agent asks again.
+        cause = self._failure if reason == "stopped" and self._stopped_the_run else None
+        self._limit = self._limit or cause or Fault(reason, detail)
         return Refusal(detail, 402)
 
     def record(self, failure: Failure | None) -> None:
         """Notes how an attempt to reach the provider ended. A good one mends the failures before it."""
         self._reached_model |= failure is None or failure.cause in (Cause.CONTEXT, Cause.DECLINED)
+        self._stopped_the_run |= failure is not None and failure.cause in FATAL
         self._failure = Fault(failure.reason, failure.detail) if failure and failure.reason else None
 
     def count_request(self) -> None:

@@ -126,3 +126,11 @@ def test_log_is_bounded_and_clips_no_key_in_half(tmp_path, monkeypatch):
     assert KEY[:6] not in written
     assert KEY[-6:] not in written
     assert "full" in json.loads(written.splitlines()[-1])["reply"]["error"]
+
+
+def test_proxy_from_the_environment_carries_all_but_loopback(bench, monkeypatch):
+    proxy, local = bench.upstream("Through the proxy"), bench.upstream("Direct")
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "unused.invalid")
+    assert bench.cell(proxy.model(base_url="http://provider.invalid/v1")).say() == "Through the proxy"
+    assert bench.cell(local.model()).say() == "Direct"

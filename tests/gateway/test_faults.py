@@ -1,11 +1,14 @@
+import asyncio
 import socket
 import time
 from email.utils import formatdate
 
 import httpx
 import pytest
+from aiohttp import web
 
 from pytest_agentbench.gateway.faults import Cause, classify, pause_after
+from tests.support.upstream import Upstream
 
 
 def test_passing_fault_is_retried_for_free(bench, wire, stream):
@@ -86,7 +89,8 @@ def test_provider_that_cannot_be_reached_costs_nothing(bench):
 def test_fault_of_the_set_up_stops_the_run_at_once(bench, wire, status, words):
     upstream, cell = bench.paid({"fault": status}, wire)
     later = bench.cell({"api": "scripted"})
-    assert (cell.ask(wire).status_code, later.ask().status_code) == (status, 402)
+    assert (cell.ask(wire).status_code, cell.ask(wire).status_code) == (status, 402)
+    assert later.ask().status_code == 402
     assert [words in sentence for sentence in bench.stops] == [True]
     assert (len(upstream.requests), cell.end().fault.reason, later.end().fault.reason) == (
         1,
@@ -140,3 +144,22 @@ def test_pause_obeys_retry_after_with_jitter():
     assert pause(formatdate(time.time() - 100, usegmt=True)) == 0
     assert pause("3600") is None
     assert 0 < pause("soon") < 1
+
+
+class ErrsThenLingers(Upstream):
+    async def handle(self, request):
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(
+            b'data: {"choices": [{"delta": {"content": "Hi"}}]}\n\ndata: {"error": "Oops"}\n\n'
+        )
+        await asyncio.sleep(60)
+
+
+def test_error_in_mid_stream_counts_though_the_agent_leaves_before_the_provider(bench):
+    cell = bench.cell(bench.stack.enter_context(ErrsThenLingers()).model())
+    response = bench.http.send(cell.request(stream=True), stream=True)
+    assert any("Oops" in line for line in response.iter_lines())
+    response.close()
+    assert "Oops" in cell.end(patience=0).fault.detail
+    assert [row.state for row in cell.rows] == ["held"]

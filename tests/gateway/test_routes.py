@@ -1,4 +1,5 @@
 import pickle
+import re
 import socket
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from decimal import Decimal
 
 import genai_prices
 import pytest
+import yaml
 from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,6 +23,7 @@ from pytest_agentbench.gateway.routes import (
 )
 from pytest_agentbench.store.records import Tokens
 from pytest_agentbench.suite.models import Model, Price
+from tests.support.needs import ROOT
 from tests.support.upstream import KEY, Upstream
 
 LOOPBACK = "http://127.0.0.1:8000/v1"
@@ -209,3 +212,11 @@ def test_plan_goes_on_when_openrouter_is_out_of_reach():
         assert resolve_route("small", model, offline=True).price is None
         with pytest.raises(Unavailable, match="did not tell the price"):
             resolve_route("small", model)
+
+
+def test_documented_model_costs_what_the_manual_says():
+    manual = (ROOT / "docs/money.md").read_text()
+    entry = yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.S)[1])["models"]["small"]
+    charged = cost_of(route(**entry), Tokens(input=1000, cache_read=10_000, output=500))
+    assert f"500 output tokens cost {prices.shown(charged)}." in manual
+    assert all(f"| `{key}` |" in manual for key in Model.model_fields.keys() - {"script"})
