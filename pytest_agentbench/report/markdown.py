@@ -56,7 +56,8 @@ def _blocks(findings: Findings, *, details: bool) -> Iterator[str]:
 
 def _suite(suite: SuiteFindings, *, details: bool) -> Iterator[str]:
     for story in sentences.stories(suite):
-        yield f"{_MARKS[story.tone]} **{escape(story.verdict)}** {escape(' '.join(story.details))}"
+        said = " ".join([f"{story.measure}.", *story.details])
+        yield f"{_MARKS[story.tone]} **{escape(story.claim)}**: {escape(said)}"
     if suite.gates:
         yield "\n".join(
             f"- {_MARKS[sentences.TONES[gate.outcome]]} Gate {gate.outcome}: {_code(gate.gate)}."

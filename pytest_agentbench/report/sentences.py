@@ -20,7 +20,8 @@ class Story(NamedTuple):
     """What there is to say of one arm against its control."""
 
     tone: str
-    verdict: str
+    claim: str
+    measure: str
     details: Sequence[str]
 
 
@@ -81,7 +82,8 @@ def endings(arm: ArmFindings) -> str:
     parts = []
     for status, number in (("failed", arm.failed), ("error", arm.error), ("not_run", arm.not_run)):
         if number:
-            reasons = ", ".join(f"{n:,} {reason}" for reason, n in arm.reasons.get(status, {}).items())
+            given = arm.reasons.get(status, {}).items()
+            reasons = figures.listed([why if n == number else f"{n:,} {why}" for why, n in given], 10)
             words = count(number, "error") if status == "error" else f"{number:,} {status.replace('_', ' ')}"
             parts.append(f"{words} ({reasons})" if reasons else words)
     if arm.measured:
@@ -123,10 +125,10 @@ def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
     measured = f"{label} {changed(lead)} ({change_between(metric, lead)}, {figures.p_value(lead.p)})"
     details = []
     if lead.verdict == "undecided":
-        verdict = f"{lead.arm} against {lead.control} is undecided on these tasks: {measured}."
+        claim = f"{lead.arm} against {lead.control} is undecided on these tasks"
         details.append(_what_is_open(lead))
     else:
-        verdict = f"{lead.arm} is {lead.verdict} than {lead.control} on these tasks: {measured}."
+        claim = f"{lead.arm} is {lead.verdict} than {lead.control} on these tasks"
     also = "also " * (lead.general.verdict == lead.verdict != "undecided")
     details.append(
         f"On tasks like these it is {also}{lead.general.verdict} ({change_between(metric, lead.general)})."
@@ -141,7 +143,7 @@ def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
         details.append(
             f"This rests on {count(lead.pairs, 'pair')}; {lead.left_out:,} left out for lack of a result."
         )
-    return Story(TONES[lead.verdict], verdict, details)
+    return Story(TONES[lead.verdict], claim, measured, details)
 
 
 def _aside(comparison: Comparison) -> str:

@@ -51,7 +51,7 @@ def detail_tables(suite: SuiteFindings) -> list[TextTable]:
         _turnover(suite),
         _tags(suite),
         _outcomes(suite),
-        _repeats(suite),
+        repeats_table(suite),
         _figures(suite),
         _comparisons("Other paired changes", suite.changes),
         _spending(suite),
@@ -151,7 +151,7 @@ def _outcomes(suite: SuiteFindings) -> TextTable:
     return TextTable("Outcomes", header, rows)
 
 
-def _repeats(suite: SuiteFindings) -> TextTable:
+def repeats_table(suite: SuiteFindings) -> TextTable:
     most = max((len(arm.pass_at_k) for arm in suite.arms.values()), default=0)
     ks = [k for k in dict.fromkeys((*_USUAL_K, str(most))) if int(k) <= most]
     rows = [

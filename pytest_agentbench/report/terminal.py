@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
 from pytest_agentbench.report import figures, sentences
 from pytest_agentbench.report.findings import Findings, SuiteFindings
-from pytest_agentbench.report.tables import arms_table
+from pytest_agentbench.report.tables import arms_table, repeats_table
 from pytest_agentbench.text import printable
 
 WIDTH = 100
@@ -26,7 +27,8 @@ def summary_lines(findings: Findings) -> list[Line]:
     return [line for block in (*blocks, closing) if block for line in (("", ""), *block)][1:]
 
 
-def print_lines(lines: Sequence[Line], *, colour: bool) -> None:
+def print_lines(lines: Sequence[Line]) -> None:
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for text, tone in lines:
         shown = f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m" if tone and colour else text
         encoding = sys.stdout.encoding or "utf-8"
@@ -54,10 +56,13 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
         table = arms_table(suite)
         yield "", ""
         yield from ((line, "") for line in aligned([table.header, *table.rows]))
+    if len(suite.arms) == 1 and (repeats := repeats_table(suite)).rows:  # With no verdict, there is room.
+        yield "", ""
+        yield from ((line, "") for line in aligned([row[1:] for row in (repeats.header, *repeats.rows)]))
     if stories := sentences.stories(suite):
         yield "", ""
     for story in stories:
-        yield from _wrapped(story.verdict, story.tone)
+        yield from _wrapped(f"{story.claim}: {story.measure}.", story.tone)
         for detail in story.details:
             yield from _wrapped(detail, "", 4)
     endings = [f"{arm}: {said}" for arm, found in suite.arms.items() if (said := sentences.endings(found))]

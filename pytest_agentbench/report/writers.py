@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from pytest_agentbench.errors import UserError
 from pytest_agentbench.report.findings import Findings
 from pytest_agentbench.report.junit import junit_chunks
 from pytest_agentbench.report.machine import render_json, result_lines
 from pytest_agentbench.report.markdown import render_markdown
+from pytest_agentbench.report.page import page_chunks
 from pytest_agentbench.store.results import Results
 
 
 def write_reports(results: Results, findings: Findings, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, chunks in report_files(results, findings):
-        _write_whole(folder / name, chunks)
+        with (
+            drafted(folder / name) as draft,
+            draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
+        ):
+            file.writelines(chunks)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(summary, "a", encoding="utf-8") as file:
             file.write(render_markdown(findings) + "\n")
@@ -28,13 +35,22 @@ def report_files(results: Results, findings: Findings) -> Iterator[tuple[str, It
     yield "report.json", [render_json(findings)]
     yield "report.md", [render_markdown(findings)]
     yield "junit.xml", junit_chunks(results, findings)
+    yield "report.html", page_chunks(results, findings)
 
 
-def _write_whole(path: Path, chunks: Iterable[str]) -> None:
+def refuse_to_overwrite(sources: Iterable[Path], folder: Path) -> None:
+    """`results.jsonl` is a likely name for another harness's table too."""
+    for source in sources:
+        if source.name in ("results.jsonl", "report.json") and source.resolve().parent == folder.resolve():
+            raise UserError("the reports would overwrite this file. Give --out another folder.", source)
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once it is whole."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.writelines(chunks)
+        yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

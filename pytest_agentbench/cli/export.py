@@ -1,0 +1,36 @@
+"""`agentbench export`: a checksummed archive that is safe to publish."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+from pathlib import Path
+
+from pytest_agentbench.errors import UserError, shown_path
+from pytest_agentbench.report.archive import write_archive
+from pytest_agentbench.report.sources import recorded_baseline
+from pytest_agentbench.store.results import read_results
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="RUN", help="a run's folder")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: export.tar.gz in the run's folder")
+    parser.add_argument(
+        "--evidence",
+        action="store_true",
+        help="add transcripts, diffs, check logs and requests; read them first",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    results = read_results(options.folder)
+    path: Path = options.out or options.folder
+    if path.is_dir() or not path.suffix:
+        path /= "export.tar.gz"
+    if not path.name.endswith((".tar.gz", ".tgz")):
+        raise UserError("the archive is a gzipped tar file. Give --out a name that ends in .tar.gz.", path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_archive(results, recorded_baseline(results), path, with_evidence=options.evidence)
+    with path.open("rb") as file:
+        print(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {shown_path(path)}")
+    return 0

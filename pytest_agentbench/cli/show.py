@@ -1,0 +1,118 @@
+"""`agentbench show`: a run's cells, or one cell's evidence."""
+
+from __future__ import annotations
+
+import argparse
+import textwrap
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pytest_agentbench.errors import UserError, shown_path, suggest
+from pytest_agentbench.report import figures
+from pytest_agentbench.report.exhibits import exchanges_of, exhibits_of
+from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.report.terminal import Line, print_lines
+from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.store.evidence import JOURNAL
+from pytest_agentbench.store.journal import Journal
+from pytest_agentbench.store.records import Outcome
+from pytest_agentbench.store.results import CellResult, Results, results_of
+from pytest_agentbench.text import printable
+
+_EXCERPT = 20_000
+_FULL = 50_000_000
+_TONES = {"passed": "good", "failed": "bad", "error": "warn"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="RUN", help="a run's folder")
+    parser.add_argument(
+        "cell", nargs="?", help="TASK[ARM-TRIAL], or a task to list its cells; default: list all"
+    )
+    parser.add_argument("--full", action="store_true", help="cut nothing short, and add each request's body")
+
+
+def run(options: argparse.Namespace) -> int:
+    with Journal.open(options.folder / JOURNAL) as journal:
+        results = results_of(journal, options.folder)
+        cells = find_cells(results, options.cell) if options.cell else results.cells
+        if options.cell and len(cells) == 1:
+            history = journal.history(journal.cells()[cells[0].key])
+            lines = list(_cell(results, cells[0], history[:-1], full=options.full))
+        else:
+            lines = list(_listing(results, cells))
+    shown = [(printable(text), tone) for text, tone in lines]
+    print_lines(shown)
+    return 0
+
+
+def find_cells(results: Results, wanted: str) -> Sequence[CellResult]:
+    """By a cell's name or its task's, either with `SUITE::` before it, or by a pytest item's whole id."""
+    for name in (wanted, wanted.rpartition("::")[2]):
+        found = [
+            cell
+            for cell in results.cells
+            if name.removeprefix(f"{cell.key.suite}::") in (str(cell.key), cell.key.task)
+        ]
+        if found:
+            return found
+    hint = suggest(wanted, (str(cell.key) for cell in results.cells[:5000]))
+    raise UserError(f"this run has no cell '{wanted}'. {hint}", results.folder)
+
+
+def _listing(results: Results, cells: Sequence[CellResult]) -> Iterator[Line]:
+    ordered = sorted(cells, key=lambda cell: cell.key)
+    names = [
+        f"{cell.key.suite}::{cell.key}" if len(results.suites) > 1 else str(cell.key) for cell in ordered
+    ]
+    width = min(max(map(len, names), default=0), 60)
+    for name, cell in zip(names, ordered, strict=True):
+        yield (
+            f"{name:{width}}  {_ending(cell.outcome):24}  {_facts(cell)}".rstrip(),
+            _TONES.get(cell.outcome.status, ""),
+        )
+
+
+def _cell(
+    results: Results, cell: CellResult, earlier: Sequence[tuple[float, Outcome]], *, full: bool
+) -> Iterator[Line]:
+    outcome, limit = cell.outcome, _FULL if full else _EXCERPT
+    exhibits = exhibits_of(results, cell, limit)
+    yield f"{cell.key.suite}::{cell.key}  {_ending(outcome)}", _TONES.get(outcome.status, "bold")
+    if facts := _facts(cell):
+        yield facts, ""
+    recorded = [f"{name}: {value:g}" for name, value in outcome.metrics.items()]
+    recorded += [f"{name}: {word}" for name, word in outcome.labels.items()]
+    grades = [
+        f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC  {_ending(was)}" for at, was in earlier
+    ]
+    sections = [
+        *exhibits.transcript,
+        ("requests", "\n".join(exhibits.requests)),
+        *(exchanges_of(results, cell, limit) if full else ()),
+        ("diff", exhibits.diff),
+        ("checks", exhibits.checks),
+        ("why", "" if printable(outcome.detail) in exhibits.checks else outcome.detail),
+        ("recorded", "\n".join(recorded)),
+        ("earlier grades", "\n".join(grades)),
+    ]
+    for title, text in sections:
+        if text.strip():
+            yield f"\n{title}", "bold"
+            yield textwrap.indent(text.rstrip(), "  "), ""
+    if folder := results.evidence(cell):
+        yield f"\nevidence: {shown_path(folder)}", ""
+
+
+def _ending(outcome: Outcome) -> str:
+    return f"{outcome.status} ({outcome.reason})" if outcome.reason else outcome.status
+
+
+def _facts(cell: CellResult) -> str:
+    known = cell_figures(cell)
+    metrics = ("score", "seconds", "cost", "tokens") if cell.requests else ("score", "seconds")
+    shown = [metric for metric in metrics if metric in known or metric in ("cost", "tokens")]
+    return ", ".join(
+        f"{METRICS[metric].label} {figures.figure(metric, known.get(metric))}" for metric in shown
+    )

@@ -1,0 +1,129 @@
+"""A cell's evidence, read from the run's folder as short texts for the page and for `agentbench show`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_agentbench.report import figures
+from pytest_agentbench.store import evidence
+from pytest_agentbench.store.records import NANO, Request
+from pytest_agentbench.store.results import CellResult, Results
+from pytest_agentbench.text import clip, printable
+
+_MOST_LINE_BYTES = 4 * 2**20
+_TRANSCRIPT_BYTES = 16 * 2**20
+
+
+class Exhibits(NamedTuple):
+    """Every text is printable."""
+
+    transcript: Sequence[tuple[str, str]]
+    """Who spoke, and what they said."""
+    diff: str
+    checks: str
+    requests: Sequence[str]
+
+
+def exhibits_of(results: Results, cell: CellResult, limit: int) -> Exhibits:
+    """Each of the four parts is cut to about `limit` characters."""
+    folder = results.evidence(cell)
+    log = "" if folder is None else _excerpt(folder / evidence.CHECKS, limit)
+    verdicts = [
+        f"{'passed' if check.passed else 'FAILED'}  {check.name}"
+        + ("" if check.score is None else f"  (score {figures.number(check.score)})")
+        + ("" if log or not check.detail else f"\n{check.detail}")
+        for check in cell.outcome.checks
+    ]
+    most = max(limit // 100, 2)
+    requests = [_request_line(number, each) for number, each in enumerate(cell.requests[:most], 1)]
+    if len(cell.requests) > most:
+        requests.append(f"[... {len(cell.requests) - most:,} more requests ...]")
+    return Exhibits(
+        transcript=[] if folder is None else _transcript(folder / evidence.TRANSCRIPT, limit),
+        diff="" if folder is None else printable(_excerpt(folder / evidence.DIFF, limit)),
+        checks=printable("\n\n".join(filter(None, (clip("\n".join(verdicts), limit), log)))),
+        requests=[printable(line) for line in requests],
+    )
+
+
+def exchanges_of(results: Results, cell: CellResult, limit: int) -> Iterator[tuple[str, str]]:
+    """What was sent to the provider and what came back, request by request."""
+    if folder := results.evidence(cell):
+        for number, exchange in enumerate(_objects(folder / evidence.EXCHANGES), 1):
+            for part in ("sent", "reply"):
+                body = exchange.get(part)
+                text = body if isinstance(body, str) else json.dumps(body, indent=1, ensure_ascii=False)
+                yield f"request {number}, {part}", printable(clip(text, limit))
+
+
+def _request_line(number: int, request: Request) -> str:
+    trace, tokens = request.trace, request.trace.tokens
+    cost = figures.dollars(None if request.cost is None else request.cost / NANO)
+    cached = f" + {tokens.cache_read:,} cached" if tokens.cache_read else ""
+    parts = [
+        request.model + ("" if request.role == "model" else f" as {request.role}"),
+        f"HTTP {trace.status}" if trace.status not in (None, 200) else "",
+        "" if tokens.total is None else f"{tokens.input:,}{cached} in, {tokens.output:,} out",
+        f"cost {cost}" if request.state == "settled" else f"{figures.dollars(request.reserved / NANO)} held",
+        "" if trace.seconds is None else figures.figure("seconds", trace.seconds),
+        f"retry {trace.retry}" if trace.retry else "",
+        f"calls {figures.listed(trace.tool_calls)}" if trace.tool_calls else "",
+        clip(trace.error or "", 300),
+    ]
+    return f"{number}. {', '.join(filter(None, parts))}"
+
+
+def is_plain_file(path: Path) -> bool:
+    """A run's folder may come from someone else, and a link in it could point at any file of ours."""
+    return path.is_file() and not any(each.is_symlink() for each in (path, *path.parents[:4]))
+
+
+def _excerpt(path: Path, limit: int) -> str:
+    if not is_plain_file(path):
+        return ""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size <= limit:
+            return file.read().decode(errors="replace")
+        head = file.read(limit // 3)
+        file.seek(size - (limit - len(head)))
+        gap = f"\n[... {size - limit:,} bytes left out ...]\n".encode()
+        return (head + gap + file.read()).decode(errors="replace")
+
+
+def _objects(path: Path) -> Iterator[dict[str, object]]:
+    if not is_plain_file(path):
+        return
+    with path.open("rb") as file:
+        while file.tell() < _TRANSCRIPT_BYTES and (line := file.readline(_MOST_LINE_BYTES)):
+            try:
+                found = json.loads(line.decode(errors="replace"))
+            except (ValueError, RecursionError):  # Over-long, or cut short by a crash.
+                found = {"role": "unreadable", "text": line[:2000].decode(errors="replace")}
+            if isinstance(found, dict):
+                yield found
+
+
+def _transcript(path: Path, limit: int) -> list[tuple[str, str]]:
+    turns = [
+        (
+            " ".join(str(turn[key]) for key in ("role", "name") if turn.get(key)),
+            clip(str(turn.get("text", "")), limit),
+        )
+        for turn in _objects(path)
+    ]
+    most = max(limit // 300, 4)
+    if len(turns) > most:
+        turns[most // 2 : -(most // 2)] = [("...", f"{len(turns) - most // 2 * 2:,} entries left out")]
+    # Short entries stay whole, and the long ones share what room is left.
+    room, share = limit, limit
+    for index, length in enumerate(sorted(len(text) for _, text in turns)):
+        share = room // (len(turns) - index)
+        if length > share:
+            break
+        room -= length
+    return [(printable(who[:80]), printable(clip(text, max(share, 100)))) for who, text in turns]

@@ -1,0 +1,235 @@
+"""Reads another harness's table of outcomes as `Results`, so that it takes the same path as a run."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.report import figures
+from pytest_agentbench.store.records import (
+    NANO,
+    STATUS_OF_REASON,
+    ArmInfo,
+    CellKey,
+    Outcome,
+    RunInfo,
+    Status,
+    SuiteInfo,
+    TaskInfo,
+)
+from pytest_agentbench.store.results import CellResult, Results
+from pytest_agentbench.suite.rows import Row, read_rows
+from pytest_agentbench.text import clip, encodable
+
+_TOKEN_CLASSES = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_COUNTS = ("tokens", "requests", *_TOKEN_CLASSES)
+_ALIASES = {"task_id": "task", "cost_usd": "cost"}
+_COLUMNS = (
+    *("suite", "task", "arm", "trial", "passed", "status", "reason", "score", "cost", "seconds"),
+    *("tags", "group", *_COUNTS, *_ALIASES),
+)
+_BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"})
+_STATUSES: Mapping[str, Status] = {
+    **{status.value: status for status in Status},
+    **dict.fromkeys(("true", "t", "yes", "y", "pass", "ok", "success", "resolved", "correct"), Status.PASSED),
+    **dict.fromkeys(("false", "f", "no", "n", "fail", "failure", "unresolved", "incorrect"), Status.FAILED),
+    **dict.fromkeys(("skipped", "not run"), Status.NOT_RUN),
+}
+_LARGEST = 1e15
+_MOST_TRIAL = 10**9
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
+_DECORATION = re.compile(r"^(?:'|us\$|usd)|\$|(?:usd|s|sec|secs|seconds)$|[\s'\u2019]")
+_GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+
+
+def read_table(path: Path) -> Results:
+    rows = read_rows(path, expect=_COLUMNS)
+    if not rows:
+        raise UserError("there are no rows. Give one for each cell, with task, arm, trial and passed.", path)
+    for row in rows:
+        for alias, name in _ALIASES.items():
+            if alias in row.values:
+                row.values.setdefault(name, row.values.pop(alias))
+    _require_columns(rows, path)
+    marks = {column: _decimal_mark(rows, column) for column in ("score", "cost", "seconds")}
+    if len(proven := set(marks.values()) - {None}) == 1:
+        marks = dict.fromkeys(marks, proven.pop())
+    default_suite = encodable(Path(path.name.removesuffix(".gz")).stem)
+    cells: dict[CellKey, CellResult] = {}
+    lines: dict[CellKey, int] = {}
+    tasks: dict[str, dict[str, TaskInfo]] = defaultdict(dict)
+    for row in rows:
+        reader = _RowReader(row, path, marks)
+        cell = reader.cell(default_suite, len(cells) + 1)
+        key = cell.key
+        if key in cells:
+            again = f"task '{key.task}', arm '{key.arm}', trial {key.trial} is also on line {lines[key]}."
+            reader.reject(f"{again} Remove one of the rows, or give each a trial number of its own.")
+        cells[key], lines[key] = cell, row.line
+        if key.task not in tasks[key.suite]:
+            tasks[key.suite][key.task] = reader.task(key.task)
+    return _assemble(list(cells.values()), tasks, default_suite)
+
+
+def _require_columns(rows: Sequence[Row], path: Path) -> None:
+    present = dict.fromkeys(name for row in rows for name in row.values)
+    missing = [name for name in ("task", "arm") if name not in present]
+    if not present.keys() & {"passed", "status", "score"}:
+        missing.append("passed")
+    if missing:
+        found = figures.listed([clip(name, 40) for name in present], 12)
+        problem = f"there is no column named {' or '.join(repr(name) for name in missing)} (found: {found})."
+        raise UserError(f"{problem} Name the columns task, arm, trial and passed.", path)
+
+
+def _assemble(cells: list[CellResult], tasks: dict[str, dict[str, TaskInfo]], name: str) -> Results:
+    if any(cell.key.trial == 0 for cell in cells):
+        cells = [replace(cell, key=cell.key._replace(trial=cell.key.trial + 1)) for cell in cells]
+    arms: dict[str, dict[str, None]] = defaultdict(dict)
+    for cell in cells:
+        suite, task, arm, _ = cell.key
+        arms[suite][arm] = None
+        if cell.outcome.status is Status.MEASURED and cell.outcome.score is None:
+            tasks[suite][task] = replace(tasks[suite][task], checked=False)
+    suites = {suite: SuiteInfo(suite, tuple(map(ArmInfo, arms[suite])), tasks[suite]) for suite in arms}
+    return Results(RunInfo(id=name), suites, cells)
+
+
+def _decimal_mark(rows: Sequence[Row], column: str) -> str | None:
+    """The mark that some value of the column proves to be the decimal one, as `0,5` does and `1,234` does not."""
+    for row in rows:
+        if isinstance(value := row.values.get(column), str):
+            text = _DECORATION.sub("", value.lower()).removesuffix("%")
+            mark = max(",.", key=text.rfind)
+            if mark in text and not _GROUPED[mark].fullmatch(text):
+                return mark
+    return None
+
+
+class _RowReader:
+    def __init__(self, row: Row, path: Path, marks: Mapping[str, str | None]) -> None:
+        self._values = row.values
+        self._line = row.line
+        self._path = path
+        self._marks = marks
+
+    def reject(self, problem: str) -> NoReturn:
+        raise UserError(problem, self._path, self._line)
+
+    def cell(self, default_suite: str, order: int) -> CellResult:
+        key = CellKey(
+            self._text("suite") or default_suite, self._name("task"), self._name("arm"), self._trial()
+        )
+        score, cost = self._number("score", signed=True), self._number("cost")
+        status, reason = self._status(score), self._text("reason")
+        if status is Status.PASSED or STATUS_OF_REASON.get(reason, status) is not status:
+            reason = ""
+        outcome = Outcome(status, reason or None, "", score, self._number("seconds"), metrics=self._metrics())
+        return CellResult(key, order, outcome, stated_cost=None if cost is None else round(cost * NANO))
+
+    def task(self, name: str) -> TaskInfo:
+        tags = self._values.get("tags")
+        words = map(str, tags) if isinstance(tags, list) else re.split(r"[,;|\s]+", self._text("tags"))
+        unique = dict.fromkeys(encodable(word) for word in words if word)
+        return TaskInfo(name, tags=tuple(unique), group=self._text("group") or None)
+
+    def _wrong(self, column: str, fix: str) -> NoReturn:
+        self.reject(f"{column} is {clip(repr(self._values.get(column)), 60)}. {fix}")
+
+    def _text(self, column: str) -> str:
+        value = self._values.get(column)
+        if value is None:
+            return ""
+        if isinstance(value, dict | list):
+            self._wrong(column, "Give one word or number.")
+        if isinstance(value, float) and value.is_integer() and not hasattr(value, "written"):
+            value = int(value)
+        return encodable(str(getattr(value, "written", value)).strip())
+
+    def _name(self, column: str) -> str:
+        return self._text(column) or self.reject(f"this row has no {column}. Fill it in, or remove the row.")
+
+    def _trial(self) -> int:
+        if "trial" not in self._values:
+            return 1
+        trial = self._number("trial")
+        if trial is None or not trial.is_integer() or trial > _MOST_TRIAL:
+            self._wrong("trial", "Number the trials from 0 or from 1.")
+        return int(trial)
+
+    def _status(self, score: float | None) -> Status:
+        """`passed` decides, unless it is empty or `status` says that the cell has no result."""
+        stated = _STATUSES.get(self._text("status").lower())
+        word = self._text("passed").lower()
+        if stated is not None and (word in _BLANKS or not stated.final):
+            return stated
+        if "passed" not in self._values and self._text("status"):
+            self._wrong("status", "Write passed, failed, measured, error or not_run.")
+        if word in _BLANKS:
+            return Status.ERROR if score is None or "passed" in self._values else Status.MEASURED
+        if word in _STATUSES:
+            return _STATUSES[word]
+        if binary := re.fullmatch(r"'?([01])([.,]0*)?", word):
+            return Status.PASSED if binary[1] == "1" else Status.FAILED
+        self._wrong("passed", "Write 1 or 0, true or false. Put partial credit in a column named score.")
+
+    def _metrics(self) -> dict[str, float]:
+        counts = {name: found for name in _COUNTS if (found := self._number(name)) is not None}
+        if "tokens" not in counts and {"input_tokens", "output_tokens"} <= counts.keys():
+            counts["tokens"] = sum(counts.get(name, 0) for name in _TOKEN_CLASSES)
+        own = self._values.get("metrics")
+        numbers = own.items() if isinstance(own, dict) else ()
+        kept = {
+            name: value for name, value in numbers if isinstance(value, int | float) and abs(value) < _LARGEST
+        }
+        return {**{encodable(name): float(value) for name, value in kept.items()}, **counts}
+
+    def _number(self, column: str, *, signed: bool = False) -> float | None:
+        value = self._values.get(column)
+        if value is None:
+            return None
+        if not isinstance(value, int | float):
+            text = self._text(column).lower()
+            if text in _BLANKS:
+                return None
+            value = self._parse(column, text)
+        if isinstance(value, float) and math.isnan(value):
+            return None
+        if abs(value) >= _LARGEST or (value < 0 and not signed):
+            self._wrong(column, "That is out of range. Correct it, or leave it empty if it is unknown.")
+        return float(value)
+
+    def _parse(self, column: str, text: str) -> float:
+        if text.isascii() and text.isdigit():
+            return float(text)
+        text = _DECORATION.sub("", text).replace("\N{MINUS SIGN}", "-")
+        divisor = 100 if column == "score" and text.endswith("%") else 1
+        text = text.removesuffix("%") if divisor > 1 else text
+        if column in self._marks:
+            mark = self._marks[column]
+            if mark is None and _GROUPED[","].fullmatch(text) and text.count(",") == 1:
+                self._wrong(
+                    column, "The comma could mark decimals or thousands. Write it like 1234 or 1.234."
+                )
+        else:  # A count has no decimals, so a mark that could group its digits does.
+            mark = (
+                "."
+                if _GROUPED[","].fullmatch(text)
+                else ","
+                if _GROUPED["."].fullmatch(text) or "," in text
+                else "."
+            )
+        grouping = "." if mark == "," else ","
+        whole, point, fraction = text.partition(mark or ".")
+        if grouping in whole and not _GROUPED[grouping].fullmatch(whole):
+            self._wrong(column, "Other rows use another decimal mark. Use one mark throughout.")
+        text = whole.replace(grouping, "") + "." * bool(point) + fraction
+        if not _PLAIN.fullmatch(text):
+            self._wrong(column, "Write a plain number like 1.5, or leave it empty if it is unknown.")
+        return float(text) / divisor

@@ -1,0 +1,72 @@
+"""What the commands report on: a run's folder or a foreign table, narrowed to some arms and given gates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_agentbench.errors import UserError, suggest
+from pytest_agentbench.report.foreign import read_table
+from pytest_agentbench.report.gates import check_gate, gate_arms
+from pytest_agentbench.store.evidence import JOURNAL
+from pytest_agentbench.store.records import SuiteInfo
+from pytest_agentbench.store.results import Results, read_results
+
+
+def read_source(path: Path) -> Results:
+    if path.name == JOURNAL:
+        return read_results(path.parent)
+    return read_results(path) if path.is_dir() else read_table(path)
+
+
+def recorded_baseline(results: Results) -> Results | None:
+    """The baseline that a run was made with, if it is still where it was."""
+    place = results.run.baseline
+    return read_source(Path(place)) if place and Path(place).exists() else None
+
+
+def with_arms(results: Results, names: Sequence[str]) -> Results:
+    """Only these arms, the first as the control. Gates that name another are dropped with it."""
+    known = dict.fromkeys(arm.name for suite in results.suites.values() for arm in suite.arms)
+    for name in names:
+        if name not in known:
+            raise UserError(f"--arms: unknown arm '{name}'. {suggest(name, known)}")
+    suites = {}
+    for suite in results.suites.values():
+        own = {arm.name: arm for arm in suite.arms}
+        if arms := tuple(own[name] for name in dict.fromkeys(names) if name in own):
+            gates = tuple(gate for gate in suite.gates if gate_arms(gate) <= {*names})
+            suites[suite.name] = replace(suite, arms=arms, gates=gates)
+    return replace(results, suites=suites, cells=[cell for cell in results.cells if cell.key.arm in names])
+
+
+def with_gates(results: Results, gates: Sequence[str], *, has_baseline: bool) -> Results:
+    """Adds each gate to every suite that has what it names. One that fits no suite is an error."""
+    suites = dict(results.suites)
+    for gate in gates:
+        misfits = {name: _misfit(gate, suite, has_baseline) for name, suite in suites.items()}
+        if misfits and all(misfits.values()):
+            raise next(filter(None, misfits.values()))
+        for name, suite in suites.items():
+            if misfits[name] is None and gate not in suite.gates:
+                suites[name] = replace(suite, gates=(*suite.gates, gate))
+    return replace(results, suites=suites)
+
+
+def as_baseline_of(earlier: Results, results: Results) -> Results:
+    """A foreign table's one suite is named after its file, so it stands for the other side's one suite."""
+    foreign = earlier.folder is None or results.folder is None
+    if not foreign or len(earlier.suites) != 1 or len(results.suites) != 1:
+        return earlier
+    (name,), (suite,) = results.suites, earlier.suites.values()
+    cells = [replace(cell, key=cell.key._replace(suite=name)) for cell in earlier.cells]
+    return replace(earlier, suites={name: replace(suite, name=name)}, cells=cells)
+
+
+def _misfit(gate: str, suite: SuiteInfo, has_baseline: bool) -> UserError | None:
+    try:
+        check_gate(gate, suite, has_baseline=has_baseline)
+    except UserError as error:
+        return error
+    return None

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+
+from pytest_agentbench.cli import main
+from tests.support.needs import need_data
+from tests.support.results import results_of, save_run
+
+
+@pytest.fixture(autouse=True)
+def _no_step_summary(monkeypatch):
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+
+
+def report(source, out, *options):
+    code = main(["report", str(source), "--out", str(out), *options])
+    return code, json.loads((out / "report.json").read_text())["suites"]
+
+
+def test_tau_benchs_published_figures_are_reproduced(tmp_path):
+    _, suites = report(need_data("results/tau-bench-airline.csv"), tmp_path)
+    curve = suites["tau-bench-airline"]["arms"]["gpt-4o"]["pass_all_k"]
+    assert [round(value, 3) for value in curve.values()] == [0.420, 0.273, 0.220, 0.200]
+
+
+def test_swe_benchs_published_figures_are_reproduced(tmp_path):
+    code, suites = report(need_data("results/swebench-verified.csv"), tmp_path)
+    suite = suites["swebench-verified"]
+    arms = {
+        name: (arm["passed"], round(arm["spending"]["cost_usd"], 2)) for name, arm in suite["arms"].items()
+    }
+    assert arms == {"gpt-5": (325, 140.19), "gpt-5-mini": (299, 17.74), "sonnet-4-5": (353, 279.17)}
+    pairs = [
+        (each["verdict"], moved["wins"], moved["losses"], round(moved["mcnemar_p"], 4))
+        for each in suite["comparisons"]
+        if (moved := each["turnover"])
+    ]
+    assert (code, pairs) == (0, [("worse", 28, 54, 0.0054), ("better", 53, 25, 0.0020)])
+
+
+def test_arms_choose_the_control_and_gates_the_exit_code(tmp_path):
+    run = save_run(
+        results_of({"A": "P F", "B": "P P", "C": "F F"}, gates=("C.pass_rate > 0",)), tmp_path / "run"
+    )
+    code, suites = report(run, tmp_path, "--arms=B,A", "--gate=A.pass_rate >= 0.5")
+    assert (code, suites["demo"]["comparisons"][0]["control"]) == (0, "B")
+    assert report(run, tmp_path)[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("--arms=a1", "unknown arm"), ("--gate=B.cost<1", "unknown arm")]
+)
+def test_a_bad_option_is_a_usage_error(tmp_path, capsys, option, message):
+    assert main(["report", str(save_run(results_of({"A": "P"}), tmp_path)), option]) == 4
+    assert message in capsys.readouterr().err
+
+
+def test_a_table_is_never_overwritten_by_its_own_report(tmp_path):
+    source = tmp_path / "results.jsonl"
+    source.write_text('{"task": 1, "arm": "A", "passed": true, "precious": 1}')
+    assert main(["report", str(source), "--out", str(tmp_path)]) == 4
+    assert "precious" in source.read_text()

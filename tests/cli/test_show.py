@@ -1,0 +1,67 @@
+import pytest
+
+from pytest_agentbench.cli import main
+from pytest_agentbench.store.evidence import CHECKS, JOURNAL
+from pytest_agentbench.store.journal import Journal
+from pytest_agentbench.store.records import Outcome, Status
+from tests.support.results import HOSTILE, request, results_of, save_run, with_requests
+
+
+@pytest.fixture
+def show(tmp_path, capsys):
+    run = with_requests(results_of({"A": "FP PN"}), lambda cell: [request(cell, tool_calls=("bash",))])
+    save_run(run, tmp_path, lambda cell: HOSTILE)
+
+    def shown(*words):
+        main(["show", str(tmp_path), *words])
+        return "".join(capsys.readouterr())
+
+    return shown
+
+
+def test_a_run_or_a_task_lists_its_cells(show):
+    assert len(show().splitlines()) == 4
+    assert [line.split()[:2] for line in show("t1").splitlines()] == [
+        ["t1[A-1]", "passed"],
+        ["t1[A-2]", "not_run"],
+    ]
+
+
+@pytest.mark.parametrize("name", ["t0[A-1]", "demo::t0[A-1]", "suites/demo/suite.yaml::t0[A-1]"])
+def test_a_cell_shows_its_evidence_as_harmless_text(show, name):
+    said = show(name)
+    for part in (
+        "failed (check_failed)",
+        "Fix the parser.",
+        "100 in, 10 out",
+        "calls bash",
+        "-old",
+        "check said",
+    ):
+        assert part in said
+    assert not {"\x1b", "\x00"} & set(said)
+
+
+def test_full_adds_what_was_sent(show):
+    assert "request 1, sent\n  hello" in show("t0[A-1]", "--full")
+
+
+def test_earlier_grades_are_shown(show, tmp_path):
+    with Journal.open(tmp_path / JOURNAL, write=True) as journal:
+        journal.finish(1, 1, Outcome(Status.PASSED))
+    now, _, before = show("t0[A-1]").partition("earlier grades")
+    assert now.startswith("demo::t0[A-1]  passed")
+    assert "failed (check_failed)" in before
+
+
+def test_a_huge_log_is_cut_and_a_link_is_not_followed(show, tmp_path):
+    huge, linked = (tmp_path / "cells/demo/t0" / name / CHECKS for name in ("A-1.1", "A-2.2"))
+    huge.write_bytes(b"\xff" * 5_000_000 + b"the end")
+    linked.unlink()
+    linked.symlink_to(huge)
+    assert "the end" in show("t0[A-1]")[:30_000]
+    assert "the end" not in show("t0[A-2]")
+
+
+def test_an_unknown_cell_suggests_the_nearest(show):
+    assert "Did you mean 't0[A-1]'?" in show("t0[A1]")

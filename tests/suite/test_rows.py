@@ -1,0 +1,80 @@
+import contextlib
+import gzip
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.suite.rows import read_rows
+
+WANTED = [{"id": "a", "prompt": "one, two"}, {"id": "b", "prompt": "x"}]
+OBJECTS = '{"id": "a", "prompt": "one, two"}', '{"ID ": "b", "prompt": "x"}'
+
+
+def read(folder, name, content):
+    path = folder / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_rows(path, expect=("id", "prompt"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "lines"),
+    [
+        ("plain.csv", 'id,prompt\na,"one, two"\nb,x', [2, 3]),
+        ("excel.csv", "\ufeffsep=;\r\n Id ; Prompt\r\na;one, two\r\n;\r\nb;x\r\n", [3, 5]),
+        ("titled.tsv", "Problems, June\n\nid\tprompt\t\na\tone, two\t\nb\tx\t\n", [4, 5]),
+        ("joined.csv", "id|prompt\na|one, two\nid|prompt\nb|x\n", [2, 4]),
+        ("powershell.csv", 'id,prompt\na,"one, two"\nb,x'.encode("utf-16"), [2, 3]),
+        ("lines.jsonl", "\n\n".join(OBJECTS), [1, 3]),
+        ("lines.jsonl.gz", gzip.compress("\n".join(OBJECTS).encode()), [1, 2]),
+        ("array.json", "[\n" + ",\n".join(OBJECTS) + "]", [2, 3]),
+        ("wrapped.txt", '{"version": 1,\n"rows": [' + ",\n".join(OBJECTS) + "]}", [2, 3]),
+        ("list.yaml", "rows:\n- id: a\n  prompt: one, two\n- {Id: b, prompt: x}\n", [2, 4]),
+    ],
+)
+def test_every_form_gives_the_same_rows_with_their_lines(tmp_path, name, content, lines):
+    rows = read(tmp_path, name, content)
+    assert [row.values for row in rows] == WANTED
+    assert [row.line for row in rows] == lines
+
+
+def test_a_title_is_skipped_even_when_no_column_is_expected(tmp_path):
+    (tmp_path / "t.csv").write_text("My problems;;\nq;a;b\n1;2;3\n")
+    assert read_rows(tmp_path / "t.csv") == [(3, {"q": "1", "a": "2", "b": "3"})]
+
+
+def test_a_line_separator_and_a_huge_field_stay_in_their_value(tmp_path):
+    prompt = "a\u2028b" * 200_000
+    assert read(tmp_path, "t.csv", f"id,prompt\n1,{prompt}\n")[0].values["prompt"] == prompt
+    assert read(tmp_path, "t.jsonl", f'{{"prompt": "{prompt}"}}')[0].values["prompt"] == prompt
+
+
+def test_a_single_row_that_holds_a_list_is_one_row(tmp_path):
+    (row,) = read(tmp_path, "t.jsonl", '{"id": 1, "turns": [{"role": "user"}, {"role": "agent"}]}')
+    assert row.values["id"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.jsonl", '{"id": 1}\n{"id": ', r"t.jsonl:2: .*cut short"),
+        ("t.jsonl", '{"id": 1}\n7', r"t.jsonl:2: a row must be an object"),
+        ("t.json", "[" * 100_000, "nested over"),
+        ("t.jsonl", '{"id": ' + "[" * 50 + "]" * 50 + "}", "nested over"),
+        ("t.csv", "id,prompt\n1,a,b\n", r"t.csv:2: this row has 3 fields"),
+        ("t.csv", 'id,prompt\n1,"a\n2,b\n', r"t.csv:2: .*Close the quote"),
+        ("t.csv", "id,prompt,id\n1,2,3\n", "two columns named 'id'"),
+        ("t.yaml", "just text", "no single list"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_broken_file_names_the_place_and_the_fix(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, name, content)
+
+
+@given(st.sampled_from(["t.csv", "t.json", "t.yaml"]), st.text('{}[]",;:\n\t -id1\\\x00', max_size=30))
+def test_any_text_gives_rows_or_a_clear_error(tmp_path_factory, name, text):
+    with contextlib.suppress(UserError):
+        assert all(row.line > 0 for row in read(tmp_path_factory.getbasetemp(), name, text))
