@@ -56,6 +56,9 @@ class Redactor:
     def __bool__(self) -> bool:
         return bool(self._secrets)
 
+    def with_secrets(self, more: Iterable[str]) -> Redactor:
+        return Redactor([*self._secrets, *more])
+
     def text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)

@@ -17,11 +17,16 @@ CHECKS = "checks.log"
 EXCHANGES = "requests.jsonl"
 """Written by the gateway, one object a line: `request` (its id in the ledger), `sent` and `reply`."""
 CHANGES = "changes.tar"
-"""What the final workspace has that the fixture does not."""
+"""How the final workspace differs from the fixture. A character device stands for a removed file."""
 PROTECTED = "protected.tar"
-"""Protected files as the task's set-up left them."""
+"""The same for protected files and test configuration, as they were when the agent began."""
 
 
 def evidence_path(key: CellKey, attempt: int) -> PurePosixPath:
     """The folder of one attempt at a cell, from the run's folder."""
     return PurePosixPath("cells", slug(key.suite), slug(key.task), f"{slug(key.arm)}-{key.trial}.{attempt}")
+
+
+def fixture_path(name: str) -> PurePosixPath:
+    """A frozen fixture, from the run's folder. All cells that start from it share it."""
+    return PurePosixPath("fixtures", f"{slug(name)}.tar")

@@ -190,6 +190,8 @@ class TaskInfo:
     """Its checks ran in the agent's own container, which is weaker than a fresh jail."""
     fixture: str | None = None
     """The name of its frozen fixture in the run's folder."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """A short hash for each key, to say what has changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,6 +216,8 @@ class ArmInfo:
     """Of the agent program."""
     models: Mapping[str, str] = field(default_factory=dict)
     """From each role to a key of the suite's `models`."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """A short hash for each key, to say what has changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,3 +259,5 @@ class RunInfo:
     shard: tuple[int, int] | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
     git_commit: str | None = None
+    gates: tuple[str, ...] = ()
+    """Those given by `--gate`, which a resumed run keeps."""

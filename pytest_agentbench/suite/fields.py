@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
-from typing import Annotated
+from pathlib import Path, PurePosixPath
+from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -18,7 +18,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from pytest_agentbench.errors import shown_path, suggest
+from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.suite.yamlfile import plain
 
 
@@ -26,6 +26,22 @@ class Section(BaseModel):
     """A mapping in a suite file. Unknown keys are errors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=False)
+
+
+S = TypeVar("S", bound=Section)
+
+
+class Place(NamedTuple):
+    """Where something stands, for messages about it."""
+
+    file: Path
+    line: int | None = None
+
+    def error(self, message: str) -> UserError:
+        return UserError(message, self.file, self.line)
+
+    def __str__(self) -> str:
+        return shown_path(self.file) + (f":{self.line}" if self.line else "")
 
 
 def _as_written(value: object) -> object:
@@ -41,11 +57,13 @@ def _resolve(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.abspath(folder / path.expanduser()))
 
 
-def _must_exist(path: Path) -> Path:
+def must_exist(path: Path) -> Path:
     if not path.exists():
         siblings = os.listdir(path.parent) if path.parent.is_dir() else []
         hint = suggest(path.name, siblings)
-        fix = hint if hint.startswith("Did") else "Create it, or correct the path, which starts from this file."
+        fix = (
+            hint if hint.startswith("Did") else "Create it, or correct the path, which starts from this file."
+        )
         raise ValueError(f"{shown_path(path)} does not exist. {fix}")
     return path
 
@@ -59,7 +77,7 @@ def _size(value: object) -> object:
     return int(float(found[1]) * 1024 ** " kmgt".index(found[2].lower() or " "))
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -67,13 +85,47 @@ Text = Annotated[str, BeforeValidator(_as_written), WithJsonSchema({"type": ["st
 Name = Annotated[Text, Field(min_length=1, max_length=200)]
 AnyPath = Annotated[Path, BeforeValidator(_as_written), AfterValidator(_resolve)]
 """Relative to the file that it stands in."""
-ExistingPath = Annotated[AnyPath, AfterValidator(_must_exist)]
+ExistingPath = Annotated[AnyPath, AfterValidator(must_exist)]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_size), WithJsonSchema({"type": ["string", "integer"]})]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Texts = Annotated[
-    tuple[Text, ...], BeforeValidator(_listed), WithJsonSchema({"type": ["array", "string", "number"]})
+    tuple[Text, ...], BeforeValidator(listed), WithJsonSchema({"type": ["array", "string", "number"]})
 ]
 """A list, where one item may stand alone."""
 Command = Text | Annotated[tuple[Text, ...], Field(min_length=1)]
 """A string goes to the shell; a list does not."""
 Json = Annotated[JsonValue, BeforeValidator(plain)]
+
+
+def _inside(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or "\0" in name:
+        raise ValueError(f"'{name}' leaves its folder. Write a path from that folder, such as src/app.py")
+    return str(path)
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f"'{name}' cannot name a variable. Use letters, digits and underscores")
+    return name
+
+
+InnerPath = Annotated[Text, AfterValidator(_inside)]
+"""A path that stays inside a folder."""
+Commands = Annotated[
+    tuple[Command, ...], BeforeValidator(listed), WithJsonSchema({"type": ["array", "string"]})
+]
+Environment = dict[Annotated[Text, AfterValidator(_variable)], Annotated[Text, Field(pattern=r"^[^\x00]*$")]]
+
+
+def overlay(base: S, top: S) -> S:
+    """`base` with the keys that `top` sets. Mappings and inner sections are joined key by key."""
+    changes = {}
+    for name in top.model_fields_set:
+        old, new = getattr(base, name), getattr(top, name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            new = old | new
+        elif isinstance(old, Section) and isinstance(new, Section):
+            new = overlay(old, new)
+        changes[name] = new
+    return base.model_copy(update=changes)

@@ -29,13 +29,17 @@ _WANTED = {
 def parse(kind: type[S], data: object, file: Path, line: int | None = None, **context: object) -> S:
     """Paths in `data` start from the folder of `file`."""
     try:
-        return kind.model_validate(data, context={"folder": file.parent, "file": file, **context})
+        return kind.model_validate(
+            data, context={"folder": file.parent, "file": file, "line": line, **context}
+        )
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
     # A misspelt key also shows as a missing one, and the misspelling is the cause.
     error = next((each for each in errors if each["type"] == "extra_forbidden"), errors[0])
     trail, found = _follow(data, error["loc"])
-    raise UserError(_explain(kind, error, trail), file, found or line or getattr(data, "line", None)) from None
+    raise UserError(
+        _explain(kind, error, trail), file, found or line or getattr(data, "line", None)
+    ) from None
 
 
 def line_of(data: object, *steps: str | int) -> int | None:

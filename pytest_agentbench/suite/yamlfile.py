@@ -48,7 +48,9 @@ def read_yaml(path: Path, limit: int = MAX_BYTES) -> object:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
-        fix = "Indent with spaces, not tabs." if tabbed else "Check the indentation, and quote text with ': '."
+        fix = (
+            "Indent with spaces, not tabs." if tabbed else "Check the indentation, and quote text with ': '."
+        )
         raise UserError(f"this is not valid YAML: {error.problem}. {fix}", path, line) from None
     except yaml.YAMLError as error:
         problem = str(error).splitlines()[0]
@@ -79,7 +81,7 @@ class _Builder:
         self._scalars = yaml.SafeLoader("")
 
     def document(self) -> object:
-        found = []
+        found: list[object] = []
         for event in self._events:
             if isinstance(event, yaml.NodeEvent) and (value := self._value(event, 0)) is not None:
                 if found:
@@ -127,7 +129,9 @@ class _Builder:
         if ours is None:
             return None if kind == "null" else event.value
         try:
-            value = ours(self._scalars.yaml_constructors[tag](self._scalars, yaml.ScalarNode(tag, event.value)))
+            value = ours(
+                self._scalars.yaml_constructors[tag](self._scalars, yaml.ScalarNode(tag, event.value))
+            )
         except ValueError:
             return event.value
         value.written = event.value
@@ -147,7 +151,9 @@ class _Builder:
         merged: list[object] = []
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
-                raise self._error("a key must be plain text. Put quotes around text that starts with '{'.", event)
+                raise self._error(
+                    "a key must be plain text. Put quotes around text that starts with '{'.", event
+                )
             key, value = event.value, self._value(next(self._events), depth + 1)
             if key == _MERGE:
                 merged += value if isinstance(value, list) else [value]

@@ -1,0 +1,168 @@
+"""The cell as an agent sees it. A `python` arm is handed one."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.jails.protocol import INBOX, Completed, Jail
+from pytest_agentbench.store.records import Claim
+from pytest_agentbench.suite.arms import MAIN_ROLE, Arm
+from pytest_agentbench.suite.tasks import Task
+from pytest_agentbench.text import clip, encodable
+
+GATEWAY_DOOR = "gateway"
+PROMPT_FILE = "prompt.txt"
+_API_VARIABLES = {
+    "openai": {"OPENAI_BASE_URL": "{url}/v1", "OPENAI_API_BASE": "{url}/v1", "OPENAI_API_KEY": "{key}"},
+    "anthropic": {"ANTHROPIC_BASE_URL": "{url}", "ANTHROPIC_API_KEY": "{key}"},
+    "gemini": {"GOOGLE_GEMINI_BASE_URL": "{url}", "GEMINI_API_KEY": "{key}"},
+}
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    route: Route
+    key: str = field(repr=False)
+    """Good at the gateway, for this cell alone."""
+    gateway: Path
+    """The gateway's socket, for clients on the host."""
+
+
+class Memory(Protocol):
+    def recall(self, name: str) -> str | None: ...
+    def remember(self, name: str, value: str) -> None: ...
+
+
+@dataclass
+class Notes:
+    """What an agent says of its own work."""
+
+    transcript: list[dict[str, str]] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
+    candidates: list[str] = field(default_factory=list)
+    claim: Claim | None = None
+
+    def say(self, role: str, text: str, name: str | None = None) -> None:
+        if text:
+            self.transcript.append({"role": role, "text": text} | ({"name": name} if name else {}))
+
+
+@dataclass
+class Cell:
+    task: Task
+    """Without its checks, validation and solution."""
+    arm: Arm
+    trial: int
+    seed: int
+    """The same under every arm of a block, so that arms can be compared on the same draws."""
+    workspace: Path
+    """On the host. Code that ran in the jail may have left links to anywhere in it."""
+    jail: Jail
+    access: Mapping[str, ModelAccess]
+    """By role."""
+    notes: Notes
+    memory: Memory = field(repr=False)
+    prompt: str = ""
+    """Of this turn."""
+    turn: int = 0
+    """Counted from 1."""
+    last_turn: bool = True
+    """Whether the jail is stopped after this turn."""
+    deadline: float = math.inf
+    state: dict[str, Any] = field(default_factory=dict)
+    """Kept from turn to turn, for such things as a conversation."""
+
+    @property
+    def system(self) -> str | None:
+        return self.arm.system or self.task.system
+
+    @property
+    def tools(self) -> Sequence[str] | None:
+        return self.task.tools if self.arm.tools is None else self.arm.tools
+
+    @property
+    def seconds_left(self) -> float:
+        """Raises the cell's timeout once there are none."""
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise self.timed_out()
+        return left
+
+    def timed_out(self) -> CellFault:
+        return CellFault("timeout", f"the agent did not end in {self.task.timeout:g} s (timeout)")
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        stdin: str = "",
+        env: Mapping[str, str] | None = None,
+        timeout: float = math.inf,
+        last: bool = False,
+    ) -> Completed:
+        """Runs a command in the jail with the agent's variables, for no longer than the cell has left."""
+        left = self.seconds_left
+        variables = {**self.environment(), **(env or {})}
+        done = self.jail.run(command, stdin=stdin, env=variables, timeout=min(timeout, left), last=last)
+        if done.timed_out and left <= timeout:
+            self.notes.say("agent", done.stdout)
+            self.notes.say("stderr", done.stderr)
+            raise self.timed_out()
+        return done
+
+    def environment(self) -> dict[str, str]:
+        env = {
+            "AGENTBENCH_TASK": self.task.id.replace("\0", ""),
+            "AGENTBENCH_ARM": self.arm.name,
+            "AGENTBENCH_TRIAL": str(self.trial),
+            "AGENTBENCH_TURN": str(self.turn),
+            "AGENTBENCH_SEED": str(self.seed),
+            "AGENTBENCH_PROMPT_FILE": f"{INBOX}/{PROMPT_FILE}",
+            "AGENTBENCH_MODEL": "",
+        }
+        # The main model comes last, and so wins where two speak one API.
+        for role, access in reversed(list(self.access.items())):
+            suffix = "" if role == MAIN_ROLE else "_" + role.upper().replace("-", "_")
+            env[f"AGENTBENCH_MODEL{suffix}"] = access.route.model.id
+            for wire in access.route.wires:
+                for name, value in _API_VARIABLES[wire].items():
+                    env[name] = value.format(url=self.jail.address(GATEWAY_DOOR), key=access.key)
+        if self.system:
+            env["AGENTBENCH_SYSTEM"] = self.system
+        return env | self.arm.env
+
+    def record(self, name: str, value: float) -> None:
+        """Sets a metric of this cell, which reports show and gates can name."""
+        if not (name.isidentifier() and math.isfinite(value)):
+            raise ValueError(f"a metric needs an identifier and a finite number, not {name!r} and {value!r}")
+        self.notes.metrics[name] = float(value)
+
+    def count(self, name: str, amount: float = 1) -> None:
+        """Adds to a metric."""
+        self.record(name, self.notes.metrics.get(name, 0) + amount)
+
+    def label(self, name: str, word: str) -> None:
+        """Notes a word, such as how a loop ended. Reports count each."""
+        self.notes.labels[encodable(name)] = clip(encodable(str(word)), 200)
+
+    def offer(self, candidate: str) -> None:
+        """Adds an answer that was considered. It is graded too, once the final answer is locked."""
+        self.notes.candidates.append(candidate)
+
+    def remember(self, name: str, decide: Callable[[], T]) -> T:
+        """Calls `decide` once for this cell. If the cell is run again after a resume, the same value is used."""
+        if (stored := self.memory.recall(name)) is None:
+            stored = json.dumps(decide())
+            self.memory.remember(name, stored)
+        value: T = json.loads(stored)
+        return value

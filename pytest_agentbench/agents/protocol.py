@@ -1,0 +1,53 @@
+"""What every kind of agent is asked for."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.suite.arms import Arm
+from pytest_agentbench.suite.tasks import Task
+
+
+@dataclass(frozen=True)
+class Install:
+    """What an agent needs of this machine."""
+
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+    """Shown read-only in its jail."""
+    path: Sequence[str] = ()
+    """Folders to put first on `PATH` there."""
+    version: str | None = None
+    content: bytes = b""
+    """Whatever else makes it the agent that it is. A run cannot be resumed once this has changed."""
+
+
+class Agent(ABC):
+    """One is made for each arm in each process, and serves all of that arm's cells."""
+
+    keys: ClassVar[frozenset[str]] = frozenset()
+    """Which of `system`, `tools`, `max_context`, `program` and `args` it honours. The others are refused."""
+    needs_model: ClassVar[bool] = False
+    runs_on_host: ClassVar[bool] = False
+    """If so, `act` gets a thread, which is left behind when the time is up."""
+    sees_solution: ClassVar[bool] = False
+
+    def __init__(self, arm: Arm) -> None:
+        self.arm = arm
+
+    def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
+        """Runs before any cell. Raises `Unavailable` for a missing program, and `UserError` for a bad arm."""
+        return Install()
+
+    def mounts(self, task: Task) -> Mapping[str, Path]:
+        """What to show for this task alone."""
+        return {}
+
+    @abstractmethod
+    def act(self, cell: Cell) -> str:
+        """Answers `cell.prompt`. Called once for each turn. Raises `CellFault` if the agent fails."""

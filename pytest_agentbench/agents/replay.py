@@ -1,0 +1,49 @@
+"""`replay:` recorded answers. A task's n-th line is trial n."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.protocol import Agent, Install
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.suite.rows import read_rows
+from pytest_agentbench.suite.tasks import Task
+from pytest_agentbench.text import count
+
+_COLUMNS = ("task_id", "completion")
+
+
+class Replay(Agent):
+    def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
+        file = Path(self.arm.replay or "")
+        self._answers = read_recording(file)
+        for task in tasks:
+            if (lines := len(self._answers.get(task.id, ()))) < trials:
+                fix = f"pass --trials={lines}" if lines else "deselect the task"
+                raise UserError(
+                    f"task '{task.id}' has {count(lines, 'recorded answer')} for {count(trials, 'trial')}, and none"
+                    f" is used twice. Record more, or {fix}.",
+                    file,
+                )
+        return Install(content=json.dumps(self._answers, sort_keys=True).encode())
+
+    def act(self, cell: Cell) -> str:
+        return self._answers[cell.task.id][cell.trial - 1]
+
+
+def read_recording(file: Path) -> dict[str, list[str]]:
+    answers = defaultdict(list)
+    for line, row in read_rows(file, expect=_COLUMNS):
+        for name in _COLUMNS:
+            if not isinstance(row.get(name), str | int | float):
+                raise UserError(
+                    f"this row has no text under '{name}'. Give each a task_id and a completion.", file, line
+                )
+        task, completion = (str(getattr(row[name], "written", row[name])) for name in _COLUMNS)
+        answers[task.strip()].append(completion)
+    return dict(answers)

@@ -1,0 +1,83 @@
+"""Runs a task's checks on finished work, and gives the outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import cast
+
+from pytest_agentbench.checks.protocol import Check, Submission
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.store.records import STATUS_OF_REASON, CheckResult, Fault, Outcome, Status, Work
+from pytest_agentbench.suite.tasks import CheckSpec, Task
+from pytest_agentbench.text import clip
+
+EXCERPT = 2000
+
+
+def run_checks(work: Submission, log: Callable[[str], None]) -> list[CheckResult]:
+    results = []
+    for check, name in zip(work.task.checks, _names(work.task.checks), strict=True):
+        try:
+            result = cast("Check", check).grade(work)
+        except CellFault as fault:
+            result = CheckResult(name, False, reason=fault.reason, detail=fault.detail)
+        log(f"== {name}: {'passed' if result.passed else result.reason} ==\n{result.detail}".strip())
+        score = check.score_of_nothing if result.score is None else result.score
+        results.append(
+            replace(
+                result, name=name, score=score, detail="" if result.passed else clip(result.detail, EXCERPT)
+            )
+        )
+    return results
+
+
+def candidate_metrics(grades: Sequence[Sequence[CheckResult]]) -> dict[str, float]:
+    passes = [all(result.passed for result in results) for results in grades]
+    if not passes:
+        return {}
+    return {
+        "candidate_first": float(passes[0]),
+        "candidate_mean": fmean(passes),
+        "candidate_any": float(any(passes)),
+    }
+
+
+def outcome_of(
+    task: Task, work: Work, checks: Sequence[CheckResult], passing: Status = Status.PASSED
+) -> Outcome:
+    """An agent's own fault comes first. Then a check that failed, and only then one that could not run."""
+    faults = [
+        Fault(check.reason or "check_failed", f"{check.name}: {check.detail}")
+        for check in checks
+        if not check.passed
+    ]
+    faults.sort(key=lambda fault: STATUS_OF_REASON[fault.reason] is not Status.FAILED)
+    fault = work.fault or next(iter(faults), None)
+    status = STATUS_OF_REASON[fault.reason] if fault else passing
+    scores = [check.score for check in checks if check.score is not None]
+    if work.fault:  # Work that did not end well earns nothing, whatever it left.
+        scores = [check.score_of_nothing for check in task.checks if check.score_of_nothing is not None]
+    if status is Status.FAILED and passing is Status.MEASURED:
+        status = Status.MEASURED
+    return Outcome(
+        status=status,
+        reason=fault.reason if fault else None,
+        detail=clip(fault.detail, EXCERPT + 200) if fault else "",
+        score=fmean(scores) if scores and status.final else None,
+        seconds=work.seconds,
+        checks=tuple(checks),
+        metrics=work.metrics,
+        labels=work.labels,
+        claim=work.claim,
+    )
+
+
+def _names(checks: Sequence[CheckSpec]) -> list[str]:
+    """A check with no name has its kind's, numbered if there are several."""
+    kinds = [check.name or next(key for key in type(check).model_fields if key != "name") for check in checks]
+    return [
+        f"{kind} {kinds[: index + 1].count(kind)}" if kinds.count(kind) > 1 else kind
+        for index, kind in enumerate(kinds)
+    ]

@@ -1,0 +1,62 @@
+"""What every check is given, and what it answers."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.protocol import Completed, Jail
+from pytest_agentbench.store.records import CheckResult
+from pytest_agentbench.suite.tasks import CheckSpec, Task
+
+
+@dataclass(frozen=True)
+class Submission:
+    """An agent's finished work."""
+
+    task: Task
+    answers: Sequence[str]
+    """One for each turn."""
+    workspace: Path
+    """On the host. It may hold links to anywhere, so read it in a jail."""
+    own_modules: Sequence[str]
+    """The top-level Python modules that the task itself has or expects."""
+    fresh_jail: Callable[[], Jail]
+    """Puts protected files back, and makes a jail that shows `/validation` and `$AGENTBENCH_ANSWER_FILE`."""
+    agent_jail: Jail | None = None
+    """For a check that runs in place."""
+
+    @property
+    def answer(self) -> str:
+        return self.answers[-1] if self.answers else ""
+
+    def run(
+        self, command: str | Sequence[str] | Callable[[Jail], Sequence[str]], stdin: str = ""
+    ) -> Completed:
+        """Runs one command in a fresh jail, within the task's `check_timeout`."""
+        seconds = self.task.check_timeout
+        with self.fresh_jail() as jail:
+            done = jail.run(
+                command(jail) if callable(command) else command, stdin=stdin, timeout=seconds, last=True
+            )
+        if done.timed_out:
+            raise CellFault(
+                "check_timeout", f"{done.output}\nIt did not end in {seconds:g} s (check_timeout).".strip()
+            )
+        return done
+
+
+class Check(CheckSpec):
+    """A kind of check. Its fields are its keys in a task, and one of them has the kind's name."""
+
+    @abstractmethod
+    def grade(self, work: Submission) -> CheckResult:
+        """Raises `CellFault("check_error", ...)` only for what no agent could have caused."""
+
+    def result(
+        self, passed: bool, detail: str = "", *, score: float | None = None, reason: str = "check_failed"
+    ) -> CheckResult:
+        return CheckResult(self.name or "", passed, score, None if passed else reason, detail)

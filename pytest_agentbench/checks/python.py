@@ -1,0 +1,42 @@
+"""`python:` a program that must run to its end."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from pytest_agentbench.checks.code import code_of, syntax_error
+from pytest_agentbench.checks.protocol import Check, Submission
+from pytest_agentbench.checks.witnessed import run_witnessed
+from pytest_agentbench.store.records import CheckResult
+from pytest_agentbench.suite.fields import Text
+from pytest_agentbench.suite.templates import ANSWER, ANSWER_CODE, ANSWER_TEXT
+
+_SLOTS = re.compile(f"({ANSWER}|{ANSWER_CODE}|{ANSWER_TEXT})")
+
+
+def _program(source: str) -> str:
+    if not source.strip():
+        raise ValueError("an empty program would pass anything. Write what must hold, such as an assert")
+    if not _SLOTS.search(source) and (error := syntax_error(source)):
+        raise ValueError(f"this is not valid Python: {error}. Correct it")
+    return source
+
+
+class PythonCheck(Check):
+    takes_answer = True
+
+    python: Annotated[Text, AfterValidator(_program)] = Field(
+        description="Must run to its end. It may hold `{{ answer }}`, `{{ answer | code }}` or `{{ answer | text }}`."
+    )
+
+    def grade(self, work: Submission) -> CheckResult:
+        source = ""
+        for piece in _SLOTS.split(self.python):
+            if piece == ANSWER_CODE:
+                source += code_of(work.answer, after=source)
+            else:
+                source += {ANSWER: work.answer, ANSWER_TEXT: repr(work.answer)}.get(piece, piece)
+        return self.result(*run_witnessed(work, "python", source))

@@ -1,0 +1,166 @@
+"""The jail that needs no daemon: Linux namespaces, through bubblewrap."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+from pytest_agentbench.errors import CellFault, Unavailable
+from pytest_agentbench.jails.doors import keep_doors
+from pytest_agentbench.jails.protocol import SYSTEM_PATH, Completed, Jail, JailSpec
+from pytest_agentbench.jails.sandbox import Sandbox, bwrap
+from pytest_agentbench.jails.streams import Streams, file_holding
+from pytest_agentbench.suite.jail import JailSettings
+
+_INSTALL = "Install it with: sudo apt-get install bubblewrap"
+_UNBLOCK = (
+    "It needs user namespaces. On Ubuntu 24.04: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0;"
+    " in a container: --privileged"
+)
+# The mark tells a jail that failed from a command that did, and cannot be written if we have died meanwhile.
+# The shell stays as process 1, since signals work otherwise for that one.
+_STARTED = b"+"
+_LAUNCH = 'printf + >&2 || exit; (exec "$@"); exit $?'
+
+
+class Bubblewrap(Jail):
+    python = sys.executable
+
+    def __init__(self, spec: JailSpec) -> None:
+        super().__init__(spec)
+        self._lock = threading.Lock()
+        self._session: _Session | None = None
+        self._alone: Sandbox | None = None
+
+    @classmethod
+    def probe(cls) -> str:
+        program = bwrap()
+        if program is None:
+            why = f"is not installed. {_INSTALL}" if sys.platform == "linux" else "runs only on Linux"
+            raise Unavailable(f"bubblewrap {why}")
+        with tempfile.TemporaryDirectory(prefix="agentbench-probe-") as folder:
+            try:
+                cls(JailSpec(JailSettings(), Path(folder), Path(folder))).run(["true"], timeout=60, last=True)
+            except CellFault as fault:
+                raise Unavailable(f"{fault.detail}. {_UNBLOCK}") from None
+        return subprocess.run(
+            [program, "--version"], capture_output=True, text=True, check=False
+        ).stdout.strip()
+
+    @classmethod
+    def host_path(cls) -> str:
+        return f"{os.path.dirname(sys.executable)}:{SYSTEM_PATH}"
+
+    def _execute(
+        self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
+    ) -> Completed:
+        with Streams(stdin, self.spec.settings.output) as streams:
+            with self._lock:
+                if self._closed:
+                    raise CellFault("cancelled", "the cell has ended")
+                if self._session is None and (self.spec.doors or not last):
+                    self._session = _Session(self.spec, [self._port(door) for door in self.spec.doors])
+                session = self._session
+            if session:
+                return session.run(argv, env, cwd, streams, timeout)
+            return self._run_alone(argv, env, cwd, streams, timeout)
+
+    def _run_alone(
+        self, argv: list[str], env: dict[str, str], cwd: str, streams: Streams, timeout: float | None
+    ) -> Completed:
+        """Saves starting Python as process 1, which takes longer than the jail itself."""
+        launch = ["/bin/sh", "-c", _LAUNCH, "sh", *argv]
+        self._alone = sandbox = Sandbox(self.spec, launch, env, cwd, streams.theirs)
+        ended = os.pidfd_open(sandbox.process.pid)
+        try:
+            in_time = streams.follow(ended, timeout, sandbox.watch.check)
+        finally:
+            os.close(ended)
+        code = sandbox.kill()
+        if in_time and not streams.stderr.startswith(_STARTED):
+            raise _did_not_start(bytes(streams.stderr))
+        del streams.stderr[: len(_STARTED)]
+        return streams.completed(code, timed_out=not in_time)
+
+    def stop(self) -> None:
+        with self._lock:
+            session, alone, self._session, self._alone = self._session, self._alone, None, None
+        if alone:
+            alone.kill()
+        if session:
+            session.end()
+
+
+class _Session:
+    """A sandbox whose process 1 is `init.py`. A thread starts it, keeps its doors and watches its limits."""
+
+    def __init__(self, spec: JailSpec, ports: Sequence[int]) -> None:
+        self._control, theirs = socket.socketpair()
+        started: Future[Sandbox] = Future()
+        threading.Thread(target=self._keep, args=(spec, ports, theirs, started), daemon=True).start()
+        try:
+            self._sandbox = started.result()
+        except BaseException:
+            self._control.close()
+            raise
+
+    def _keep(
+        self, spec: JailSpec, ports: Sequence[int], theirs: socket.socket, started: Future[Sandbox]
+    ) -> None:
+        try:
+            argv = [sys.executable, "-I", "-S", "-c", Path(__file__).with_name("init.py").read_text()]
+            with theirs, open(file_holding(b""), "rb") as log:
+                streams = (theirs.fileno(), log.fileno(), log.fileno())
+                sandbox = Sandbox(spec, [*argv, *map(str, ports)], {"LANG": "C.UTF-8"}, "/", streams)
+                theirs.close()
+                ready, descriptors, _, _ = socket.recv_fds(self._control, 1, len(ports))
+                if not ready:
+                    sandbox.kill()
+                    raise _did_not_start(os.pread(log.fileno(), 4096, 0))
+        except Exception as error:
+            started.set_exception(error)
+            return
+        listeners = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+        started.set_result(sandbox)
+
+        def goes_on() -> bool:
+            try:
+                sandbox.watch.check()
+            except CellFault:
+                sandbox.kill()
+            return sandbox.process.poll() is None
+
+        keep_doors(dict(zip(listeners, spec.doors.values(), strict=True)), goes_on)
+
+    def run(
+        self, argv: list[str], env: dict[str, str], cwd: str, streams: Streams, timeout: float | None
+    ) -> Completed:
+        status, theirs = socket.socketpair()
+        with status, theirs, open(file_holding(marshal.dumps((argv, env, cwd))), "rb") as request:
+            try:
+                socket.send_fds(self._control, [b"."], [request.fileno(), *streams.theirs, theirs.fileno()])
+                theirs.close()
+                if not streams.follow(status.fileno(), timeout, lambda: None):
+                    return streams.completed(-signal.SIGKILL, timed_out=True)
+                return streams.completed(int(status.recv(16)), timed_out=False)
+            except (OSError, ValueError):
+                # It had started, so what ended it came from inside.
+                died = CellFault("resource_limit", "the jail's first process was killed, or could not fork")
+                raise self._sandbox.watch.breach or died from None
+
+    def end(self) -> None:
+        self._sandbox.kill()
+        self._control.close()
+
+
+def _did_not_start(said: bytes) -> CellFault:
+    return CellFault("jail", f"bubblewrap could not start ({said.decode(errors='replace').strip()})")

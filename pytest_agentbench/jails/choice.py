@@ -1,0 +1,56 @@
+"""Picks the kind of jail for a task."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pytest_agentbench.errors import Unavailable, UserError, suggest
+from pytest_agentbench.jails.protocol import Jail
+from pytest_agentbench.suite.jail import JailSettings
+
+_AUTO = ("bubblewrap", "docker")
+
+
+class Chosen(NamedTuple):
+    name: str
+    kind: type[Jail]
+    version: str
+
+
+class JailChoice:
+    """Probes each kind once."""
+
+    def __init__(self, kinds: Mapping[str, type[Jail]], forced: str | None) -> None:
+        self._kinds = kinds
+        self._forced = forced
+        self._probed: dict[str, Chosen | Unavailable] = {}
+
+    def choose(self, settings: JailSettings) -> Chosen:
+        asked = self._forced or settings.kind
+        if asked != "auto" and asked not in self._kinds:
+            raise UserError(f"unknown jail '{asked}'. {suggest(asked, ['auto', *self._kinds])}")
+        names = [name for name in _AUTO if name in self._kinds] if asked == "auto" else [asked]
+        if settings.image or settings.dockerfile:
+            names = [
+                name for name in names if self._kinds[name].runs_images or not self._kinds[name].isolated
+            ]
+            if not names:
+                raise UserError(f"the jail '{asked}' cannot run an image. Use --jail=docker, or --jail=auto.")
+        problems = []
+        for name in names if settings.required else [*names, "none"]:
+            found = self._probe(name)
+            if isinstance(found, Chosen):
+                return found
+            problems.append(str(found).rstrip("."))
+        raise UserError(
+            f"no jail can be had: {'. And '.join(problems)}. Or pass --jail=none to run unjailed."
+        )
+
+    def _probe(self, name: str) -> Chosen | Unavailable:
+        if name not in self._probed:
+            try:
+                self._probed[name] = Chosen(name, self._kinds[name], self._kinds[name].probe())
+            except Unavailable as problem:
+                self._probed[name] = problem
+        return self._probed[name]

@@ -1,0 +1,96 @@
+"""Process 1 of a bubblewrap jail that runs several commands. Its text is passed to `python -I -S -c`.
+
+Over the socket on standard input it first sends a listener for each port in its arguments. Then it is sent,
+for each command, five descriptors: the request, three standard streams, and a socket for the exit status.
+Closing that socket early kills the command. It imports only built-in modules, to start quickly.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import os
+import select
+import sys
+
+RIGHTS = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS)
+
+
+def listener(port: int) -> _socket.socket:
+    door = _socket.socket()
+    door.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+    door.bind(("127.0.0.1", port))
+    door.listen(256)
+    return door
+
+
+def spawn(request: int, streams: "list[int]") -> int:
+    argv, env, cwd = marshal.loads(os.read(request, os.fstat(request).st_size))
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+        for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+            _signal.signal(number, _signal.SIG_DFL)
+        os.chdir(cwd)
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        os.write(2, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+    finally:
+        os._exit(127)
+
+
+def reap(running: "dict[int, int]") -> None:
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if (status := running.pop(ended[0], None)) is not None:
+                try:
+                    os.write(status, b"%d" % os.waitstatus_to_exitcode(ended[1]))
+                except OSError:
+                    pass
+                os.close(status)
+    except ChildProcessError:
+        pass
+
+
+def kill(pid: int) -> None:
+    for target in (pid, -pid):
+        try:
+            os.kill(target, _signal.SIGKILL)
+        except OSError:
+            pass
+
+
+def main() -> None:
+    host = _socket.socket(fileno=0)
+    doors = [listener(int(port)) for port in sys.argv[1:]]
+    rights = b"".join(door.fileno().to_bytes(4, sys.byteorder) for door in doors)
+    host.sendmsg([b"."], [(*RIGHTS, rights)] if doors else [])
+    for door in doors:
+        door.close()
+    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    _signal.signal(_signal.SIGCHLD, lambda *_: None)
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    running: dict[int, int] = {}
+    while True:
+        ready = select.select([0, woken, *running.values()], [], [])[0]
+        for pid in [pid for pid, status in running.items() if status in ready]:
+            kill(pid)
+            os.close(running.pop(pid))
+        if woken in ready:
+            os.read(woken, 4096)
+            reap(running)
+        if 0 in ready:
+            data, attached, _, _ = host.recvmsg(1, _socket.CMSG_SPACE(20), _socket.MSG_CMSG_CLOEXEC)
+            if not data:
+                return
+            request, *streams, status = memoryview(attached[0][2]).cast("i")
+            running[spawn(request, streams)] = status
+            for descriptor in (request, *streams):
+                os.close(descriptor)
+
+
+if __name__ == "__main__":
+    main()

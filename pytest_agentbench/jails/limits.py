@@ -1,0 +1,85 @@
+"""Watches a jail's memory, processes and disk from outside, where nothing inside can switch it off."""
+
+from __future__ import annotations
+
+import os
+import stat
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.protocol import JailSpec
+
+TICK = 0.05
+_DISK_PAUSE = 0.25
+_WATCHING_SHARE = 20  # A look that took t is followed by a pause of 20 t, so large jails are not slowed.
+
+
+class Usage(NamedTuple):
+    memory: int
+    processes: int
+
+
+def over_limit(what: str, key: str, limit: int, *, size: bool = True) -> CellFault:
+    amount = f"{limit / 2**20:,.4g} MB" if size else f"{limit:,}"
+    return CellFault("resource_limit", f"{what} passed the limit of {amount} (jail.{key})")
+
+
+class Watch:
+    def __init__(self, spec: JailSpec, usage: Callable[[], Usage]) -> None:
+        self._spec = spec
+        self._usage = usage
+        self._lock = threading.Lock()
+        self._next_usage = time.monotonic() + TICK / 2
+        self._next_disk = time.monotonic() + _DISK_PAUSE
+        self.breach: CellFault | None = None
+
+    def check(self) -> None:
+        """Raises the limit that has been passed, now or earlier. Cheap to call often."""
+        with self._lock:
+            self.breach = self.breach or self._look()
+        if self.breach:
+            raise self.breach
+
+    def _look(self) -> CellFault | None:
+        limits, now = self._spec.settings, time.monotonic()
+        if now >= self._next_usage:
+            self._next_usage = now + TICK / 2
+            usage = self._usage()
+            if usage.processes > limits.processes:
+                return over_limit("processes and threads", "processes", limits.processes, size=False)
+            if usage.memory > limits.memory:
+                return over_limit("memory", "memory", limits.memory)
+        if now < self._next_disk:
+            return None
+        started = time.thread_time()
+        breach = disk_breach(self._spec)
+        self._next_disk = time.monotonic() + max(
+            _DISK_PAUSE, (time.thread_time() - started) * _WATCHING_SHARE
+        )
+        return breach
+
+
+def disk_breach(spec: JailSpec) -> CellFault | None:
+    limits = spec.settings
+    size = files = 0
+    pending = [str(spec.workspace), str(spec.home), str(spec.tmp)]
+    while pending:
+        try:
+            with os.scandir(pending.pop()) as entries:
+                for entry in entries:
+                    found = entry.stat(follow_symlinks=False)
+                    files += 1
+                    if stat.S_ISDIR(found.st_mode):
+                        pending.append(entry.path)
+                    else:
+                        size += found.st_size
+                    if size > limits.disk:
+                        return over_limit("files' size", "disk", limits.disk)
+                    if files > limits.files:
+                        return over_limit("the number of files", "files", limits.files, size=False)
+        except OSError:
+            continue  # The agent is still at work, and removes things.
+    return None

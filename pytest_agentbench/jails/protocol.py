@@ -1,0 +1,179 @@
+"""What every jail is asked for, and what it answers."""
+
+from __future__ import annotations
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.suite.jail import JailSettings
+
+WORKSPACE = "/workspace"
+HOME = "/home/agent"
+INBOX = "/agentbench"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_FIRST_DOOR = 47801
+_LISTENING = "0A"
+
+Door = Callable[[socket.socket], None]
+"""Serves one connection from inside the jail, on the host."""
+
+
+@dataclass(frozen=True)
+class JailSpec:
+    settings: JailSettings
+    workspace: Path
+    scratch: Path
+    """A folder of this jail's own, with `home`, `tmp` and the read-only `inbox` in it."""
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+    writable: Mapping[str, Path] = field(default_factory=dict)
+    hidden: Sequence[Path] = ()
+    """What must not show, even under something that does."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    path: Sequence[str] = ()
+    """Folders to put first on `PATH`."""
+    doors: Mapping[str, Door] = field(default_factory=dict)
+    """The only ways out. Each is a port on the jail's loopback."""
+    owner: Path | None = None
+    """The scratch folder of the pytest process. Whatever outlives that folder's lock is a leftover."""
+
+    @property
+    def home(self) -> Path:
+        return self.scratch / "home"
+
+    @property
+    def tmp(self) -> Path:
+        return self.scratch / "tmp"
+
+    @property
+    def inbox(self) -> Path:
+        return self.scratch / "inbox"
+
+
+@dataclass(frozen=True)
+class Completed:
+    returncode: int
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+
+    @property
+    def output(self) -> str:
+        return "\n".join(text.rstrip("\n") for text in (self.stdout, self.stderr) if text)
+
+
+class Jail(ABC):
+    """One cell's sandbox. It starts with the first command, and keeps its processes until `stop`."""
+
+    isolated: ClassVar[bool] = True
+    runs_images: ClassVar[bool] = False
+    python: str = "python3"
+    """How to start Python inside."""
+
+    def __init__(self, spec: JailSpec) -> None:
+        self.spec = spec
+        self._closed = False
+        for folder in (spec.scratch, spec.home, spec.tmp, spec.inbox):
+            folder.mkdir(exist_ok=True)
+
+    @classmethod
+    @abstractmethod
+    def probe(cls) -> str:
+        """Its version. Raises `Unavailable`, with the fix, if it cannot start here."""
+
+    @classmethod
+    def prepare(cls, settings: JailSettings) -> JailSettings:
+        """Does once what all cells share, such as building an image. The result is part of a task's hash."""
+        return settings
+
+    @classmethod
+    def host_path(cls) -> str | None:
+        """The `PATH` inside, if its programs are this machine's and not an image's."""
+        return None
+
+    @classmethod
+    def sweep(cls, is_alive: Callable[[Path], bool]) -> None:
+        """Removes what jails of dead owners left behind."""
+        return
+
+    def run(
+        self,
+        command: str | Sequence[str],
+        *,
+        stdin: str | bytes = b"",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        cwd: str = WORKSPACE,
+        last: bool = False,
+    ) -> Completed:
+        """Runs a command to its end. A string goes to the shell; a list does not.
+
+        With `last`, the jail is stopped afterwards. Raises `CellFault` if a limit is passed or the jail breaks.
+        """
+        if self._closed:
+            raise CellFault("cancelled", "the cell has ended")
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
+        if any("\0" in word for word in argv):
+            return Completed(126, "", "a command cannot hold a NUL character\n")
+        data = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
+        try:
+            return self._execute(argv, data, {**self._environment(), **(env or {})}, timeout, cwd, last)
+        except BaseException:
+            last = True
+            raise
+        finally:
+            if last:
+                self.stop()
+
+    @abstractmethod
+    def _execute(
+        self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
+    ) -> Completed: ...
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Returns once every process inside is dead. Files stay, and a later command starts it again."""
+
+    def close(self) -> None:
+        self._closed = True
+        self.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def address(self, door: str) -> str:
+        return f"http://127.0.0.1:{self._port(door)}"
+
+    def inside(self, text: str) -> str:
+        """Text that names the jail's fixed paths, as programs inside must see it."""
+        return text
+
+    def listening(self, port: int) -> bool:
+        table = self.run(["cat", "/proc/net/tcp", "/proc/net/tcp6"], timeout=10).stdout
+        rows = [line.split() for line in table.splitlines()]
+        return any(row[1].endswith(f":{port:04X}") and row[3] == _LISTENING for row in rows if len(row) > 3)
+
+    def _port(self, door: str) -> int:
+        return _FIRST_DOOR + list(self.spec.doors).index(door)
+
+    def _environment(self) -> dict[str, str]:
+        env = {
+            "PATH": ":".join(dict.fromkeys((*self.spec.path, *(self.host_path() or SYSTEM_PATH).split(":")))),
+            "HOME": HOME,
+            "TMPDIR": "/tmp",
+            "USER": "agent",
+            "LANG": "C.UTF-8",
+            "TERM": "dumb",
+        }
+        if "proxy" in self.spec.doors:
+            proxy = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), self.address("proxy"))
+            proxy["NO_PROXY"] = "127.0.0.1,localhost"
+            env |= proxy | {name.lower(): value for name, value in proxy.items()}
+        return env | dict(self.spec.env)

@@ -1,0 +1,150 @@
+"""One running `bwrap`, and the namespaces that die with it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails import view
+from pytest_agentbench.jails.limits import Usage, Watch
+from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
+from pytest_agentbench.jails.streams import file_holding
+
+_ISOLATION = [
+    "--unshare-all",
+    "--unshare-user",
+    "--uid",
+    "1000",
+    "--gid",
+    "1000",
+    "--cap-drop",
+    "ALL",
+    "--hostname",
+    "jail",
+    "--new-session",
+    "--die-with-parent",
+    "--as-pid-1",
+]
+_ETC = Path(__file__).with_name("etc")
+_SPARE_PROCESSES = 32  # The watch must see the limit passed before the kernel refuses a fork.
+
+
+@cache
+def bwrap() -> str | None:
+    return shutil.which("bwrap")
+
+
+class Sandbox:
+    """`argv` runs as process 1. It dies with the thread that makes this."""
+
+    def __init__(
+        self, spec: JailSpec, argv: Sequence[str], env: Mapping[str, str], cwd: str, streams: Sequence[int]
+    ) -> None:
+        self._spec = spec
+        self.pid: int | None = None
+        self.watch = Watch(spec, self._usage)
+        (info, info_end), (gate_end, gate) = os.pipe(), os.pipe()
+        words = [*_ISOLATION, *_filesystem(spec), "--chdir", cwd]
+        words += [word for pair in env.items() for word in ("--setenv", *pair)]
+        words += ["--info-fd", str(info_end), "--block-fd", str(gate_end)]
+        # In a file, since a command line would show the cell's key to every user of the machine.
+        options = file_holding(b"".join(os.fsencode(word) + b"\0" for word in words))
+        try:
+            self.process = subprocess.Popen(
+                [bwrap() or "bwrap", "--args", str(options), "--", *argv],
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=streams[2],
+                # With `info` too: a bwrap that found no reader would die, and leave its child waiting for ever.
+                pass_fds=(options, info, info_end, gate_end),
+                env={},
+                process_group=0,
+            )
+        except OSError as error:
+            os.close(info)
+            os.close(gate)
+            raise CellFault("jail", f"bubblewrap did not start: {error}") from None
+        finally:
+            for descriptor in (options, info_end, gate_end):
+                os.close(descriptor)
+        with open(info, "rb", buffering=0) as report, open(gate, "wb", buffering=0):
+            said = b""
+            while not said.rstrip().endswith(b"}") and (more := report.read(4096)):
+                said += more
+            with contextlib.suppress(ValueError, OSError):  # It has failed already, and will say why.
+                self.pid = json.loads(said)["child-pid"]
+                self._confine(int(self.pid or 0))
+
+    def kill(self) -> int:
+        """The kernel ends all processes of a namespace before its first, which `bwrap` waits for."""
+        if self.process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid or self.process.pid, signal.SIGKILL)
+        return self.process.wait()
+
+    def _confine(self, pid: int) -> None:
+        limits = self._spec.settings
+        for kind, most in (
+            (resource.RLIMIT_CORE, 0),
+            (resource.RLIMIT_FSIZE, limits.disk + 1),
+            (resource.RLIMIT_NPROC, limits.processes + _SPARE_PROCESSES),
+        ):
+            with contextlib.suppress(PermissionError):  # The user's own limit is lower.
+                resource.prlimit(pid, kind, (most, most))
+        if limits.cpus:
+            cores = sorted(os.sched_getaffinity(0))
+            chosen = random.SystemRandom().sample(cores, min(len(cores), math.ceil(limits.cpus)))
+            os.sched_setaffinity(pid, chosen)
+        # Should memory run out between two looks of the watch, the kernel takes the jail first.
+        with open(f"/proc/{pid}/oom_score_adj", "wb", buffering=0) as score:
+            score.write(b"1000")
+
+    def _usage(self) -> Usage:
+        root = f"/proc/{self.pid}/root"
+        try:
+            if not os.path.isdir(root + INBOX) or os.path.samefile(root, "/"):
+                return Usage(0, 0)  # It has not moved into its own root yet.
+            pids = [name for name in os.listdir(f"{root}/proc") if name.isdigit()]
+        except OSError:
+            return Usage(0, 0)
+        if len(pids) > self._spec.settings.processes:
+            return Usage(0, len(pids))
+        totals = dict.fromkeys((b"RssAnon", b"RssShmem", b"VmSwap", b"Threads"), 0)
+        for pid in pids:
+            with contextlib.suppress(OSError), open(f"{root}/proc/{pid}/status", "rb", buffering=0) as status:
+                for line in status.read().split(b"\n"):
+                    name, _, value = line.partition(b":")
+                    if name in totals:
+                        totals[name] += int(value.split()[0])
+        threads = totals.pop(b"Threads")
+        return Usage(sum(totals.values()) * 1024, threads)
+
+
+def _filesystem(spec: JailSpec) -> list[str]:
+    words = ["--proc", "/proc", "--dev", "/dev"]
+    for place, source in {
+        "/tmp": spec.tmp,
+        "/dev/shm": spec.tmp,
+        HOME: spec.home,
+        WORKSPACE: spec.workspace,
+    }.items():
+        words += ["--bind", str(source), place]
+    for name in ("passwd", "group", "hosts"):
+        words += ["--symlink", f"{INBOX}.etc/{name}", f"/etc/{name}"]
+    words += ["--ro-bind", str(_ETC), f"{INBOX}.etc", "--ro-bind", str(spec.inbox), INBOX]
+    words += view.arguments(spec.mounts, spec.hidden)
+    for place, source in spec.writable.items():
+        words += ["--bind", str(source), place]
+    # Both are in memory, where no limit on disk would see what is written.
+    return [*words, "--remount-ro", "/dev", "--remount-ro", "/"]

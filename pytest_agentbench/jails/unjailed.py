@@ -1,0 +1,143 @@
+"""`--jail=none`: plain processes, with a clean environment and the limits, but with all of the user's rights."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from pytest_agentbench.jails.doors import keep_doors
+from pytest_agentbench.jails.limits import Usage, Watch
+from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, Completed, Jail, JailSpec
+from pytest_agentbench.jails.streams import Streams
+
+if TYPE_CHECKING:
+    import psutil
+
+_MARK = "AGENTBENCH_JAIL"
+
+
+class Unjailed(Jail):
+    """It cannot mount, so it rewrites the jail's fixed paths in commands and variables."""
+
+    isolated = False
+    python = sys.executable
+
+    def __init__(self, spec: JailSpec) -> None:
+        super().__init__(spec)
+        places = {
+            WORKSPACE: spec.workspace,
+            HOME: spec.home,
+            INBOX: spec.inbox,
+            **spec.mounts,
+            **spec.writable,
+        }
+        self._places = {place: str(path) for place, path in places.items()}
+        names = "|".join(map(re.escape, sorted(self._places, key=len, reverse=True)))
+        self._named = re.compile(rf"(?<![\w./~-])({names})(?![\w.-])")
+        self._mark = secrets.token_hex(8)
+        self._groups: set[int] = set()
+        self._born = time.time() - 2  # The system's own clock for processes is coarse.
+        self._listeners = {door: socket.create_server(("127.0.0.1", 0)) for door in spec.doors}
+        self._ports = {door: listener.getsockname()[1] for door, listener in self._listeners.items()}
+        if spec.doors:
+            doors = {self._listeners[name]: door for name, door in spec.doors.items()}
+            threading.Thread(target=keep_doors, args=(doors, lambda: not self._closed), daemon=True).start()
+
+    @classmethod
+    def probe(cls) -> str:
+        return "none"
+
+    def inside(self, text: str) -> str:
+        return self._named.sub(lambda found: self._places[found[0]], text)
+
+    def listening(self, port: int) -> bool:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+            return True
+        return False
+
+    def _port(self, door: str) -> int:
+        return int(self._ports[door])
+
+    @classmethod
+    def host_path(cls) -> str:
+        return ":".join((os.path.dirname(sys.executable), *os.get_exec_path()))
+
+    def _execute(
+        self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
+    ) -> Completed:
+        env = {name: self.inside(value) for name, value in env.items()}
+        env |= {"TMPDIR": str(self.spec.tmp), _MARK: self._mark}
+        with Streams(stdin, self.spec.settings.output) as streams:
+            try:
+                process = subprocess.Popen(
+                    [self.inside(word) for word in argv],
+                    stdin=streams.theirs[0],
+                    stdout=streams.theirs[1],
+                    stderr=streams.theirs[2],
+                    env=env,
+                    cwd=self.inside(cwd),
+                    start_new_session=True,
+                )
+            except OSError as error:
+                return Completed(127, "", f"{argv[0]}: {error.strerror}\n")
+            self._groups.add(process.pid)
+            ended, tell = os.pipe()
+            threading.Thread(target=_close_after, args=(process, tell), daemon=True).start()
+            in_time = False
+            try:
+                in_time = streams.follow(ended, timeout, Watch(self.spec, self._usage).check)
+            finally:
+                os.close(ended)
+                if not in_time:
+                    with contextlib.suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
+            return streams.completed(process.wait(), timed_out=not in_time)
+
+    def stop(self) -> None:
+        import psutil
+
+        while self._groups and (alive := self._processes()):
+            for process in alive:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        self._groups.clear()
+
+    def _processes(self) -> list[psutil.Process]:
+        """Those in our sessions, and those that left but still carry our variable."""
+        import psutil
+
+        found = []
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                ours = os.getsid(pid) in self._groups or (
+                    process.create_time() >= self._born and process.environ().get(_MARK) == self._mark
+                )
+                if ours and process.status() != psutil.STATUS_ZOMBIE:
+                    process.send_signal(0)  # One that we may not kill would be waited for without end.
+                    found.append(process)
+        return found
+
+    def _usage(self) -> Usage:
+        import psutil
+
+        memory = threads = 0
+        for process in self._processes():
+            with contextlib.suppress(psutil.Error):
+                memory += process.memory_info().rss
+                threads += process.num_threads()
+        return Usage(memory, threads)
+
+
+def _close_after(process: subprocess.Popen[bytes], descriptor: int) -> None:
+    process.wait()
+    os.close(descriptor)

@@ -1,0 +1,76 @@
+"""What a bubblewrap jail shows of the host: the system's programs and the running Python, and no more."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+_FROM_ETC = ("alternatives", "ssl/certs", "fonts", "chromium.d", "pki/ca-trust", "java-*", "R")
+_PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
+
+
+@cache
+def pytest_folder() -> Path:
+    """The site-packages folder that holds pytest, which checks need inside."""
+    found = importlib.util.find_spec("pytest")
+    return Path(found.origin).parent.parent if found and found.origin else Path(sys.prefix)
+
+
+def arguments(mounts: Mapping[str, Path], hidden: Iterable[Path]) -> list[str]:
+    """Bubblewrap's arguments for the host's part of the view."""
+    return list(_arguments(tuple(mounts.items()), tuple(hidden)))
+
+
+@lru_cache(maxsize=64)
+def _arguments(mounts: tuple[tuple[str, Path], ...], hidden: tuple[Path, ...]) -> tuple[str, ...]:
+    secret = {Path(os.path.realpath(path)) for path in (*hidden, Path.home())} - {Path("/")}
+    links = [path for path in _SYSTEM if os.path.islink(path)]
+    shown = {path: Path(path) for path in _SYSTEM if path not in links and os.path.isdir(path)}
+    shown |= {str(path): path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)}
+    shown |= {str(path): path for path in _python(secret)} | dict(mounts)
+    steps = {}
+    for place, source in shown.items():
+        real = Path(os.path.realpath(source))
+        through = [Path(other) for other in (*shown, *links) if other != place and _under(place, other)]
+        covered = any(
+            real.is_relative_to(path) and path.is_relative_to(top) for path in secret for top in through
+        )
+        if through and place == str(source) and not covered:
+            continue
+        steps[place] = ["--ro-bind", str(real), place]
+        for path in secret:
+            if path != real and path.is_relative_to(real) and path.exists():
+                mask = str(place / path.relative_to(real))
+                steps.setdefault(
+                    mask, ["--tmpfs", mask] if path.is_dir() else ["--ro-bind", os.devnull, mask]
+                )
+    words = [word for path in links for word in ("--symlink", os.readlink(path), path)]
+    words += [word for place in sorted(steps) for word in steps[place]]
+    return (
+        *words,
+        *(word for step in steps.values() if step[0] == "--tmpfs" for word in ("--remount-ro", step[1])),
+    )
+
+
+def _under(path: str, folder: str) -> bool:
+    return path.startswith(folder + "/")
+
+
+def _python(secret: set[Path]) -> Iterator[Path]:
+    """A virtual environment's Python is a chain of links, and each one's install must be there."""
+    prefixes = {Path(sys.prefix), Path(sys.base_prefix)}
+    program = Path(sys.executable)
+    while program.is_symlink():
+        program = Path(os.path.normpath(program.parent / os.readlink(program)))
+        prefixes.add(program.parent.parent if program.parent.name == "bin" else program)
+    for prefix in prefixes - {Path("/"), Path("/usr")}:
+        if prefix.name == ".local" or any(path.is_relative_to(prefix.resolve()) for path in secret):
+            yield from (prefix / part for part in _PYTHON_PARTS if (prefix / part).exists())
+        else:
+            yield prefix
+    yield pytest_folder()

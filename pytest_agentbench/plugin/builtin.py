@@ -1,0 +1,56 @@
+"""Our own agents, checks, jails and formats, offered through the hooks that other packages use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import pytest
+
+from pytest_agentbench.agents.command import CommandAgent
+from pytest_agentbench.agents.protocol import Agent
+from pytest_agentbench.agents.python import PythonAgent
+from pytest_agentbench.agents.reference import Idle, Oracle
+from pytest_agentbench.agents.replay import Replay
+from pytest_agentbench.checks.answer import AnswerCheck
+from pytest_agentbench.checks.protocol import Check
+from pytest_agentbench.checks.python import PythonCheck
+from pytest_agentbench.checks.run import RunCheck
+from pytest_agentbench.checks.score import ScoreCheck
+from pytest_agentbench.checks.tests import PytestCheck
+from pytest_agentbench.jails.bubblewrap import Bubblewrap
+from pytest_agentbench.jails.protocol import Jail
+from pytest_agentbench.jails.unjailed import Unjailed
+from pytest_agentbench.suite.datasets import Format
+from pytest_agentbench.suite.formats import humaneval
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_agentbench_agents() -> Mapping[str, type[Agent]]:
+    return {
+        "command": CommandAgent,
+        "python": PythonAgent,
+        "replay": Replay,
+        "oracle": Oracle,
+        "idle": Idle,
+    }
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
+    return {
+        "pytest": PytestCheck,
+        "run": RunCheck,
+        "answer": AnswerCheck,
+        "python": PythonCheck,
+        "score": ScoreCheck,
+    }
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_agentbench_jails() -> Mapping[str, type[Jail]]:
+    return {"bubblewrap": Bubblewrap, "none": Unjailed}
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_agentbench_formats() -> Mapping[str, Format]:
+    return {"humaneval": humaneval.read}

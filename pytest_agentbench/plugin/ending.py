@@ -1,0 +1,191 @@
+"""The controller's hooks once a run is open: progress, the reports, the summary and the exit code."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_agentbench.errors import shown_path
+from pytest_agentbench.plugin.showing import STATUS, gate_reports, show_outcome
+from pytest_agentbench.run.control import Control
+from pytest_agentbench.store.records import NANO
+from pytest_agentbench.store.results import Results
+from pytest_agentbench.text import printable
+
+if TYPE_CHECKING:
+    from pytest_agentbench.report.findings import Findings
+
+INCONCLUSIVE = 10
+_PROGRESS_SECONDS = 30
+_TONES = {"good": {"green": True}, "bad": {"red": True}, "warn": {"yellow": True}, "bold": {"bold": True}}
+_CATEGORIES = {
+    "measured": ("measured", "m", "MEASURED"),
+    "error": ("error", "E", "ERROR"),
+    "not_run": ("skipped", "s", "NOT RUN"),
+}
+_OURS_TO_SET = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
+class Ending:
+    def __init__(self, config: pytest.Config, control: Control) -> None:
+        assert control.plan is not None
+        assert control.coordinator is not None
+        self._config, self._control, self._coordinator = config, control, control.coordinator
+        self._cells = {nodeid: key for key, nodeid in control.plan.cells.items()}
+        self._suites = {suite.info.name: suite.info for suite in control.plan.suites}
+        self._started = self._last_progress = time.monotonic()
+        self._expected_failures: list[str] = []
+        self._other_failure = False
+        self._interrupted = False
+        self._reporting_gates = False
+        self._lines: list[tuple[str, str]] = []
+        self.results: Results | None = None
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            restoring = ExitStack()
+            restoring.callback(signal.signal, signal.SIGTERM, before)
+            config.add_cleanup(restoring.close)
+
+    def lost(self, report: pytest.TestReport, why: str, *, again: bool = False) -> bool:
+        """Makes the report of a dead worker's item that of its cell. Returns whether to run it again."""
+        if (key := self._cells.get(report.nodeid)) is None:
+            return False
+        again = again and not self._coordinator.has_ended(key)
+        outcome = self._coordinator.abandon(key, why, again=again)
+        report.when = "call"
+        show_outcome(report, key, outcome, None, gated=bool(self._suites[key.suite].gates))
+        if again:
+            report.outcome, report.longrepr = "skipped", (report.fspath, 1, f"{why}, so it runs again")
+            vars(report).pop("wasxfail", None)
+            setattr(report, STATUS, "not_run")
+        return again
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, report: pytest.TestReport, sched: Any) -> None:
+        """A cell that may have killed its own worker is not tried again. One whose host was cut off is."""
+        node = getattr(report, "node", None)
+        cut_off = node is not None and not node.gateway.spec.popen and bool(sched.nodes)
+        if self.lost(report, "its worker's host was lost" if cut_off else "its worker died", again=cut_off):
+            sched.mark_test_pending(report.nodeid)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        if self._reporting_gates:
+            return ("failed" if report.failed else "", "", "")
+        status = getattr(report, STATUS, None)
+        return (
+            ("failed", "F", "FAILED")
+            if status == "failed" and report.failed
+            else _CATEGORIES.get(status or "")
+        )
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, STATUS):
+            if getattr(report, STATUS) in ("failed", "error"):
+                self._expected_failures.append(report.nodeid)
+        elif report.failed and not self._reporting_gates:
+            self._other_failure = True
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._other_failure |= report.failed
+
+    def pytest_runtest_logfinish(self) -> None:
+        now, terminal = time.monotonic(), self._config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and now - self._last_progress >= _PROGRESS_SECONDS:
+            self._last_progress = now
+            ended, due, spent = self._coordinator.progress()
+            if 0 < ended < due:
+                minutes = (now - self._started) / ended * (due - ended) / 60
+                left = f"about {minutes:.0f} min" if minutes >= 1 else "under a minute"
+                money = f", ${spent / NANO:,.2f} spent" if spent else ""
+                terminal.write(f"\nagentbench: {ended:,} of {due:,} cells{money}, {left} to go\n", flush=True)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._interrupted = excinfo.type is KeyboardInterrupt or "keyboard-interrupt" in str(excinfo.value)
+
+    # Before the JUnit file and the cache of failures are written.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        maxfail = self._config.getoption("maxfail")
+        failed_out = bool(maxfail and session.testsfailed >= maxfail) and not self._interrupted
+        # The cells' own failures are all that pytest counted, unless it counted more than we saw.
+        other_failure = self._other_failure or session.testsfailed > len(self._expected_failures)
+        why = (
+            "it was interrupted" if self._interrupted else "-x stopped it" if failed_out else "pytest stopped"
+        )
+        self.results = self._coordinator.close(why)
+        if self._config.getoption("agentbench_mode") == "check":
+            return
+        code = self._report(self.results)
+        if session.exitstatus in _OURS_TO_SET or failed_out:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED if other_failure else code
+
+    def _report(self, results: Results) -> int:
+        from pytest_agentbench.report.findings import build_findings
+        from pytest_agentbench.report.terminal import summary_lines
+        from pytest_agentbench.report.writers import write_reports
+
+        assert results.folder is not None
+        findings = build_findings(
+            _without_gates(results) if results.run.shard else results, self._control.baseline
+        )
+        self._lines, code = summary_lines(findings), findings.exit_code
+        if results.run.shard:
+            code = _exit_code_of_shard(results)
+            self._lines.append(("This is one shard: `agentbench merge` answers the gates.", "warn"))
+        self._log_gates(findings, results)
+        folder = shown_path(results.folder)
+        try:
+            write_reports(results, findings, results.folder)
+        except OSError as error:
+            self._lines.append((f"The reports could not be written to {folder}: {error.strerror}.", "bad"))
+            return code or INCONCLUSIVE
+        self._lines += [("", ""), (f"Report: {folder}/report.html", "bold")]
+        if (
+            any(not cell.outcome.status.final for cell in results.cells)
+            and code
+            and not results.run.debugging
+        ):
+            self._lines.append((f"To finish it, run the same command with: --resume --run-dir={folder}", ""))
+        return code
+
+    def _log_gates(self, findings: Findings, results: Results) -> None:
+        self._reporting_gates = True
+        cache = self._config.pluginmanager.get_plugin("lfplugin")
+        last_failed = getattr(cache, "lastfailed", {})
+        for name, suite in findings.suites.items():
+            for gate in suite.gates:
+                for report in gate_reports(
+                    results.suites[name].path or name, name, gate.gate, gate.outcome, gate.reason
+                ):
+                    self._config.hook.pytest_runtest_logreport(report=report)
+                    last_failed.pop(report.nodeid, None)
+        self._reporting_gates = False
+        last_failed.update(dict.fromkeys(self._expected_failures, True))
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._lines:
+            terminalreporter.write_sep("=", "agentbench")
+        for text, tone in self._lines:
+            terminalreporter.write_line(printable(text), **_TONES.get(tone, {}))
+
+
+def _without_gates(results: Results) -> Results:
+    return replace(results, suites={name: replace(info, gates=()) for name, info in results.suites.items()})
+
+
+def _exit_code_of_shard(results: Results) -> int:
+    """A part of the cells answers no gate, so where there are gates a shard has only to be whole."""
+    statuses = {
+        (bool(results.suites[cell.key.suite].gates), cell.outcome.status.value) for cell in results.cells
+    }
+    if (False, "failed") in statuses:
+        return pytest.ExitCode.TESTS_FAILED
+    lacking = any(info.skipped and not info.optional for info in results.suites.values())
+    return INCONCLUSIVE if lacking or results.run.stop_reason or (False, "error") in statuses else 0

@@ -1,0 +1,87 @@
+"""A suite's file as a collector, and its cells as items."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_agentbench.plugin.state import ASKED_TASKS, ATTEMPT, CELL, collection_of
+from pytest_agentbench.store.records import CellKey
+from pytest_agentbench.text import printable
+
+if TYPE_CHECKING:
+    from pytest_agentbench.cell.handles import AgentHandle, Ledger
+    from pytest_agentbench.jails.protocol import Jail
+    from pytest_agentbench.suite.arms import Arm
+    from pytest_agentbench.suite.tasks import Task
+
+
+def id_text(name: str) -> str:
+    """A name as it stands in an item's id, where `::` would start a new part."""
+    return printable(name).replace("\n", "\\n").replace("::", "%3A%3A")
+
+
+def mark_with_tags(item: pytest.Item, tags: tuple[str, ...]) -> None:
+    for tag in tags:
+        if f"{tag}: a task's tag" not in item.config.getini("markers"):
+            item.config.addinivalue_line("markers", f"{tag}: a task's tag")
+        item.add_marker(tag)
+
+
+def cell(
+    request: pytest.FixtureRequest,
+    task: Task,
+    arm: Arm,
+    trial: int,
+    workspace: Path,
+    jail: Jail,
+    ledger: Ledger,
+    agent: AgentHandle,
+) -> None:
+    """The test function of every YAML task."""
+    request.node.stash[ATTEMPT].play(task, workspace, jail, agent.run)
+
+
+class CellItem(pytest.Function):
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class SkippedSuite(pytest.Item):
+    """Stands for a suite whose tasks could not even be listed."""
+
+    def runtest(self) -> None:
+        raise AssertionError("it is always skipped")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+class SuiteFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        collection = collection_of(self.config)
+        found = collection.tasks_of(self.path)
+        if found is None:
+            return
+        entry, tasks = found
+        if entry.skipped:
+            item = SkippedSuite.from_parent(self, name=id_text(entry.suite.name))
+            item.add_marker(pytest.mark.skip(reason=entry.skipped))
+            yield item
+        asked = [
+            task.folder for task in self.config.stash.get(ASKED_TASKS, []) if task.suite == str(self.path)
+        ]
+        for placed in tasks:
+            if asked and not any(map(placed.place.file.is_relative_to, asked)):
+                continue
+            task = placed.task
+            for trial in range(1, entry.trials + 1):
+                for arm in entry.arms:
+                    key = CellKey(entry.suite.name, task.id, arm.name, trial)
+                    made = CellItem.from_parent(self, name=id_text(str(key)), callobj=cell)
+                    made.stash[CELL] = key
+                    mark_with_tags(made, task.tags)
+                    yield made

@@ -1,0 +1,45 @@
+"""Joins two records of one suite, and refuses if they disagree on a task or an arm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pytest_agentbench.store.records import ArmInfo, SuiteInfo, TaskInfo
+
+_SHOWN = 8
+
+
+def differences(old: SuiteInfo, new: SuiteInfo) -> Iterator[str]:
+    for task in new.tasks.values():
+        if (was := old.tasks.get(task.id)) and was.hash != task.hash:
+            yield f"task '{task.id}' ({changed_parts(was, task)})"
+    arms = {arm.name: arm for arm in old.arms}
+    for arm in new.arms:
+        if arm.name in arms and arms[arm.name].hash != arm.hash:
+            yield f"arm '{arm.name}' ({changed_parts(arms[arm.name], arm)})"
+
+
+def listed(changes: list[str]) -> str:
+    more = f", and {len(changes) - _SHOWN:,} more" if len(changes) > _SHOWN else ""
+    return ", ".join(changes[:_SHOWN]) + more
+
+
+def changed_parts(old: TaskInfo | ArmInfo, new: TaskInfo | ArmInfo) -> str:
+    return ", ".join(
+        key for key in sorted({*old.parts, *new.parts}) if old.parts.get(key) != new.parts.get(key)
+    )
+
+
+def joined(old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:
+    """The control stays the control."""
+    kinds = sorted({kind for info in (old, new) if info.jail for kind in info.jail.split(", ")})
+    return replace(
+        new,
+        arms=tuple({arm.name: arm for arm in (*old.arms, *new.arms)}.values()),
+        tasks={**old.tasks, **new.tasks},
+        models={**old.models, **new.models},
+        jail=", ".join(kinds) or None,
+        jail_versions=tuple(dict.fromkeys(old.jail_versions + new.jail_versions)),
+        settled_after=old.settled_after,
+    )

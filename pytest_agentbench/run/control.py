@@ -1,0 +1,105 @@
+"""The controller's side of a session: what workers may ask before, during and after the plan."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.run import agreement
+from pytest_agentbench.run.coordinator import Coordinator
+from pytest_agentbench.run.messages import Greeting, Opening, Plan, RunOptions
+from pytest_agentbench.run.opening import RunFolder
+from pytest_agentbench.run.scratch import Scratch
+from pytest_agentbench.store import trees
+from pytest_agentbench.store.evidence import fixture_path
+from pytest_agentbench.store.results import Results, read_results
+
+
+class Control:
+    """Every worker collects for itself and proposes the same plan. The first one opens the run."""
+
+    def __init__(self, options: Callable[[], RunOptions]) -> None:
+        self._options = options
+        self._lock = threading.Lock()
+        self._scratch: Scratch | None = None
+        self._greeting: Greeting | None = None
+        self.folder: RunFolder | None = None
+        self.plan: Plan | None = None
+        self.coordinator: Coordinator | None = None
+        self.baseline: Results | None = None
+        self.refusal: str | None = None
+        self.remarks: dict[str, None] = {}
+
+    def greet(self) -> Greeting:
+        with self._lock:
+            if self._greeting is None:
+                self.folder = RunFolder(self._options())
+                self._greeting = self.folder.greeting()
+                if baseline := self.folder.options.baseline:
+                    self.baseline = read_results(baseline)
+            return self._greeting
+
+    def scratch(self) -> Path:
+        with self._lock:
+            self._scratch = self._scratch or Scratch()
+            return self._scratch.path
+
+    def remark(self, lines: list[str]) -> None:
+        """For the header."""
+        self.remarks |= dict.fromkeys(lines)
+
+    def refuse(self, message: str) -> None:
+        self.refusal = self.refusal or message
+
+    def propose(self, plan: Plan) -> Opening:
+        scratch = self.scratch()
+        with self._lock:
+            assert self.folder is not None
+            if self.plan and self.coordinator:
+                for ours, theirs in zip(self.plan.suites, plan.suites, strict=False):
+                    if changes := list(agreement.differences(ours.info, theirs.info)):
+                        raise UserError(
+                            f"workers disagree on {agreement.listed(changes)}. Give all the same files."
+                        )
+                return self.coordinator.opening
+            journal = self.folder.open(plan)
+            path = self.folder.path
+            self.coordinator = Coordinator(
+                journal, path, scratch, plan, self.baseline, regrade=self.folder.options.regrade
+            )
+            self.plan = plan
+            names = {
+                task.fixture for suite in plan.suites for task in suite.info.tasks.values() if task.fixture
+            }
+            wanted = frozenset(name for name in names if not (path / fixture_path(name)).exists())
+            return replace(self.coordinator.opening, wanted_fixtures=wanted)
+
+    def store(self, name: PurePosixPath, offset: int, data: bytes) -> None:
+        """Takes a piece of a file from a worker that cannot see the run's folder. An empty piece ends it."""
+        assert self.folder is not None
+        with self._lock:
+            target = trees.make_way(self.folder.path, str(name))
+        draft = target.with_name(target.name + ".part")
+        with draft.open("ab" if offset else "wb") as file:
+            file.write(data)
+        if not data:
+            draft.replace(target)
+
+    def fetch(self, name: PurePosixPath, offset: int, size: int) -> bytes:
+        assert self.folder is not None
+        try:
+            with (self.folder.path / name).open("rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except FileNotFoundError:
+            return b""
+
+    def close(self) -> None:
+        if self.folder:
+            self.folder.close()
+        if self._scratch:
+            self._scratch.close()
+            self._scratch = None

@@ -1,0 +1,265 @@
+"""Admits cells and records their results. There is one, in the controller, however many workers there are.
+
+It owns the journal and the gateway, so one budget and one order hold for all. Workers call it from any thread.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import threading
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.gateway.routes import secrets_of
+from pytest_agentbench.run.brakes import Breaker, TrialCounter
+from pytest_agentbench.run.messages import Admission, Opening, Plan
+from pytest_agentbench.run.opening import regradable
+from pytest_agentbench.run.schedule import Block, block_of, cell_seed
+from pytest_agentbench.store.evidence import evidence_path
+from pytest_agentbench.store.journal import Journal, decode
+from pytest_agentbench.store.records import STATUS_OF_REASON, CellKey, Fault, Outcome, Request, Status, Work
+from pytest_agentbench.store.results import Results, results_of
+from pytest_agentbench.text import Redactor
+
+if TYPE_CHECKING:
+    from pytest_agentbench.gateway.server import Gateway
+
+GATEWAY_SOCKET = "gateway"
+
+
+@dataclass
+class _Running:
+    key: CellKey
+    granted: bool
+    reached_model: bool | None = None
+
+
+class Coordinator:
+    def __init__(
+        self,
+        journal: Journal,
+        folder: Path,
+        scratch: Path,
+        plan: Plan,
+        baseline: Results | None,
+        *,
+        regrade: bool,
+    ) -> None:
+        self._journal, self._folder, self._scratch, self._baseline = journal, folder, scratch, baseline
+        self._suites = {suite.info.name: suite for suite in plan.suites}
+        self._run = journal.run()
+        self._cells = journal.cells()
+        self._lock = threading.RLock()
+        self._exit = ExitStack()
+        self._gateway: Gateway | None = None
+        self._running: dict[int, _Running] = {}
+        self._ended: dict[CellKey, Outcome] = {}
+        self._halt: Outcome | None = None
+        self._stop_reason: str | None = None
+        self._regrade = regrade
+        recorded = journal.suites()
+        self._settled = {name: info.settled_after for name, info in recorded.items() if info.settled_after}
+        finished = {cell for cell, (_, outcome) in journal.outcomes().items() if outcome.status.final}
+        self._ungraded = _stored_work(journal, frozenset() if regrade else finished)
+        if regrade:
+            tasks = {
+                name: set(regradable(recorded[name], suite.info)) for name, suite in self._suites.items()
+            }
+            self.waiting = {
+                key
+                for key in plan.cells
+                if self._cells.get(key) in self._ungraded and key.task in tasks[key.suite]
+            }
+        else:
+            self.waiting = {key for key in plan.cells if self._cells[key] not in finished}
+        self.opening = Opening(folder, frozenset(plan.cells.keys() - self.waiting), frozenset())
+        self._started: set[Block] = {block_of(key) for key in self.opening.leave_out}
+        self._breaker = Breaker(self._suites, plan.cells)
+        self._trials = TrialCounter(self.waiting)
+
+    def begin(self, key: CellKey) -> Admission | Outcome:
+        """An outcome means that the cell must not run: it has run already, or the run is stopping."""
+        with self._lock:
+            if key in self._ended:
+                return self._ended[key]
+            cell = self._cells[key]
+            if cell in self._ungraded and not self._halt:
+                attempt, work = self._ungraded.pop(cell)
+                self._running[attempt] = _Running(key, granted=False)
+                return Admission(attempt, work=decode(Work, work))
+            if refusal := self._refusal(key):
+                return self._record(key, None, refusal)
+            try:
+                attempt = self._journal.begin(cell)
+            except sqlite3.Error as error:
+                return self._unwritable(error)
+            self._started.add(block_of(key))
+            keys = self._grant(key, attempt)
+            self._running[attempt] = _Running(key, granted=bool(keys))
+            return Admission(attempt, keys)
+
+    def revoke(self, attempt: int) -> Fault | None:
+        """Ends the attempt's access to models. A fault that the gateway saw overrides what the agent did."""
+        running = self._running.get(attempt)
+        if not (running and running.granted and self._gateway):
+            return None
+        running.granted = False
+        verdict = self._gateway.revoke(attempt)
+        running.reached_model = verdict.reached_model
+        return verdict.fault
+
+    def save_work(self, attempt: int, work: Work) -> None:
+        try:
+            if attempt in self._running:
+                self._journal.save_work(attempt, work)
+        except sqlite3.Error as error:
+            raise CellFault("cancelled", self._unwritable(error).detail) from None
+
+    def finish(self, attempt: int, outcome: Outcome) -> Outcome:
+        """Returns the outcome that counts, once it is on disk."""
+        if (running := self._running.get(attempt)) is None:
+            return Outcome.of("cancelled", "the run had given this cell up")
+        reached = running.reached_model
+        self.revoke(attempt)
+        with self._lock:
+            if self._running.pop(attempt, None) is None:
+                return self._ended.get(running.key, outcome)
+            if outcome.reason == "budget":
+                self._stop_reason = self._stop_reason or "the budget ran out"
+            outcome = self._record(running.key, attempt, outcome)
+            if why := self._breaker.note(running.key, outcome, reached):
+                self.stop(why, "breaker")
+            if self._run.stop_early and not self._regrade:
+                self._look(running.key)
+            return outcome
+
+    def abandon(self, key: CellKey, why: str, *, again: bool = False) -> Outcome:
+        """For a cell whose worker is gone. With `again`, it may be admitted once more in this session."""
+        for attempt, running in list(self._running.items()):
+            if running.key == key and again:
+                self.revoke(attempt)
+                self._running.pop(attempt, None)
+                self._ungraded |= _stored_work(self._journal, frozenset(), attempt)
+            elif running.key == key:
+                self.finish(attempt, Outcome.of("cancelled", why))
+        with self._lock:
+            lost = Outcome.of("cancelled", why)
+            return self._ended.get(key) or (lost if again else self._record(key, None, lost))
+
+    def has_ended(self, key: CellKey) -> bool:
+        return key in self._ended
+
+    def skip(self, key: CellKey, why: str) -> Outcome:
+        with self._lock:
+            return self._ended.get(key) or self._record(key, None, Outcome.of("stopped", why))
+
+    def requests(self, attempt: int) -> list[Request]:
+        return list(self._journal.requests(attempt))
+
+    def recall(self, key: CellKey, name: str) -> str | None:
+        return self._journal.recall(self._cells[key], name)
+
+    def remember(self, key: CellKey, name: str, value: str) -> None:
+        self._journal.remember(self._cells[key], name, value)
+
+    def stop(self, why: str, reason: str = "stopped") -> None:
+        """Takes no lock: the gateway calls it while others wait for the gateway."""
+        if self._halt is None:
+            self._halt, self._stop_reason = Outcome.of(reason, why), why
+
+    def progress(self) -> tuple[int, int, int]:
+        """Cells ended and due in this session, and nano-dollars spent or held in the whole run."""
+        ((spent,),) = self._journal.rows("SELECT total(iif(state = 'settled', cost, reserved)) FROM requests")
+        return len(self._ended), len(self.waiting), int(spent)
+
+    def close(self, why: str) -> Results:
+        """`why` is the reason to give if cells are left."""
+        if self.waiting - self._ended.keys():
+            self.stop(why)
+        for running in list(self._running.values()):
+            self.abandon(running.key, why, again=self._regrade)
+        self._exit.close()
+        if self._stop_reason and not self._regrade:
+            with suppress(sqlite3.Error):
+                self._journal.save_run(replace(self._journal.run(), stop_reason=self._stop_reason))
+        results = results_of(self._journal, self._folder)
+        return replace(
+            results, run=replace(results.run, stop_reason=results.run.stop_reason or self._stop_reason)
+        )
+
+    def _refusal(self, key: CellKey) -> Outcome | None:
+        if self._halt or block_of(key) in self._started:
+            return self._halt
+        if key.trial > self._settled.get(key.suite, key.trial):
+            return Outcome.of("stopped", f"the comparison was settled after trial {self._settled[key.suite]}")
+        models = [
+            route.name for arm in self._suites[key.suite].access.values() for route in arm.routes.values()
+        ]
+        if models and self._gateway and self._gateway.out_of_money(models):
+            self._stop_reason = self._stop_reason or "the budget ran out"
+            return Outcome.of("budget", "the budget ran out")
+        return None
+
+    def _record(self, key: CellKey, attempt: int | None, outcome: Outcome) -> Outcome:
+        try:
+            if attempt is not None or not self._regrade:
+                self._journal.finish(self._cells[key], attempt, outcome)
+        except sqlite3.Error as error:
+            outcome = self._unwritable(error)
+        self._ended[key] = outcome
+        return outcome
+
+    def _unwritable(self, error: Exception) -> Outcome:
+        why = f"the journal could not be written ({error}). Make room, then pass --resume"
+        self.stop(why)
+        return Outcome.of("stopped", why)
+
+    def _look(self, key: CellKey) -> None:
+        from pytest_agentbench.report.stopping import settled
+
+        for trial in self._trials.note(key):
+            if key.suite not in self._settled and settled(
+                results_of(self._journal, self._folder), key.suite, trial, self._baseline
+            ):
+                self._settled[key.suite] = trial
+                self._journal.save_suite(replace(self._journal.suites()[key.suite], settled_after=trial))
+
+    def _grant(self, key: CellKey, attempt: int) -> dict[str, str]:
+        access = self._suites[key.suite].access.get(key.arm)
+        if not (access and access.routes):
+            return {}
+        from pytest_agentbench.gateway.server import Gateway, Grant
+
+        if self._gateway is None:
+            arms = [arm for suite in self._suites.values() for arm in suite.access.values()]
+            redactor = Redactor(secrets_of(route.model for arm in arms for route in arm.routes.values()))
+            gateway = Gateway(
+                self._journal,
+                budget=self._run.budget,
+                socket_path=self._scratch / GATEWAY_SOCKET,
+                redactor=redactor,
+                on_stop=self.stop,
+            )
+            self._gateway = self._exit.enter_context(gateway)
+        evidence = self._folder / evidence_path(key, attempt)
+        seed = cell_seed(self._run.seed, key)
+        return self._gateway.grant(
+            Grant(attempt, key, seed, access.routes, evidence, access.budget, access.max_requests)
+        )
+
+
+def _stored_work(
+    journal: Journal, skip: set[int] | frozenset[int], only: int | None = None
+) -> dict[int, tuple[int, str]]:
+    """By cell, its last attempt, if that left work that the agent is answerable for."""
+    query = "SELECT cell, max(id), work FROM attempts WHERE ?1 IS NULL OR id = ?1 GROUP BY cell"
+    found = {}
+    for cell, attempt, work in journal.rows(query, only):
+        if work is not None and cell not in skip:
+            fault = decode(Work, work).fault
+            if fault is None or STATUS_OF_REASON[fault.reason] is Status.FAILED:
+                found[cell] = (attempt, work)
+    return found

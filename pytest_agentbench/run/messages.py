@@ -1,0 +1,84 @@
+"""What the processes of a run say to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.store.records import CellKey, SuiteInfo, Work
+from pytest_agentbench.suite.suites import ErrorLimit
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    root: Path
+    folder: Path | None = None
+    resume: bool = False
+    regrade: bool = False
+    seed: int | None = None
+    budget: int | None = None
+    gates: tuple[str, ...] = ()
+    baseline: Path | None = None
+    stop_early: bool = False
+    shard: tuple[int, int] | None = None
+    debugging: bool = False
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a resumed run already holds of one suite."""
+
+    arms: tuple[str, ...]
+    trials: int
+
+
+@dataclass(frozen=True)
+class Greeting:
+    options: RunOptions
+    """With what a resumed run had recorded filled in."""
+    earlier: Mapping[str, Earlier]
+
+
+@dataclass(frozen=True)
+class ArmAccess:
+    """What the gateway allows each cell of an arm."""
+
+    routes: Mapping[str, Route]
+    budget: int | None = None
+    max_requests: int | None = None
+
+
+@dataclass(frozen=True)
+class SuitePlan:
+    info: SuiteInfo
+    access: Mapping[str, ArmAccess] = field(default_factory=dict)
+    max_errors: ErrorLimit | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    suites: Sequence[SuitePlan]
+    cells: Mapping[CellKey, str]
+    """In order, each with its item's id."""
+    share: float = 1
+    """Of all the cells, for a shard."""
+
+
+@dataclass(frozen=True)
+class Opening:
+    folder: Path
+    leave_out: frozenset[CellKey]
+    """Cells that this session must not run."""
+    wanted_fixtures: frozenset[str]
+    """Those that this caller is to store in the run's folder."""
+
+
+@dataclass(frozen=True)
+class Admission:
+    attempt: int
+    keys: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For the gateway, by role."""
+    work: Work | None = None
+    """Work that is done already, and needs only grading."""

@@ -1,0 +1,167 @@
+"""Works on folders that an agent may have filled. Nothing here follows a link inside one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from io import BytesIO
+from pathlib import Path, PurePosixPath
+
+_OWNER = stat.S_IRWXU
+_SMALL_FILE = 16 * 2**20
+
+
+def walk(root: Path, skip: Callable[[str], bool] | None = None) -> Iterator[tuple[str, os.stat_result]]:
+    """Each entry's path from the root, parents first. The caller may mend a folder before it is entered."""
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(f"{root}/{prefix}") as entries:
+            for entry in entries:
+                name = prefix + entry.name
+                if skip is None or not skip(name):
+                    found = entry.stat(follow_symlinks=False)
+                    yield name, found
+                    if stat.S_ISDIR(found.st_mode):
+                        pending.append(name + "/")
+
+
+def remove(path: Path) -> None:
+    """Removes anything, however deep, and whatever permissions it was left with."""
+    try:
+        if not stat.S_ISDIR(path.lstat().st_mode):
+            return path.unlink()
+        shutil.rmtree(path)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, RecursionError):
+        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
+        subprocess.run(["rm", "-rf", path], capture_output=True, check=False)
+
+
+def make_way(root: Path, name: str) -> Path:
+    """Makes each parent of `name` a real folder, so that a write there stays under the root."""
+    parts = PurePosixPath(name).parts
+    if name.startswith("/") or ".." in parts:
+        raise ValueError(f"{name!r} leaves its folder")
+    for part in parts[:-1]:
+        root = make_folder(root / part)
+    return root.joinpath(*parts[-1:])
+
+
+def make_folder(path: Path) -> Path:
+    if path.is_symlink() or not path.is_dir():
+        remove(path)
+        path.mkdir()
+    elif not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        path.chmod(path.stat().st_mode | _OWNER)
+    return path
+
+
+def write_file(root: Path, name: str, content: bytes, mode: int = 0o644) -> None:
+    target = make_way(root, name)
+    remove(target)
+    with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(content)
+
+
+def read_file(root: Path, name: str, limit: int = _SMALL_FILE) -> bytes | None:
+    """The start of a regular file, or None if there is none or the way to it has a link."""
+    path = root / name
+    if os.path.realpath(path) != os.path.join(os.path.realpath(root), name) or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return file.read(min(limit, path.stat().st_size))
+
+
+def lay(source: Path, root: Path, name: str = "", skip: Callable[[str], bool] | None = None) -> None:
+    """Copies a file or folder of ours over what is at `name`. The copy is writable."""
+    if not source.is_dir():
+        _copy(source.resolve(), source.stat(), make_way(root, name))
+        return
+    top = make_folder(make_way(root, name))
+    for inner, found in walk(source, skip):
+        _copy(source / inner, found, top / inner)
+
+
+def copy_entry(source: Path, root: Path, name: str) -> None:
+    """As `lay`, but a link stays a link."""
+    if source.is_symlink():
+        _copy(source, source.lstat(), make_way(root, name))
+    elif source.exists():
+        lay(source, root, name)
+
+
+def is_under(name: str, folder: str) -> bool:
+    return folder in (".", name) or name.startswith(folder + "/")
+
+
+def _copy(source: Path, found: os.stat_result, target: Path) -> None:
+    if stat.S_ISDIR(found.st_mode):
+        make_folder(target)
+        return
+    remove(target)
+    if stat.S_ISLNK(found.st_mode):
+        target.symlink_to(os.readlink(source))
+    elif stat.S_ISREG(found.st_mode):
+        shutil.copyfile(source, target)
+        target.chmod(0o755 if found.st_mode & stat.S_IXUSR else 0o644)
+        os.utime(target, ns=(found.st_atime_ns, found.st_mtime_ns))
+
+
+def pack(
+    root: Path,
+    names: Iterable[str],
+    tar: Path,
+    removed: Iterable[str] = (),
+    clean: Callable[[bytes], bytes] | None = None,
+) -> None:
+    """Writes files, folders, links and removals as a tar. `clean` may rewrite each small file."""
+    with tarfile.TarFile(tar, "w") as archive:
+        for name in removed:
+            member = tarfile.TarInfo(name)
+            member.type = tarfile.CHRTYPE
+            archive.addfile(member)
+        for name in names:
+            path = root / name
+            found = path.lstat()
+            member = tarfile.TarInfo(name)
+            member.mode, member.mtime = found.st_mode & 0o777, max(0, int(found.st_mtime))
+            if stat.S_ISDIR(found.st_mode):
+                member.type = tarfile.DIRTYPE
+                archive.addfile(member)
+            elif stat.S_ISLNK(found.st_mode):
+                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+                archive.addfile(member)
+            elif clean and stat.S_ISREG(found.st_mode) and found.st_size <= _SMALL_FILE:
+                content = clean(path.read_bytes())
+                member.size = len(content)
+                archive.addfile(member, BytesIO(content))
+            elif stat.S_ISREG(found.st_mode):
+                member.size = found.st_size
+                with path.open("rb") as file:
+                    archive.addfile(member, file)
+
+
+def unpack(tar: Path, root: Path, only: Callable[[str], bool] | None = None) -> None:
+    """Lays a tar of `pack` over the root."""
+    with tarfile.open(tar, "r:") as archive:
+        for member in archive:
+            if only and not only(member.name):
+                continue
+            target = make_way(root, member.name)
+            if member.isdir():
+                make_folder(target)
+                continue
+            remove(target)
+            if member.issym():
+                target.symlink_to(member.linkname)
+            elif member.isfile() and (content := archive.extractfile(member)):
+                with target.open("xb") as file:
+                    shutil.copyfileobj(content, file)
+                target.chmod(member.mode & 0o777)
+                os.utime(target, (member.mtime, member.mtime))

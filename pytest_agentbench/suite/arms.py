@@ -1,0 +1,125 @@
+"""An arm: one way to run an agent."""
+
+from __future__ import annotations
+
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+
+from pytest_agentbench.suite.fields import (
+    Command,
+    Commands,
+    Environment,
+    ExistingPath,
+    Json,
+    Name,
+    Place,
+    Section,
+    Text,
+    Texts,
+    overlay,
+)
+from pytest_agentbench.suite.models import Dollars
+
+KIND_KEYS = ("agent", "command", "python", "replay")
+MAIN_ROLE = "model"
+_TAKEN = ("workspace", "validation", "agentbench", "proc", "dev", "usr", "bin", "lib", "tmp")
+
+
+class Mount(Section):
+    path: ExistingPath = Field(description="The file or folder to show.")
+    ref: Text | None = Field(default=None, description="Show it as it is at this git branch, tag or commit.")
+
+
+def _mount_point(name: str) -> str:
+    path = PurePosixPath(name)
+    if not path.is_absolute() or ".." in path.parts or len(path.parts) < 2 or path.parts[1] in _TAKEN:
+        raise ValueError(f"nothing can be mounted at '{name}'. Choose a new absolute path, such as /agent")
+    return str(path)
+
+
+def _destination(name: str) -> str:
+    name = name.removeprefix("/workspace/")
+    if ".." in PurePosixPath(name).parts:
+        raise ValueError(
+            f"'{name}' leaves its folder. Start with ~/ for the home, or with nothing for /workspace"
+        )
+    return _mount_point(name) if name.startswith("/") else name
+
+
+_Mount = Annotated[Mount, BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)]
+
+
+class ArmSection(Section):
+    extends: Name | None = Field(default=None, description="The arm whose keys this one starts from.")
+    agent: Name | None = Field(
+        default=None, description="A built-in agent, or a program that we know how to drive."
+    )
+    command: Command | None = Field(
+        default=None, description="Any program. The prompt is its input, the answer its output."
+    )
+    python: Text | None = Field(
+        default=None, description="`module:function`, beside `suite.yaml`. It is handed the cell."
+    )
+    replay: ExistingPath | None = Field(
+        default=None, description="Recorded answers, with `task_id` and `completion`."
+    )
+    model: Name | None = Field(default=None, description="A key of the suite's `models`, or `PROVIDER/ID`.")
+    models: dict[Name, Name] = Field(default={}, description="Further models, by the role that each plays.")
+    system: Text | None = Field(default=None, description="The system prompt; a program's own is added to.")
+    tools: Texts | None = Field(default=None, description="The only tools that the agent may use.")
+    max_turns: PositiveInt | None = Field(default=None, description="Most model requests in a cell.")
+    max_context: PositiveInt | None = Field(
+        default=None, description="Most tokens in a `tools` conversation."
+    )
+    budget: Dollars | None = Field(default=None, description="Most USD for one cell.")
+    program: Text | None = Field(
+        default=None, description="The agent program's path. Default: found on `PATH`."
+    )
+    args: Texts = Field(default=(), description="Further arguments for the agent program.")
+    env: Environment = Field(default={}, description="Variables for the agent.")
+    files: dict[Annotated[Text, AfterValidator(_destination)], ExistingPath] = Field(
+        default={}, description="Files to lay in: `~/x` in the home, `x` in the workspace, `/x` read-only."
+    )
+    mounts: dict[Annotated[Text, AfterValidator(_mount_point)], _Mount] = Field(
+        default={}, description="Folders to show read-only, frozen when the run starts."
+    )
+    setup: Commands = Field(
+        default=(), description="Run once in a jail, in the first mount. It may write to mounts and home."
+    )
+    options: dict[Text, Json] = Field(
+        default={}, description="Anything that a `python` arm should get as `cell.arm.options`."
+    )
+
+
+class Arm(ArmSection):
+    """An arm with its `extends` resolved."""
+
+    name: str = ""
+    place: Place = Place(Path())
+    """Where its agent is named. A `python` module is looked for beside that file."""
+
+    @property
+    def kind(self) -> str:
+        return self.agent or next(key for key in KIND_KEYS if getattr(self, key) is not None)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """From each role to the name of its model."""
+        return ({MAIN_ROLE: self.model} if self.model else {}) | self.models
+
+
+def extend(base: Arm | None, section: ArmSection, name: str, place: Place) -> Arm:
+    kinds = [key for key in KIND_KEYS if getattr(section, key) is not None]
+    if len(kinds) > 1:
+        raise place.error(f"arm '{name}' has both '{kinds[0]}' and '{kinds[1]}'. Keep one.")
+    if base is None and not kinds:
+        raise place.error(
+            f"arm '{name}' does not say what runs. Add one of: {', '.join(KIND_KEYS)}, extends."
+        )
+    start = base or Arm()
+    if kinds:
+        start = start.model_copy(update={**dict.fromkeys(KIND_KEYS), "place": place})
+    own = Arm.model_construct(**{key: getattr(section, key) for key in section.model_fields_set})
+    return overlay(start, own).model_copy(update={"name": name})

@@ -1,0 +1,43 @@
+"""Tells which folders are suites and tasks. Every pytest run loads this, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+SUITE_FILE = "suite.yaml"
+TASK_FILE = "task.yaml"
+_OUR_KEYS = r"""(^|[{,])\s*["']?(arms?|gates|datasets|trials|jail|models)["']?\s*:"""
+
+
+def is_ours(file: Path) -> bool:
+    """Other tools have files named suite.yaml too. Ours has one of our keys, or task folders beside it."""
+    if not os.path.isfile(file):
+        return False
+    from pytest_agentbench.errors import UserError
+    from pytest_agentbench.suite.saved import MEGABYTE, read_text
+
+    try:
+        if re.search(_OUR_KEYS, read_text(file, 8 * MEGABYTE), re.MULTILINE | re.IGNORECASE):
+            return True
+    except UserError:
+        return True
+    return any(file.parent.glob(f"*/{TASK_FILE}")) or nearest_suite(file.parent.parent) is not None
+
+
+def nearest_suite(folder: Path) -> Path | None:
+    for above in (folder, *folder.parents):
+        if above != above.parent and is_ours(above / SUITE_FILE):
+            return above / SUITE_FILE
+        if os.path.exists(above / ".git"):
+            break
+    return None
+
+
+def task_folder_of(path: Path) -> Path | None:
+    """The outermost task folder that holds this path, if it belongs to a suite."""
+    for folder in reversed((path, *path.parents)):
+        if os.path.isfile(folder / TASK_FILE) and nearest_suite(folder.parent):
+            return folder
+    return None

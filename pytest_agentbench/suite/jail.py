@@ -1,0 +1,36 @@
+"""A suite's or a task's `jail`."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from pytest_agentbench.suite.fields import ExistingPath, Section, Size, Text, Texts
+
+_GIGABYTE = 2**30
+
+
+class JailSettings(Section):
+    kind: Text = Field(default="auto", description="`auto`, `bubblewrap`, `docker` or `none`.")
+    required: bool = Field(
+        default=True, description="With `false`, cells run unjailed where no jail can be had."
+    )
+    image: Text | None = Field(default=None, description="The Docker image to run in.")
+    dockerfile: ExistingPath | None = Field(
+        default=None, description="Builds the image, with its folder as context."
+    )
+    network: Literal["none"] = Field(
+        default="none", description="There is none, but for the gateway and `allow`."
+    )
+    allow: Texts = Field(
+        default=(), description="Hosts to reach through a logging proxy: `host`, `*.host`, `host:port`."
+    )
+    memory: Size = Field(default=2 * _GIGABYTE, description="Most memory of all processes together.")
+    cpus: PositiveFloat | None = Field(default=None, description="Most cores. Default: all.")
+    processes: PositiveInt = Field(default=512, description="Most processes and threads at once.")
+    disk: Size = Field(
+        default=_GIGABYTE, description="Most bytes in the workspace, home and `/tmp` together."
+    )
+    files: PositiveInt = Field(default=100_000, description="Most files and folders there.")
+    output: Size = Field(default=16 * 2**20, description="Most bytes that one command may print.")

@@ -1,0 +1,168 @@
+"""Finds a suite's tasks: those written in it, those in folders, and those of its datasets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from pytest_agentbench.errors import suggest
+from pytest_agentbench.suite.datasets import Dataset, DatasetSection, Draft, Format, locate
+from pytest_agentbench.suite.fields import Place, overlay
+from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
+from pytest_agentbench.suite.parsing import parse
+from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.suites import Suite
+from pytest_agentbench.suite.tasks import CheckSpec, Task
+from pytest_agentbench.suite.templates import fill, holds_answer, mark_answers
+from pytest_agentbench.suite.yamlfile import LinedDict, read_yaml
+
+_MAX_PROMPT = 64 * MEGABYTE
+_PROMPT_KEYS = ("prompt", "prompt_file", "turns")
+
+
+@dataclass(frozen=True)
+class PlacedTask:
+    task: Task
+    place: Place
+
+
+class TaskLoader:
+    def __init__(
+        self, suite: Suite, checks: Mapping[str, type[CheckSpec]], formats: Mapping[str, Format]
+    ) -> None:
+        self._suite = suite
+        self._checks = checks
+        self._formats = formats
+        self.sources: list[Path] = []
+        """Datasets that were read. They hold answers, so no jail may show them."""
+        self.base = Task(jail=suite.settings.jail)
+        for file, keys in suite.defaults:
+            self.base = overlay(self.base, self._written(keys, Place(file)))
+
+    def tasks(self) -> list[PlacedTask]:
+        found: dict[str, PlacedTask] = {}
+        for placed in self._all():
+            if first := found.get(placed.task.id):
+                raise placed.place.error(
+                    f"the id '{placed.task.id}' is also used at {first.place}. Change one."
+                )
+            found[placed.task.id] = placed
+        return list(found.values())
+
+    def parse(self, keys: object, place: Place) -> Task:
+        return parse(Task, keys, place.file, place.line, checks=self._checks)
+
+    def _all(self) -> Iterator[PlacedTask]:
+        suite = self._suite
+        for index, keys in enumerate(suite.settings.tasks):
+            place = suite.place("tasks", index)
+            yield self._complete(self._written(keys, place), place)
+        for file in task_files(suite.folder):
+            yield self._in_folder(file)
+        for index, keys in enumerate(suite.settings.datasets):
+            yield from self._of_dataset(keys, suite.place("datasets", index))
+
+    def _written(self, keys: object, place: Place) -> Task:
+        checks = keys.get("checks") if isinstance(keys, dict) else None
+        for check in checks if isinstance(checks, list) else [checks]:
+            if isinstance(check, dict):
+                check.update(
+                    {key: mark_answers(text) for key, text in check.items() if isinstance(text, str)}
+                )
+        return self.parse(keys, place)
+
+    def _in_folder(self, file: Path) -> PlacedTask:
+        keys, place = read_yaml(file), Place(file, 1)
+        beside = {name: file.parent / name for name in ("fixture", "validation", "solution")}
+        found: dict[str, object] = {name: path for name, path in beside.items() if path.is_dir()}
+        if (file.parent / "Dockerfile").is_file():
+            found["jail"] = {"dockerfile": "Dockerfile"}
+        implied = self.parse({"id": file.parent.name, **found}, place)
+        return self._complete(overlay(implied, self._written({} if keys is None else keys, place)), place)
+
+    def _of_dataset(self, keys: object, place: Place) -> Iterator[PlacedTask]:
+        if not isinstance(keys, LinedDict):
+            raise place.error("a dataset is a mapping, such as {file: problems.jsonl, format: humaneval}.")
+        for key in keys:
+            if key not in (known := [*DatasetSection.model_fields, *Task.model_fields]):
+                raise place._replace(line=keys.lines[key]).error(
+                    f"unknown key '{key}'. {suggest(key, known)}"
+                )
+        section = parse(DatasetSection, _part(keys, DatasetSection.model_fields), place.file, place.line)
+        templates = _part(keys, Task.model_fields)
+        if section.format is not None and section.format not in self._formats:
+            raise place.error(f"unknown format '{section.format}'. {suggest(section.format, self._formats)}")
+        path = locate(section, place)
+        if section.format is None and path.is_dir():
+            raise place.error(f"a folder of tasks needs 'format'. {suggest('', self._formats)}")
+        self.sources.append(path)
+        read = self._formats[section.format] if section.format else _rows
+        number = 0
+        drafts = islice(read(Dataset(path, self._suite.settings.jail.allow)), section.limit)
+        for number, draft in enumerate(drafts, 1):
+            at = Place(draft.file, draft.line)
+            task = self.parse({"id": f"{path.name.partition('.')[0]}-{number}", **draft.keys}, at)
+            if templates:
+                filled = self.parse(fill(templates, draft.row or {}, place, at), place)
+                if section.format and filled.model_fields_set & set(_PROMPT_KEYS):
+                    task = task.model_copy(update={"prompt": "", "prompt_file": None, "turns": ()})
+                task = _with_tags(task, filled)
+            yield self._complete(task, at, place if templates else at)
+        if not number:
+            raise Place(path).error(f"no task is in here. Check the path and the 'format' at {place}.")
+
+    def _complete(self, own: Task, place: Place, written_at: Place | None = None) -> PlacedTask:
+        task, blame = _with_tags(self.base, own), written_at or place
+        if not task.id:
+            raise blame.error("this task has no 'id'. Add one.")
+        if "checks" not in task.model_fields_set:
+            raise blame.error(
+                f"task '{task.id}' has no checks. Add 'checks', or 'checks: none' to only measure it."
+            )
+        given = [key for key in _PROMPT_KEYS if getattr(task, key)]
+        if len(given) != 1:
+            problem = f"has both '{given[0]}' and '{given[1]}'" if given else "has no prompt"
+            where = "" if blame == place else f" (from {place})"
+            raise blame.error(f"task '{task.id}'{where} {problem}. Give one of: {', '.join(_PROMPT_KEYS)}.")
+        if task.prompt_file:
+            task = task.model_copy(
+                update={"prompt": read_text(task.prompt_file, _MAX_PROMPT), "prompt_file": None}
+            )
+        if holds_answer(task.prompts) or any(holds_answer(c) for c in task.checks if not c.takes_answer):
+            raise blame.error(
+                "{{ answer }} is the agent's, and stands only in a 'python' check. Commands read the file"
+                " $AGENTBENCH_ANSWER_FILE, and a dataset's column is {{ row.answer }}."
+            )
+        return PlacedTask(task, place)
+
+
+def task_files(folder: Path) -> Iterator[Path]:
+    """Every task.yaml below, but not inside another task or suite. pytest's `norecursedirs` do not apply."""
+    with os.scandir(folder) as entries:
+        below = sorted(Path(entry) for entry in entries if entry.is_dir() and not entry.name.startswith("."))
+    for child in below:
+        if (child / TASK_FILE).is_file():
+            yield child / TASK_FILE
+        elif (child / "task.yml").is_file():
+            raise Place(child / "task.yml").error(f"a task's file is named {TASK_FILE}. Rename it.")
+        elif not ((child / SUITE_FILE).exists() or (child / "pyvenv.cfg").exists() or child.is_symlink()):
+            yield from task_files(child)
+
+
+def _with_tags(base: Task, top: Task) -> Task:
+    return overlay(base, top).model_copy(update={"tags": tuple(dict.fromkeys(base.tags + top.tags))})
+
+
+def _part(keys: LinedDict, names: Mapping[str, object]) -> LinedDict:
+    part = LinedDict({key: value for key, value in keys.items() if key in names})
+    part.line, part.lines = keys.line, keys.lines
+    return part
+
+
+def _rows(dataset: Dataset) -> Iterator[Draft]:
+    from pytest_agentbench.suite.rows import read_rows
+
+    return (Draft({}, dataset.path, row.line, row.values) for row in read_rows(dataset.path))

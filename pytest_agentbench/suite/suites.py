@@ -1,0 +1,166 @@
+"""Reads `suite.yaml`, with what it inherits from the suites above it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from pytest_agentbench.errors import suggest
+from pytest_agentbench.suite.arms import Arm, ArmSection, extend
+from pytest_agentbench.suite.fields import Name, Place, Section, Text, Texts, overlay
+from pytest_agentbench.suite.finding import nearest_suite
+from pytest_agentbench.suite.jail import JailSettings
+from pytest_agentbench.suite.models import Api, Model
+from pytest_agentbench.suite.parsing import line_of, parse
+from pytest_agentbench.suite.yamlfile import read_yaml
+
+_FOLDER_KEYS = ("fixture", "validation", "solution", "path")
+
+
+class ErrorLimit(Section):
+    cells: NonNegativeInt = Field(default=0, description="So many errors are borne.")
+    share: float = Field(
+        default=0, ge=0, le=1, description="Or this share of the planned cells, if that is more."
+    )
+
+
+class SuiteSection(Section):
+    name: Name | None = Field(default=None, description="Default: its folder's name.")
+    note: Text | None = Field(default=None, description="A sentence that every report of the suite shows.")
+    optional: bool = Field(default=False, description="Being skipped does not make a run inconclusive.")
+    needs: Texts = Field(default=(), description="Programs without which the suite is skipped.")
+    trials: PositiveInt = Field(default=1, description="Repeats of each task under each arm.")
+    models: dict[Name, Model] = Field(default={}, description="Models by name.")
+    arms: dict[Name, ArmSection] = Field(default={}, description="Arms by name. The first is the control.")
+    jail: JailSettings = Field(default=JailSettings.model_construct(), description="The jail and its limits.")
+    gates: Texts = Field(default=(), description="Conditions on the results that decide the exit code.")
+    compare: tuple[tuple[Name, Name], ...] = Field(
+        default=(), description="Further `[arm, control]` pairs to report."
+    )
+    max_errors: ErrorLimit | None = Field(default=None, description="Stops a run that has more errors.")
+    held_out: Texts = Field(default=(), description="Tags whose tasks run only when `-m` names them.")
+    defaults: dict[str, Any] = Field(
+        default={}, description="Task keys for every task that does not set them."
+    )
+    tasks: tuple[Any, ...] = Field(
+        default=(), description="Small tasks. Folders with `task.yaml` are found by themselves."
+    )
+    datasets: tuple[Any, ...] = Field(default=(), description="Files and folders that each hold many tasks.")
+
+
+@dataclass(frozen=True)
+class Suite:
+    file: Path
+    name: str
+    settings: SuiteSection
+    """With what it inherits."""
+    arms: Mapping[str, Arm]
+    gates: Mapping[str, Place]
+    defaults: Sequence[tuple[Path, object]]
+    """Each `defaults` mapping from the top suite down, with its file."""
+    raw: object
+    """The file as it was read, which knows its lines."""
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    def place(self, *steps: str | int) -> Place:
+        return Place(self.file, line_of(self.raw, *steps))
+
+    def model(self, name: str, place: Place) -> Model:
+        if name in self.settings.models:
+            return self.settings.models[name]
+        provider, _, model_id = name.partition("/")
+        if model_id and provider in get_args(Api):
+            return Model.model_validate({"api": provider, "id": model_id})
+        hint = suggest(name, self.settings.models)
+        raise place.error(f"unknown model '{name}'. {hint} Or write PROVIDER/ID, such as openai/gpt-5-mini.")
+
+    def named_paths(self) -> list[Path]:
+        """Files and folders of tasks and arms that this file names. None of it is for pytest to collect."""
+        sections = (*self.settings.tasks, *self.settings.datasets, self.settings.defaults)
+        values = [keys.get(key) for keys in sections if isinstance(keys, dict) for key in _FOLDER_KEYS]
+        # Of a template such as `tasks/{{ row.id }}`, the folder that they all lie in.
+        names = [
+            text.partition("{")[0].rpartition("/")[0] if "{" in text else text
+            for text in values
+            if isinstance(text, str)
+        ]
+        paths = [Path(os.path.normpath(self.folder / name)) for name in names]
+        for arm in self.arms.values():
+            paths += [*arm.files.values(), *(mount.path for mount in arm.mounts.values())]
+        return [path for path in paths if self.folder in path.parents]
+
+    def has_arm(self, name: str) -> bool:
+        return name in self.arms or name.partition("@")[0] in self.arms
+
+    def arm(self, name: str) -> Arm:
+        """`ARM@MODEL` is that arm with another model."""
+        if name in self.arms:
+            return self.arms[name]
+        base, _, model = name.partition("@")
+        if base not in self.arms:
+            raise self.place("arms").error(f"unknown arm '{base}'. {suggest(base, self.arms)}")
+        self.model(model, self.place("models"))
+        return self.arms[base].model_copy(update={"name": name, "model": model})
+
+
+def read_suite(file: Path) -> Suite:
+    raw = read_yaml(file)
+    own = parse(SuiteSection, {} if raw is None else raw, file)
+    above = None if (file.parent / ".git").exists() else nearest_suite(file.parent.parent)
+    parent = read_suite(above) if above else None
+    settings = own
+    if parent:
+        not_inherited = {"name": None, "note": None, "tasks": (), "datasets": ()}
+        settings = overlay(parent.settings.model_copy(update=not_inherited), own)
+    gates = {gate: Place(file, line_of(raw, "gates", index)) for index, gate in enumerate(own.gates)}
+    suite = Suite(
+        file=file,
+        name=own.name or file.parent.name,
+        settings=settings,
+        arms=_resolve_arms(own, parent.arms if parent else {}, file, raw),
+        gates=parent.gates if parent and "gates" not in own.model_fields_set else gates,
+        defaults=[*(parent.defaults if parent else ()), *_defaults(file, raw)],
+        raw=raw,
+    )
+    for index, pair in enumerate(own.compare):
+        for name in pair:
+            if not suite.has_arm(name):
+                raise suite.place("compare", index).error(
+                    f"unknown arm '{name}'. {suggest(name, suite.arms)}"
+                )
+    return suite
+
+
+def _defaults(file: Path, raw: object) -> list[tuple[Path, object]]:
+    return [(file, raw["defaults"])] if isinstance(raw, dict) and raw.get("defaults") else []
+
+
+def _resolve_arms(own: SuiteSection, inherited: Mapping[str, Arm], file: Path, raw: object) -> dict[str, Arm]:
+    def resolve(name: str, trail: tuple[str, ...]) -> Arm:
+        section, place = own.arms[name], Place(file, line_of(raw, "arms", name))
+        if "," in name:
+            raise place.error(f"--arms could not name '{name}'. Choose a name with no comma.")
+        base = section.extends
+        if base is None:
+            return extend(None, section, name, place)
+        if base in own.arms and base not in (*trail, name):
+            return extend(resolve(base, (*trail, name)), section, name, place)
+        if base in inherited:
+            return extend(inherited[base], section, name, place)
+        if base in own.arms:
+            raise place.error(
+                f"arms extend each other: {' > '.join((*trail, name, base))}. Break the circle."
+            )
+        raise place.error(
+            f"'{name}' extends the unknown arm '{base}'. {suggest(base, [*inherited, *own.arms])}"
+        )
+
+    return {**inherited, **{name: resolve(name, ()) for name in own.arms}}

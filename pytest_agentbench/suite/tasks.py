@@ -1,0 +1,201 @@
+"""A task: a prompt, a starting workspace, and checks that the agent never sees."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    SerializeAsAny,
+    Tag,
+    ValidationInfo,
+    field_validator,
+)
+
+from pytest_agentbench.errors import suggest
+from pytest_agentbench.suite.fields import (
+    Command,
+    Commands,
+    Environment,
+    ExistingPath,
+    InnerPath,
+    Json,
+    Name,
+    Place,
+    Seconds,
+    Section,
+    Text,
+    Texts,
+    listed,
+)
+from pytest_agentbench.suite.jail import JailSettings
+from pytest_agentbench.suite.parsing import parse
+
+RESERVED_TAGS = {"agentbench", "skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
+RESERVED_TAGS |= {"timeout", "flaky", "asyncio", "anyio", "xdist_group"}
+
+
+class CheckSpec(Section):
+    """What the suite's reader knows of a check. `checks.protocol.Check` adds how it grades."""
+
+    takes_answer: ClassVar[bool] = False
+    """Whether it fills in `{{ answer }}`."""
+
+    name: Name | None = Field(default=None, description="What reports call it. Default: its kind.")
+
+    @property
+    def score_range(self) -> tuple[float, float] | None:
+        return None
+
+    @property
+    def score_of_nothing(self) -> float | None:
+        """What work scores when this check can give it no number. None if the check never scores."""
+        return None
+
+    @property
+    def in_place(self) -> bool:
+        """Whether it needs the agent's own jail, still running. Such work cannot be graded later."""
+        return False
+
+
+class Service(Section):
+    run: Command = Field(description="Starts before the agent, and is killed with it.")
+    port: Annotated[int, Field(gt=0, lt=65536)] | None = Field(
+        default=None, description="Waited for before the agent."
+    )
+
+
+class FileCopy(Section):
+    path: ExistingPath = Field(description="The file or folder to copy.")
+
+
+def _folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise ValueError(f"{path.name} is a file. Name a folder, or write {{{path.name}: {{path: FILE}}}}")
+    return path
+
+
+def _tag(tag: str) -> str:
+    if tag in RESERVED_TAGS or tag.startswith("_"):
+        raise ValueError(f"tags are markers, and pytest gives '{tag}' a meaning of its own. Choose another")
+    if not tag or any(character.isspace() or character in "():" for character in tag):
+        raise ValueError(
+            f"'{tag}' cannot be a marker. List tags as [one, two], with no spaces or colons in one"
+        )
+    return tag
+
+
+def _shape(value: object) -> str:
+    return "mapping" if isinstance(value, Mapping | Section) else "plain"
+
+
+_Content = Annotated[
+    Annotated[Text, Tag("plain")] | Annotated[FileCopy, Tag("mapping")], Discriminator(_shape)
+]
+Tree = Annotated[
+    Annotated[ExistingPath, AfterValidator(_folder), Tag("plain")]
+    | Annotated[dict[InnerPath, _Content], Tag("mapping")],
+    Discriminator(_shape),
+]
+"""A folder, or its files by name: each as text, or as `{path: FILE}`."""
+_Paths = Annotated[tuple[InnerPath, ...], BeforeValidator(listed)]
+_Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValidator(listed)]
+
+
+class Task(Section):
+    id: Name = Field(default="", description="Default: its folder's name.")
+    prompt: Text = Field(default="", description="What the agent is asked.")
+    prompt_file: ExistingPath | None = Field(default=None, description="A file that holds the prompt.")
+    turns: Texts = Field(default=(), description="Several prompts, sent one by one in one conversation.")
+    system: Text | None = Field(default=None, description="The system prompt, for arms that set none.")
+    tools: Texts | None = Field(default=None, description="The only tools that the agent may use.")
+    tags: _Tags = Field(default=(), description="Markers for `-m`, and slices for gates and reports.")
+    group: Name | None = Field(
+        default=None, description="Tasks of one group count as one in `general` intervals."
+    )
+    data: dict[Text, Json] = Field(
+        default={}, description="Anything that a `python` arm should get as `cell.task.data`."
+    )
+    fixture: Tree | None = Field(default=None, description="Copied to `/workspace`. Default: `fixture/`.")
+    validation: Tree | None = Field(
+        default=None, description="Seen by checks at `/validation`. Default: `validation/`."
+    )
+    solution: Tree | None = Field(
+        default=None, description="Laid over the fixture by `oracle`. Default: `solution/`."
+    )
+    solution_answer: Text | None = Field(default=None, description="What `oracle` answers.")
+    solution_command: Command | None = Field(
+        default=None, description="`oracle` runs this, with `solution` at `/solution`."
+    )
+    git: Literal["fresh", "keep"] | None = Field(
+        default=None,
+        description="`fresh` makes the fixture one commit, the default if it has a `.git`; `keep` keeps history.",
+    )
+    needs: Texts = Field(default=(), description="Programs without which the task is skipped.")
+    env: Environment = Field(default={}, description="Variables for its set-up, agent and checks.")
+    jail: JailSettings = Field(
+        default=JailSettings.model_construct(), description="Laid over the suite's `jail`."
+    )
+    setup: Commands = Field(default=(), description="Run in the jail before the agent, with no model access.")
+    services: tuple[Service, ...] = Field(default=(), description="Alive while the agent works.")
+    timeout: Seconds = Field(default=300, description="Seconds for the agent, over all turns.")
+    setup_timeout: Seconds = Field(
+        default=300, description="Seconds for each set-up command and each service to start."
+    )
+    check_timeout: Seconds = Field(default=60, description="Seconds for each check.")
+    protect: _Paths = Field(default=(), description="Files and folders that are put back before each check.")
+    editable: _Paths = Field(
+        default=(), description="Test configuration, such as `conftest.py`, that the agent may change."
+    )
+    checks: tuple[SerializeAsAny[CheckSpec], ...] = Field(
+        default=(), description="All must pass. `none` only measures."
+    )
+
+    @property
+    def prompts(self) -> tuple[str, ...]:
+        return self.turns or (self.prompt,)
+
+    @property
+    def score_range(self) -> tuple[float, float] | None:
+        return next((check.score_range for check in self.checks if check.score_range), None)
+
+    @property
+    def checked_in_place(self) -> bool:
+        return any(check.in_place for check in self.checks)
+
+    @field_validator("checks", mode="before")
+    @classmethod
+    def _parse_checks(cls, value: object, info: ValidationInfo) -> object:
+        if value == "none":
+            return ()
+        if not value or isinstance(value, str):
+            raise ValueError(
+                "list at least one check, or write 'checks: none' for a task that is only measured"
+            )
+        context = info.context or {}
+        lines = getattr(value, "lines", {})
+        return [
+            _parse_check(
+                item, context["checks"], Place(context["file"], lines.get(index, context.get("line")))
+            )
+            for index, item in enumerate(value if isinstance(value, list | tuple) else [value])
+        ]
+
+
+def _parse_check(item: object, kinds: Mapping[str, type[CheckSpec]], place: Place) -> CheckSpec:
+    if not isinstance(item, dict) or not item:
+        raise place.error(
+            f"a check is written as 'KIND: value', such as 'run: make test'. {suggest('', kinds)}"
+        )
+    named = [key for key in item if key in kinds]
+    if not named:
+        word = str(next((key for key in item if key != "name"), "name"))
+        raise place.error(f"unknown kind of check '{word}'. {suggest(word, kinds)}")
+    if len(named) > 1:
+        raise place.error(f"'{named[0]}' and '{named[1]}' are two checks. Start each with its own '- '.")
+    return parse(kinds[named[0]], item, place.file, place.line)

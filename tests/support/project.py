@@ -1,0 +1,101 @@
+"""A user's project in a temporary folder, and real pytest runs in it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+_KEPT = ("PATH", "LANG", "DOCKER_HOST")
+
+
+@dataclass
+class Run:
+    code: int
+    output: str
+    folder: Path
+
+    @property
+    def cells(self):
+        lines = (self.folder / "results.jsonl").read_text().split("\n")
+        return [json.loads(line) for line in lines if line]
+
+    @property
+    def report(self):
+        return json.loads((self.folder / "report.json").read_text())
+
+    @property
+    def endings(self):
+        """From `task[arm-trial]` to its reason, or to its status if it has none."""
+        return {f"{c['task']}[{c['arm']}-{c['trial']}]": c["reason"] or c["status"] for c in self.cells}
+
+    def everything_stored(self):
+        return b"\n".join(path.read_bytes() for path in self.folder.rglob("*") if path.is_file())
+
+    def __repr__(self):
+        return f"<exit {self.code}\n{self.output}>"
+
+
+class Project:
+    """Its processes get none of this machine's variables, so no real key can reach them."""
+
+    def __init__(self, root, home, tmp):
+        self.root, self.home, self.tmp = root, home, tmp
+        self.env = {name: os.environ[name] for name in _KEPT if name in os.environ}
+        self.env |= {"HOME": str(home), "TMPDIR": str(tmp), "AGENTBENCH_OFFLINE": "1", "COLUMNS": "200"}
+        self._runs = 0
+        self.write("pytest.ini", "[pytest]\naddopts = --strict-markers\n")
+
+    def write(self, name, content):
+        """Text is dedented, bytes are kept, and anything else becomes YAML."""
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, str | bytes):
+            content = yaml.safe_dump(content, sort_keys=False).encode()
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+        return path
+
+    def suite(self, folder="bench", **keys):
+        return self.write(f"{folder}/suite.yaml", keys)
+
+    def start(self, *arguments, module="pytest", cwd=None, **options):
+        command = [sys.executable, "-m", module, *map(str, arguments)]
+        if module == "pytest":
+            command += ["-p", "no:hypothesispytest", "-p", "no:anyio"]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(command, cwd=cwd or self.root, env=self.env, text=True, **streams | options)
+
+    def pytest(self, *arguments, into=None, cwd=None):
+        """Runs into a new folder, unless `into` names one or is False."""
+        self._runs += 1
+        folder = self.root / (into or f".run-{self._runs}")
+        place = [] if into is False else [f"--agentbench-run-dir={folder}"]
+        return finish(self.start(*arguments, *place, cwd=cwd), folder)
+
+    def agentbench(self, *arguments, into=""):
+        return finish(self.start(*arguments, module="pytest_agentbench"), self.root / into)
+
+
+def finish(process, folder):
+    try:
+        output, _ = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    return Run(process.returncode, output, folder)
+
+
+def echo_task(name="t", wanted="yes", **more):
+    return {"id": name, "prompt": "Say it.", "checks": [{"answer": {"equals": wanted}}], **more}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
