@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pytest_agentbench.agents.cell import Cell as Cell
+    from pytest_agentbench.agents.client import ModelClient as ModelClient
+    from pytest_agentbench.agents.client import ModelError as ModelError
+    from pytest_agentbench.agents.conversation import Message as Message
+    from pytest_agentbench.agents.conversation import Reply as Reply
+    from pytest_agentbench.agents.conversation import Tool as Tool
+    from pytest_agentbench.agents.conversation import ToolCall as ToolCall
+    from pytest_agentbench.agents.conversation import ToolError as ToolError
+    from pytest_agentbench.agents.loop import ToolLoop as ToolLoop
     from pytest_agentbench.agents.protocol import Agent as Agent
     from pytest_agentbench.agents.protocol import Install as Install
+    from pytest_agentbench.agents.toolbox import Toolbox as Toolbox
     from pytest_agentbench.cell.handles import AgentHandle as AgentHandle
     from pytest_agentbench.cell.handles import Ledger as Ledger
     from pytest_agentbench.checks.protocol import Check as Check
@@ -42,9 +51,18 @@ _HOMES = {
     "Jail": "jails.protocol",
     "JailSpec": "jails.protocol",
     "Ledger": "cell.handles",
+    "Message": "agents.conversation",
+    "ModelClient": "agents.client",
+    "ModelError": "agents.client",
+    "Reply": "agents.conversation",
     "Results": "store.results",
     "Submission": "checks.protocol",
     "Task": "suite.tasks",
+    "Tool": "agents.conversation",
+    "ToolCall": "agents.conversation",
+    "ToolError": "agents.conversation",
+    "ToolLoop": "agents.loop",
+    "Toolbox": "agents.toolbox",
     "Unavailable": "errors",
     "UserError": "errors",
     "read_results": "store.results",

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from pytest_agentbench.errors import CellFault
+from pytest_agentbench.agents.client import ModelClient
+from pytest_agentbench.errors import CellFault, suggest
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.jails.protocol import INBOX, Completed, Jail
 from pytest_agentbench.store.records import Claim
@@ -54,6 +55,9 @@ class Notes:
     claim: Claim | None = None
 
     def say(self, role: str, text: str, name: str | None = None) -> None:
+        last = self.transcript[-1] if self.transcript else {}
+        if role == "agent" and (last.get("role"), last.get("text")) == ("model", text):
+            self.transcript.pop()  # The model's last reply is the answer, and is shown once.
         if text:
             self.transcript.append({"role": role, "text": text} | ({"name": name} if name else {}))
 
@@ -105,7 +109,7 @@ class Cell:
         self,
         command: str | Sequence[str],
         *,
-        stdin: str = "",
+        stdin: str | bytes = "",
         env: Mapping[str, str] | None = None,
         timeout: float = math.inf,
         last: bool = False,
@@ -119,6 +123,13 @@ class Cell:
             self.notes.say("stderr", done.stderr)
             raise self.timed_out()
         return done
+
+    def model(self, role: str = MAIN_ROLE) -> ModelClient:
+        """A metered client for the arm's `model`, or for one of its `models`."""
+        if role not in self.access:
+            fix = suggest(role, self.access) if self.access else "Give the arm a 'model'."
+            raise CellFault("setup", f"arm '{self.arm.name}' has no model in the role '{role}'. {fix}")
+        return ModelClient(self, role)
 
     def environment(self) -> dict[str, str]:
         env = {

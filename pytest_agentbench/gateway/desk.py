@@ -11,6 +11,7 @@ from aiohttp import web
 from pytest_agentbench.gateway.admission import Admission
 from pytest_agentbench.gateway.catalog import describe_models, presented_key
 from pytest_agentbench.gateway.client import Client
+from pytest_agentbench.gateway.faults import REASON_HEADER
 from pytest_agentbench.gateway.grants import Grant, Verdict
 from pytest_agentbench.gateway.relay import LARGEST_BODY, Relay
 from pytest_agentbench.gateway.routes import Route
@@ -140,5 +141,5 @@ async def _body(request: web.Request) -> Object:
 def _refused(target: Target | None, refusal: Refusal) -> web.Response:
     wire = target.wire if target else WIRES[0]
     body = dump(wire.error(refusal.status, f"agentbench: {refusal}"))
-    headers = {"x-should-retry": "false"}
+    headers = {"x-should-retry": "false"} | ({REASON_HEADER: refusal.reason} if refusal.reason else {})
     return web.Response(status=refusal.status, body=body, content_type="application/json", headers=headers)

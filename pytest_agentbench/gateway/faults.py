@@ -13,6 +13,8 @@ from enum import Enum, auto
 
 from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_text
 
+REASON_HEADER = "x-agentbench-reason"
+"""On a refusal that decides the cell, it names the outcome's reason."""
 ATTEMPTS = 3
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 60.0

@@ -68,7 +68,7 @@ class Visit:
         # The cell whose failure stopped the run keeps that as its outcome, though its agent asks again.
         cause = self._failure if reason == "stopped" and self._stopped_the_run else None
         self._limit = self._limit or cause or Fault(reason, detail)
-        return Refusal(detail, 402)
+        return Refusal(detail, 402, reason)
 
     def record(self, failure: Failure | None) -> None:
         """Notes how an attempt to reach the provider ended. A good one mends the failures before it."""

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 import pytest
 
+from pytest_agentbench.agents.chat import ChatAgent
 from pytest_agentbench.agents.command import CommandAgent
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.agents.python import PythonAgent
 from pytest_agentbench.agents.reference import Idle, Oracle
 from pytest_agentbench.agents.replay import Replay
+from pytest_agentbench.agents.tools import ToolsAgent
 from pytest_agentbench.checks.answer import AnswerCheck
 from pytest_agentbench.checks.protocol import Check
 from pytest_agentbench.checks.python import PythonCheck
@@ -32,6 +34,8 @@ def pytest_agentbench_agents() -> Mapping[str, type[Agent]]:
         "replay": Replay,
         "oracle": Oracle,
         "idle": Idle,
+        "chat": ChatAgent,
+        "tools": ToolsAgent,
     }
 
 

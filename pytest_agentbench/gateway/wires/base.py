@@ -31,9 +31,10 @@ _KEPT_TOOL_CALLS = 1000
 class Refusal(AgentbenchError):
     """A request that the gateway does not forward."""
 
-    def __init__(self, message: str, status: int = 400) -> None:
+    def __init__(self, message: str, status: int = 400, reason: str | None = None) -> None:
         super().__init__(message)
         self.status = status
+        self.reason = reason
 
 
 class Extra(Enum):

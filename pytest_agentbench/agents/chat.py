@@ -1,0 +1,19 @@
+"""`agent: chat`, one request for each turn and no tools."""
+
+from __future__ import annotations
+
+from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.conversation import Message
+from pytest_agentbench.agents.protocol import Agent
+
+
+class ChatAgent(Agent):
+    keys = frozenset({"system"})
+    needs_model = True
+
+    def act(self, cell: Cell) -> str:
+        messages: list[Message] = cell.state.setdefault("messages", [])
+        messages.append(Message("user", cell.prompt))
+        reply = cell.model().chat(messages, system=cell.system)
+        messages.append(reply.message)
+        return reply.text

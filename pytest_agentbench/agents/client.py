@@ -1,0 +1,132 @@
+"""A metered model client for agents that run on the host. `cell.model()` makes one."""
+
+from __future__ import annotations
+
+import http.client
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from pytest_agentbench.agents.conversation import Message, Reply, Tool
+from pytest_agentbench.agents.dialects import DIALECTS
+from pytest_agentbench.agents.dialects.base import Dialect, Question
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.gateway.events import EventSplitter
+from pytest_agentbench.gateway.faults import REASON_HEADER, classify
+from pytest_agentbench.gateway.shapes import dump, load
+from pytest_agentbench.gateway.wires.base import Reader
+from pytest_agentbench.text import clip
+
+if TYPE_CHECKING:
+    from pytest_agentbench.agents.cell import Cell
+
+_CHUNK = 2**16
+
+
+class ModelError(CellFault):
+    """A request that its provider failed, after the gateway's retries.
+
+    An arm may catch it and ask another model. A limit of the cell or the run is a plain `CellFault`.
+    """
+
+
+class ModelClient:
+    """Keeps nothing between requests, so threads may share it."""
+
+    def __init__(self, cell: Cell, role: str) -> None:
+        self.role = role
+        self._cell = cell
+        self._access = cell.access[role]
+
+    @property
+    def id(self) -> str:
+        """What the provider calls the model."""
+        return self._access.route.model.id
+
+    def ask(
+        self,
+        prompt: str,
+        *,
+        system: str | None = None,
+        temperature: float | None = None,
+        max_output: int | None = None,
+    ) -> str:
+        """The answer to one prompt, with no history."""
+        if prompt != self._cell.prompt:
+            self._cell.notes.say("request", prompt, self.role)
+        messages = [Message("user", prompt)]
+        return self.chat(messages, system=system, temperature=temperature, max_output=max_output).text
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        system: str | None = None,
+        tools: Sequence[Tool] = (),
+        temperature: float | None = None,
+        max_output: int | None = None,
+    ) -> Reply:
+        """The model's next message. Earlier ones may have come from any model."""
+        question = Question(messages, system, tools, temperature, max_output)
+        dialect = DIALECTS[self._access.route.wires[0]](self.id, question)
+        try:
+            reader = self._exchange(dialect)
+        except TimeoutError:
+            raise self._cell.timed_out() from None
+        except (OSError, http.client.HTTPException):
+            raise self._failed("provider", "the reply broke off") from None
+        message = dialect.message()
+        self._cell.notes.say("model", message.text, self.role)
+        for call in message.tool_calls:
+            self._cell.notes.say("call", dump(call.arguments).decode(), call.name)
+        return Reply(message, reader.tokens, reader.finish_reason)
+
+    def _exchange(self, dialect: Dialect) -> Reader:
+        body = dialect.body()
+        reader = dialect.wire.reader(body)
+        # The standard library's client, since httpx would add megabytes to each worker for no gain here.
+        with (
+            socket.socket(socket.AF_UNIX) as line,
+            closing(http.client.HTTPConnection("gateway")) as connection,
+        ):
+            # Connected before it has a timeout, so that it waits its turn if the gateway's backlog is full.
+            line.connect(str(self._access.gateway))
+            line.settimeout(self._cell.seconds_left)
+            connection.sock = line
+            connection.request("POST", dialect.path, dump(body), self._headers())
+            with connection.getresponse() as response:
+                if response.status == 200 and "event-stream" in response.headers.get("content-type", ""):
+                    for data in self._events(response, line):
+                        reader.feed(data)
+                        dialect.read(load(data) or {})
+                else:
+                    whole = response.read()
+                    reader.feed_whole(whole)
+                    dialect.read(load(whole) or {})
+                    if response.status != 200 and reader.error is None:
+                        reader.error = {"message": whole.decode(errors="replace")}
+        if reason := response.headers.get(REASON_HEADER):
+            raise CellFault(reason, str((reader.error or {}).get("message")).removeprefix("agentbench: "))
+        if reader.error is not None:
+            failure = classify(response.status, reader.error, {})
+            raise self._failed(failure.reason or "agent_error", failure.detail)
+        if not reader.finished:
+            raise self._failed("provider", "the reply broke off")
+        return reader
+
+    def _events(self, response: http.client.HTTPResponse, line: socket.socket) -> Iterator[bytes]:
+        splitter = EventSplitter()
+        while chunk := response.read1(_CHUNK):
+            yield from (event.data for event in splitter.feed(chunk))
+            if not response.isclosed():
+                line.settimeout(self._cell.seconds_left)
+        yield from (event.data for event in splitter.flush())
+
+    def _headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self._access.key}", "content-type": "application/json"}
+
+    def _failed(self, reason: str, detail: str) -> ModelError:
+        detail = clip(detail, 600)
+        self._cell.notes.say("error", detail, self.role)
+        return ModelError(reason, f"model '{self._access.route.name}': {detail}")

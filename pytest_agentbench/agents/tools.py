@@ -1,0 +1,41 @@
+"""`agent: tools`, a loop with shell and file tools that run in the jail."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.loop import ToolLoop
+from pytest_agentbench.agents.protocol import Agent, Install
+from pytest_agentbench.agents.toolbox import NAMES
+from pytest_agentbench.errors import suggest
+from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.suite.tasks import Task
+
+SYSTEM = (
+    "You work in the folder /workspace. Use your tools to do what the user asks, and check your work."
+    " When you are done, reply with your answer and call no tool."
+)
+
+
+class ToolsAgent(Agent):
+    keys = frozenset({"system", "tools", "max_context"})
+    needs_model = True
+
+    def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
+        lists = {f"task '{task.id}'": task.tools for task in tasks}
+        if self.arm.tools is not None:
+            lists = {"it": self.arm.tools}
+        for owner, names in lists.items():
+            for name in names or ():
+                if name not in NAMES:
+                    raise self.arm.place.error(
+                        f"arm '{self.arm.name}' has no tool '{name}', which {owner} lists. {suggest(name, NAMES)}"
+                    )
+        return Install()
+
+    def act(self, cell: Cell) -> str:
+        if "loop" not in cell.state:
+            cell.state["loop"] = ToolLoop(cell, system=cell.system or SYSTEM)
+        loop: ToolLoop = cell.state["loop"]
+        return loop.run(cell.prompt)
