@@ -1,0 +1,5 @@
+prompt: >-
+  `median` in middle.py is wrong for unsorted input and for an even count. Fix it.
+tags: [tests]
+checks:
+  - pytest: /validation
