@@ -101,9 +101,7 @@ def main():
             ("reading the journal", baseline),
             ("the reports", report),
         ):
-            print(
-                f"{cells:,} cells, {what}: {seconds:.1f} s ({processor:.1f} s of processor), {megabytes:.0f} MB"
-            )
+            print(f"{cells:,} cells, {what}: {seconds:.1f} s ({processor:.1f} s busy), {megabytes:.0f} MB")
         print(f"the reports take {report[1] / baseline[1]:.1f} times the processor time of reading alone")
         page = folder / "report.html"
         print(f"page of {page.stat().st_size / 1e6:.0f} MB: {', '.join(page_times(page))}")

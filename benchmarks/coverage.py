@@ -121,7 +121,7 @@ def groups(setting, random, runs):
     """Five tasks to a group. The naive interval ignores the groups."""
     if setting.tasks < 30:
         return
-    tasks = setting.layout.task_of
+    tasks = setting.layout.positions
     control, arm = setting.rates(random, runs, share_of_group=5)
     true_control, true_arm = setting.population()
     gaps, _ = draw_pairs(random, Layout(tasks, tasks // 5), control, arm, setting.trials)
@@ -209,6 +209,11 @@ def false_alarms(setting, random, runs, arms):
     return alarms.mean()
 
 
+def grade(low, high, truth, log):
+    width = np.log(high / np.maximum(low, 1e-12)) if log else high - low
+    return ((low <= truth) & (truth <= high)).mean(), width.mean(), width.min()
+
+
 def measure(settings, runs, seed=0):
     """For each figure, an array of settings by (ours, reference, naive) by (coverage, width, least width)."""
     found = defaultdict(list)
@@ -217,12 +222,7 @@ def measure(settings, runs, seed=0):
         for family in (passes, groups, scores, costs):
             for name, truth, ours, *others in family(setting, random, runs):
                 methods = [(ours.low, ours.high), *others]
-                found[name].append(
-                    [
-                        (((low <= truth) & (truth <= high)).mean(), (high - low).mean(), (high - low).min())
-                        for low, high in methods
-                    ]
-                )
+                found[name].append([grade(low, high, truth, log=family is costs) for low, high in methods])
     return {name: np.array(rows) for name, rows in found.items()}
 
 
@@ -233,9 +233,8 @@ def main():
     options = parser.parse_args()
     settings, runs = GRID[:: options.every], options.runs
     held = True
-    print(
-        "| 95% interval | settings | worst coverage | mean width | reference: worst | width | naive: worst | under 93% |"
-    )
+    print("| 95% interval | settings | worst coverage | mean width", end=" ")
+    print("| reference: worst | mean width | naive: worst | settings under 93% |")
     print("| --- " * 8 + "|")
     for name, rows in measure(settings, runs).items():
         ours, reference, naive = rows.transpose(1, 2, 0)
@@ -248,9 +247,7 @@ def main():
     for arms in (2, 5):
         rates = [false_alarms(setting, random, runs, arms) for setting in settings if not setting.shift]
         held &= max(rates) <= 0.05 + 3 * error
-        print(
-            f"\n{arms} equal arms are called different in {np.mean(rates):.1%} of runs; at worst {max(rates):.1%}."
-        )
+        print(f"\n{arms} equal arms differ in {np.mean(rates):.1%} of runs; at worst in {max(rates):.1%}.")
     return 0 if held else 1
 
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,9 +40,20 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    results = read_source(options.source)
-    baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
-    return report(results, baseline, options, [options.source, options.baseline])
+    with _collector_paused():
+        results = read_source(options.source)
+        baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
+        return report(results, baseline, options, [options.source, options.baseline])
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large run is millions of records with no cycles, and looking for cycles is slow."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def report(

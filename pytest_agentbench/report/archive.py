@@ -12,12 +12,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 from pytest_agentbench.report.exhibits import is_plain_file
 from pytest_agentbench.report.findings import FORMAT, Findings, build_findings
 from pytest_agentbench.report.machine import cell_record, plain
-from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.report.usage import all_figures
 from pytest_agentbench.report.writers import drafted, report_files
 from pytest_agentbench.store import evidence
 from pytest_agentbench.store.records import Status
@@ -42,8 +41,8 @@ def write_archive(results: Results, baseline: Results | None, path: Path, *, wit
         tarfile.open(fileobj=packed, mode="w") as archive,
     ):
 
-        def add(name: str, content: IO[bytes]) -> None:
-            sums[name] = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[arg-type]
+        def add(name: str, content: io.BufferedIOBase) -> None:
+            sums[name] = hashlib.file_digest(content, "sha256").hexdigest()
             member = tarfile.TarInfo(f"{top}/{name}")
             member.size = content.seek(0, io.SEEK_END)
             content.seek(0)
@@ -120,7 +119,7 @@ def _task_records(results: Results) -> Iterator[Record]:
     for (suite, task, arm), trials in sorted(cells.items()):
         info = results.suites[suite].tasks.get(task)
         statuses = Counter(cell.outcome.status for cell in trials)
-        known = [cell_figures(cell) for cell in trials if cell.outcome.status.final]
+        known = [all_figures(cell) for cell in trials if cell.outcome.status.final]
         values = {
             metric: [each[metric] for each in known if metric in each] for metric in ("pass_rate", *_MEANS)
         }
@@ -164,5 +163,5 @@ def _json(data: object) -> list[str]:
     return [json.dumps(data, indent=1), "\n"]
 
 
-def _encoded(chunks: Iterable[str]) -> IO[bytes]:
+def _encoded(chunks: Iterable[str]) -> io.BytesIO:
     return io.BytesIO("".join(chunks).encode("utf-8", "backslashreplace"))

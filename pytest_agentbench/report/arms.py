@@ -112,8 +112,8 @@ def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence
         tool_calls=dict(Counter(name for each in requests for name in each.trace.tool_calls).most_common()),
         spending=spending,
         cost_per_pass=spending.cost_usd / passed if passed and spending.cost_usd is not None else None,
-        by_model=spending_by(requests, lambda request: request.model),
-        by_role=spending_by(requests, lambda request: request.role),
+        by_model=spending_by(requests, spending, lambda request: request.model),
+        by_role=spending_by(requests, spending, lambda request: request.role),
         system_prompts=tuple(sorted(frozenset().union(*prompts))),
         same_system_prompt=len(prompts) == 1 if prompts else None,
     )

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from pytest_agentbench.report.metrics import metric_named
-from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.report.usage import all_figures
 from pytest_agentbench.stats.intervals import PASSES, SHARE, Limits, Scale
 from pytest_agentbench.stats.samples import Flags, Floats, Ints, Layout
 from pytest_agentbench.store.records import SuiteInfo, TaskInfo
@@ -80,7 +80,7 @@ class Table:
     def score_limits(self) -> Limits | None:
         """What the tasks declare. The scores seen so far give a missing cell no worst case."""
         ranges = [task.score_range for task in self.tasks if task.score_range]
-        if not ranges or any(task.score_range is None for task in self._scored_tasks):
+        if not ranges or len(ranges) < self.has_score.sum():
             return None
         least, most = min(low for low, _ in ranges), max(high for _, high in ranges)
         return (least, most) if least < most else None
@@ -94,13 +94,6 @@ class Table:
             scored[arm.tasks[~np.isnan(arm.values("score"))]] = True
             finished[arm.tasks[arm.done]] = True
         return np.asarray(scored | (self.checked & ~finished))
-
-    @property
-    def _scored_tasks(self) -> list[TaskInfo]:
-        seen = {
-            task for arm in self.arms.values() for task in arm.tasks[~np.isnan(arm.values("score"))].tolist()
-        }
-        return [self.tasks[index] for index in seen]
 
     @cached_property
     def headline(self) -> str:
@@ -168,7 +161,7 @@ def table_over(
 def _columns(cells: Sequence[CellResult], numbers: Mapping[str, int]) -> Columns:
     figures: dict[str, list[float]] = defaultdict(lambda: [np.nan] * len(cells))
     for index, cell in enumerate(cells):
-        for name, value in cell_figures(cell).items():
+        for name, value in all_figures(cell).items():
             figures[name][index] = value
     return Columns(
         np.array([numbers[cell.key.task] for cell in cells], dtype=np.int64),

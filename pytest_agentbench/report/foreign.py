@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -74,6 +75,7 @@ def read_table(path: Path) -> Results:
         cells[key], lines[key] = cell, row.line
         if key.task not in tasks[key.suite]:
             tasks[key.suite][key.task] = reader.task(key.task)
+    _refuse_twin_arms(lines, path)
     return _assemble(list(cells.values()), tasks, default_suite)
 
 
@@ -86,6 +88,19 @@ def _require_columns(rows: Sequence[Row], path: Path) -> None:
         found = figures.listed([clip(name, 40) for name in present], 12)
         problem = f"there is no column named {' or '.join(repr(name) for name in missing)} (found: {found})."
         raise UserError(f"{problem} Name the columns task, arm, trial and passed.", path)
+
+
+def _refuse_twin_arms(lines: Mapping[CellKey, int], path: Path) -> None:
+    """`Base.` beside `base`, never on the same task and trial, is one arm that was typed in two ways."""
+    cells = defaultdict(set)
+    for suite, task, arm, trial in lines:
+        cells[arm].add((suite, task, trial))
+    spellings: dict[str, str] = {}
+    for arm in cells:
+        first = spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().rstrip("."), arm)
+        if cells[first].isdisjoint(cells[arm]):
+            line = min(line for key, line in lines.items() if key.arm == arm)
+            raise UserError(f"the arms '{first}' and '{arm}' look like one. Spell it one way.", path, line)
 
 
 def _assemble(cells: list[CellResult], tasks: dict[str, dict[str, TaskInfo]], name: str) -> Results:
@@ -102,7 +117,7 @@ def _assemble(cells: list[CellResult], tasks: dict[str, dict[str, TaskInfo]], na
 
 
 def _decimal_mark(rows: Sequence[Row], column: str) -> str | None:
-    """The mark that some value of the column proves to be the decimal one, as `0,5` does and `1,234` does not."""
+    """The mark that some value proves to be the decimal one, as `0,5` does and `1,234` does not."""
     for row in rows:
         if isinstance(value := row.values.get(column), str):
             text = _DECORATION.sub("", value.lower()).removesuffix("%")
@@ -175,9 +190,10 @@ class _RowReader:
             return Status.ERROR if score is None or "passed" in self._values else Status.MEASURED
         if word in _STATUSES:
             return _STATUSES[word]
-        if binary := re.fullmatch(r"'?([01])([.,]0*)?", word):
-            return Status.PASSED if binary[1] == "1" else Status.FAILED
-        self._wrong("passed", "Write 1 or 0, true or false. Put partial credit in a column named score.")
+        binary = re.fullmatch(r"'?([01])([.,]0*)?", word)
+        if binary is None:
+            self._wrong("passed", "Write 1 or 0, true or false. Put partial credit in a column named score.")
+        return Status.PASSED if binary[1] == "1" else Status.FAILED
 
     def _metrics(self) -> dict[str, float]:
         counts = {name: found for name in _COUNTS if (found := self._number(name)) is not None}
@@ -208,7 +224,7 @@ class _RowReader:
     def _parse(self, column: str, text: str) -> float:
         if text.isascii() and text.isdigit():
             return float(text)
-        text = _DECORATION.sub("", text).replace("\N{MINUS SIGN}", "-")
+        text = _DECORATION.sub("", unicodedata.normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
         divisor = 100 if column == "score" and text.endswith("%") else 1
         text = text.removesuffix("%") if divisor > 1 else text
         if column in self._marks:

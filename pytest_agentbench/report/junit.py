@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from html import escape
+from itertools import starmap
 from typing import NamedTuple
 
 from pytest_agentbench.report.answers import GateAnswer
 from pytest_agentbench.report.findings import Findings, SuiteFindings
-from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.records import Status
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable
 
 _MOST_DETAIL = 2000
+_HARMLESS = re.compile(r"[ !#-%(-;=?-~]*")  # Printable ASCII but for quotes, & and angle brackets.
 _GATE_TAGS = {"passed": None, "failed": "failure", "undecided": "error"}
 _CELL_TAGS = {Status.FAILED: "failure", Status.ERROR: "error", Status.NOT_RUN: "skipped"}
 
@@ -52,9 +56,7 @@ def _suite(name: str, suite: SuiteFindings, cells: Sequence[CellResult]) -> Iter
         f' time="{sum(case.seconds for case in cases):.3f}">\n'
     )
     for case in cases:
-        properties = "".join(
-            f'<property name="{key}" value={_quoted(str(value))}/>' for key, value in case.properties.items()
-        )
+        properties = "".join(starmap(_property, case.properties.items()))
         ending = ""
         if case.tag:
             detail = escape(printable(clip(case.detail, _MOST_DETAIL)), quote=False)
@@ -90,7 +92,7 @@ def _cell_case(cell: CellResult, *, gated: bool) -> _Case:
         check.detail for check in outcome.checks if not check.passed and check.detail not in outcome.detail
     ]
     if cell.attempt is not None:
-        parts.append(f"evidence: {evidence_path(key, cell.attempt)}")
+        parts.append(f"evidence: agentbench show RUN {shlex.quote(f'{key.suite}::{key}')}")
     return _Case(
         str(key), properties, outcome.seconds or 0, tag, kind, message, "\n".join(filter(None, parts))
     )
@@ -101,5 +103,10 @@ def _gate_case(suite: str, gate: GateAnswer) -> _Case:
     return _Case(f"gate: {gate.gate}", properties, 0, _GATE_TAGS[gate.outcome], gate.outcome, gate.reason)
 
 
+@lru_cache(maxsize=1024)
+def _property(name: str, value: object) -> str:
+    return f'<property name="{name}" value={_quoted(str(value))}/>'
+
+
 def _quoted(text: str) -> str:
-    return f'"{text}"' if text.isalnum() and text.isascii() else f'"{escape(printable(text))}"'
+    return f'"{text}"' if _HARMLESS.fullmatch(text) else f'"{escape(printable(text))}"'

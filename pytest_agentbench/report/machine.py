@@ -7,6 +7,8 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 
+from pydantic_core import to_json
+
 from pytest_agentbench.report.findings import FORMAT, Findings
 from pytest_agentbench.report.usage import cell_figures
 from pytest_agentbench.store.results import CellResult, Results
@@ -44,7 +46,9 @@ def result_lines(results: Results) -> Iterator[str]:
         }
         record["labels"] = dict(cell.outcome.labels)
         record["format"] = FORMAT
-        yield json.dumps(record) + "\n"
+        line = to_json(record).decode()
+        # The slower encoder escapes the rest of Unicode, some of which readers take for the end of a line.
+        yield (line if line.isascii() else json.dumps(record, separators=(",", ":"))) + "\n"
 
 
 def render_json(findings: Findings) -> str:

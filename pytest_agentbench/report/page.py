@@ -19,9 +19,9 @@ from pytest_agentbench.store.records import Status
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable
 
-_EVIDENCE_CHARACTERS = 12_000_000
-_MOST_EXHIBITED = 3000
-_PART_LIMITS = (3_000, 40_000)
+_EVIDENCE_CHARACTERS = 6_000_000
+_MOST_EXHIBITED = 2000
+_PART_LIMITS = (4_000, 40_000)
 _FIGURES = ("score", "seconds", "cost", "tokens")
 _STATUS_LETTERS = {
     Status.PASSED: "P",

@@ -51,8 +51,10 @@ def spending_of(requests: Sequence[Request]) -> Spending:
     )
 
 
-def spending_by(requests: Sequence[Request], key: Callable[[Request], str]) -> dict[str, Spending]:
+def spending_by(
+    requests: Sequence[Request], whole: Spending, key: Callable[[Request], str]
+) -> dict[str, Spending]:
     parts = defaultdict(list)
     for request in requests:
         parts[key(request)].append(request)
-    return {name: spending_of(parts[name]) for name in sorted(parts)}
+    return {name: whole if len(parts) == 1 else spending_of(parts[name]) for name in sorted(parts)}

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pytest_agentbench.store.records import NANO, Request, Status
 from pytest_agentbench.store.results import CellResult
 
+_PASSES = {Status.PASSED: 1.0, Status.FAILED: 0.0}
 _NO_REQUESTS = dict.fromkeys(
     (
         "requests",
@@ -23,25 +24,32 @@ _NO_REQUESTS = dict.fromkeys(
 
 
 def cell_figures(cell: CellResult) -> dict[str, float]:
-    """By the names in `METRICS`, with the arm's own metrics beside them."""
+    """Score, time, cost and counts by the names in `METRICS`, with the arm's own metrics beside them."""
     outcome = cell.outcome
     figures = {name: value for name, value in outcome.metrics.items() if math.isfinite(value)}
-    figures.pop("pass_rate", None)
-    if outcome.status is Status.PASSED or outcome.status is Status.FAILED:
-        figures["pass_rate"] = outcome.status is Status.PASSED
     if outcome.score is not None and math.isfinite(outcome.score):
         figures["score"] = outcome.score
-    if outcome.checks:
-        figures["checks_passed"] = sum(check.passed for check in outcome.checks) / len(outcome.checks)
     if outcome.seconds is not None:
         figures["seconds"] = outcome.seconds
     if cell.requests:
         figures |= _metered(cell.requests)
-        figures |= _last_attempt(cell)
     elif cell.attempt is not None:
         figures |= _NO_REQUESTS
     elif cell.stated_cost is not None:
         figures["cost"] = cell.stated_cost / NANO
+    return figures
+
+
+def all_figures(cell: CellResult) -> dict[str, float]:
+    """Also those that take longer to work out, and that only the findings need. NaN is unknown."""
+    outcome, figures = cell.outcome, cell_figures(cell)
+    figures.pop("pass_rate", None)
+    if outcome.status in _PASSES:
+        figures["pass_rate"] = _PASSES[outcome.status]
+    if outcome.checks:
+        figures["checks_passed"] = sum(check.passed for check in outcome.checks) / len(outcome.checks)
+    if cell.requests:
+        figures |= _last_attempt(cell)
     return figures
 
 
@@ -84,28 +92,28 @@ def _metered(requests: Sequence[Request]) -> dict[str, float]:
 
 def _last_attempt(cell: CellResult) -> dict[str, float]:
     """Figures that describe one conversation, so that earlier attempts must not mix in."""
-    requests = [request for request in cell.requests if request.attempt == cell.attempt]
-    figures = {}
-    if (waited := _time_in_requests(requests)) is not None:
-        figures["model_seconds"] = waited
-        if cell.outcome.seconds is not None:
-            figures["other_seconds"] = max(cell.outcome.seconds - waited, 0)
-    firsts = [first for request in requests if (first := request.trace.first_content_seconds) is not None]
+    waited, busy_until = 0.0, -math.inf
+    firsts: list[float] = []
+    inputs: list[float] = []
+    for request in cell.requests:
+        trace, tokens = request.trace, request.trace.tokens
+        if request.attempt != cell.attempt:
+            continue
+        # Requests that overlap are not counted twice. NaN carries an unknown part into its sum.
+        seconds = math.nan if trace.seconds is None else trace.seconds
+        waited += seconds - min(max(busy_until - request.started, 0), seconds)
+        busy_until = max(busy_until, request.started + seconds)
+        if trace.first_content_seconds is not None:
+            firsts.append(trace.first_content_seconds)
+        if tokens.input is not None:
+            inputs.append(tokens.input + (tokens.cache_read or 0) + (tokens.cache_write or 0))
+        elif was_answered(request):
+            inputs.append(math.nan)
+    figures = {"model_seconds": waited}
+    if cell.outcome.seconds is not None and not math.isnan(waited):
+        figures["other_seconds"] = max(cell.outcome.seconds - waited, 0)
     if firsts:
         figures["first_content_seconds"] = sum(firsts) / len(firsts)
-    counts = [request.trace.tokens for request in requests if was_answered(request)]
-    sent = [(each.input or 0) + (each.cache_read or 0) + (each.cache_write or 0) for each in counts]
-    if sent and sent[-1] and all(each.input is not None for each in counts):
-        figures["input_amplification"] = sum(sent) / sent[-1]
+    if inputs and inputs[-1]:
+        figures["input_amplification"] = sum(inputs) / inputs[-1]
     return figures
-
-
-def _time_in_requests(requests: Sequence[Request]) -> float | None:
-    """Time with at least one request in flight: those that overlap are not counted twice."""
-    total, busy_until = 0.0, -math.inf
-    for request in requests:
-        if request.trace.seconds is None:
-            return None
-        total += max(request.trace.seconds - max(busy_until - request.started, 0), 0)
-        busy_until = max(busy_until, request.started + request.trace.seconds)
-    return total if requests else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,8 +26,11 @@ def write_reports(results: Results, findings: Findings, folder: Path) -> None:
         ):
             file.writelines(chunks)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(summary, "a", encoding="utf-8") as file:
-            file.write(render_markdown(findings) + "\n")
+        try:
+            with open(summary, "a", encoding="utf-8") as file:
+                file.write(render_markdown(findings) + "\n")
+        except OSError as error:  # A container may inherit the variable without the file.
+            print(f"Cannot add the report to $GITHUB_STEP_SUMMARY: {error.strerror}.", file=sys.stderr)
 
 
 def report_files(results: Results, findings: Findings) -> Iterator[tuple[str, Iterable[str]]]:

@@ -16,7 +16,10 @@ SHARE: Limits = (0.0, 1.0)
 # Made-up sums of squares. They keep a few runs that happen to agree from looking certain.
 _RATE_PADDING = 1.5
 _RATIO_PADDING = 0.5
-_AMOUNT_PADDING = 4.0
+
+_UPWARD_REACH = 1.35  # Chosen on the simulated grid, as the paddings are.
+_LEAST_SHARE = 1e-3
+_WIDEST_LOGARITHM = 25
 
 
 class Interval(NamedTuple):
@@ -61,26 +64,29 @@ def interval_of(noise: Noise, scale: Scale, scope: Scope, confidence: Confidence
     on_cells = scope is Scope.THESE_TASKS
     if scale == PASSES and on_cells:
         return _wilson(noise, confidence)
-    return _padded(
-        noise, scale.limits, confidence, normal=scale.binary and on_cells and not noise.within_tasks
-    )
+    return _padded(noise, scale.limits, confidence, normal=scale.binary and on_cells)
 
 
 def ratio_interval(
     layout: Layout, above: Floats, below: Floats, scope: Scope, confidence: Confidence
 ) -> Interval:
-    """The ratio of two positive means over the same pairs, by the delta method on its logarithm."""
-    top, bottom = layout.mean(above), layout.mean(below)
-    influence = layout.sample(above / top[..., None] - below / bottom[..., None])
-    return _logarithmic(top / bottom, influence.noise(scope), _RATIO_PADDING, confidence)
+    """The ratio of two positive means over the same pairs, with a jackknife error on its logarithm."""
+    influence = layout.sample(_influence(layout, above, scope) - _influence(layout, below, scope))
+    return _logarithmic(layout.mean(above) / layout.mean(below), influence.noise(scope), confidence)
 
 
 def amount_interval(layout: Layout, values: Floats, scope: Scope, confidence: Confidence) -> Interval:
-    """One positive mean, such as a cost. A small sample tends to miss the rare dear cell, so it is padded."""
-    mean = layout.mean(values)
-    return _logarithmic(
-        mean, layout.sample(values / mean[..., None]).noise(scope), _AMOUNT_PADDING, confidence
-    )
+    """One positive mean, such as a cost. A sample tends to miss the rare dear cell, so it reaches higher."""
+    influence = layout.sample(_influence(layout, values, scope))
+    even = _logarithmic(layout.mean(values), influence.noise(scope), confidence)
+    return even._replace(high=even.value * (even.high / even.value) ** _UPWARD_REACH)
+
+
+def _influence(layout: Layout, values: Floats, scope: Scope) -> Floats:
+    """Each value over the mean of the other units, so that one dear unit cannot hide by raising the mean."""
+    relative = values / layout.mean(values)[..., None]
+    weight, share = (layout.unit_totals(each, scope) for each in (np.ones(values.shape[-1]), relative))
+    return np.asarray(relative * (1 - weight) / np.maximum(1 - share, _LEAST_SHARE))
 
 
 def _wilson(noise: Noise, confidence: Confidence) -> Interval:
@@ -124,10 +130,10 @@ def _student(noise: Noise, confidence: Confidence) -> Interval:
     return Interval(value, value - margin, value + margin, value / error, noise.size, freedom)
 
 
-def _logarithmic(value: Floats, influence: Noise, padding: float, confidence: Confidence) -> Interval:
-    error = np.sqrt(_unbiased_squares(influence) + padding) / influence.size
+def _logarithmic(value: Floats, influence: Noise, confidence: Confidence) -> Interval:
+    error = np.sqrt(_unbiased_squares(influence) + _RATIO_PADDING) / influence.size
     freedom = max(influence.freedom, 1)
-    factor = np.exp(np.minimum(error * confidence.multiplier(influence.size, freedom), 100))
+    factor = np.exp(np.minimum(error * confidence.multiplier(influence.size, freedom), _WIDEST_LOGARITHM))
     return Interval(value, value / factor, value * factor, np.log(value) / error, influence.size, freedom)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Layout:
     """Which task each value belongs to, and what each task weighs."""
 
     def __init__(self, tasks: Ints, groups: Ints | None = None, *, tasks_weigh_alike: bool = False) -> None:
-        self.task_of = tasks
+        self._task_of = tasks
         self._order = np.argsort(tasks, kind="stable")
         self.tasks, self._starts, self.sizes = np.unique(
             tasks[self._order], return_index=True, return_counts=True
@@ -56,6 +57,20 @@ class Layout:
 
     def mean(self, values: Floats) -> Floats:
         return np.asarray(self.means(values) @ self.weights)
+
+    @cached_property
+    def positions(self) -> Ints:
+        """For each value, the place of its task in `tasks`."""
+        return np.searchsorted(self.tasks, self._task_of)
+
+    def unit_totals(self, values: Floats, scope: Scope) -> Floats:
+        """For each value, what its unit adds to the mean. A unit is the value, or its task or group."""
+        if scope is Scope.THESE_TASKS:
+            return np.asarray(values * (self.weights / self.sizes)[self.positions])
+        totals = self.means(values) * self.weights
+        if self.groups:
+            totals = self.groups.sums(totals)[..., self.groups.positions]
+        return totals[..., self.positions]
 
     def sample(self, values: Floats) -> Sample:
         means = self.means(values)
@@ -103,9 +118,8 @@ def extreme_noises(layout: Layout, least: Floats, most: Floats, *, pooled: bool)
     lowest, highest = (layout.sample(ends).noise(Scope.THESE_TASKS, pooled=pooled) for ends in (least, most))
     known = (least == most).astype(float)
     if lowest.within_tasks:
-        position = np.searchsorted(layout.tasks, layout.task_of)
-        centres = (layout.sums(least * known) / np.maximum(layout.sums(known), 1))[position]
-        middles = layout.means((least + most) / 2)[position]
+        centres = (layout.sums(least * known) / np.maximum(layout.sums(known), 1))[layout.positions]
+        middles = layout.means((least + most) / 2)[layout.positions]
     else:
         centres = np.full_like(least, least @ known / max(known.sum(), 1))
         middles = np.full_like(least, (lowest.value + highest.value) / 2)

@@ -55,7 +55,7 @@ def test_earlier_grades_are_shown(show, tmp_path):
 
 
 def test_a_huge_log_is_cut_and_a_link_is_not_followed(show, tmp_path):
-    huge, linked = (tmp_path / "cells/demo/t0" / name / CHECKS for name in ("A-1.1", "A-2.2"))
+    huge, linked = sorted(tmp_path.glob(f"cells/demo/t0/*/{CHECKS}"))
     huge.write_bytes(b"\xff" * 5_000_000 + b"the end")
     linked.unlink()
     linked.symlink_to(huge)
