@@ -1,0 +1,87 @@
+"""`agent: claude-code`"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+
+from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.programs.base import RETRIES, Account, Program, hand_in
+from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_objects, as_text, dump, text_of
+from pytest_agentbench.store.records import NANO
+
+_SIDE_MODELS = (
+    *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS", "FABLE")),
+    "ANTHROPIC_SMALL_FAST_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+)
+_TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+_COUNTED = {"api_retry": "retries", "compact_boundary": "compactions"}
+
+
+class ClaudeCode(Program):
+    keys = frozenset({"system", "tools", "program", "args"})
+    executable = "claude"
+    how_to_install = "npm install -g @anthropic-ai/claude-code"
+    wires = ("anthropic",)
+    metrics = ("turns", "tool_errors", "permission_denials", "retries", "compactions")
+
+    def command(self, cell: Cell, session: str | None) -> list[str]:
+        words = [*self.located.argv, "--print", "--output-format=stream-json", "--verbose"]
+        words += [f"--model={self.route.model.id}", "--permission-mode=bypassPermissions"]
+        if not self.route.model.provider_tools:
+            words.append("--disallowed-tools=WebSearch")
+        if cell.tools is not None:
+            words.append(f"--tools={','.join(cell.tools)}")
+        if cell.system:
+            words += ["--append-system-prompt-file", hand_in(cell, "system.txt", cell.system)]
+        if session:
+            words.append(f"--resume={session}")
+        return [*words, *cell.arm.args]
+
+    def variables(self, cell: Cell) -> Mapping[str, str]:
+        model = self.route.model
+        limit = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(model.max_output)}
+        return {
+            "IS_SANDBOX": "1",  # Without it, it will not skip permissions as root.
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
+            "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),
+            **dict.fromkeys(_SIDE_MODELS, model.id),
+            **(limit if "max_output" in model.model_fields_set else {}),
+        }
+
+    def read(self, event: Object, account: Account, cell: Cell) -> None:
+        account.session = as_text(event.get("session_id")) or account.session
+        if event.get("type") == "result":
+            self._read_result(event, account)
+        elif metric := _COUNTED.get(as_text(event.get("subtype"))):
+            account.metrics[metric] += 1
+        for block in as_objects(as_object(event.get("message")).get("content")):
+            match block.get("type"):
+                case "text" if event.get("type") == "assistant":
+                    cell.notes.say("model", as_text(block.get("text")))
+                case "tool_use":
+                    cell.notes.say("call", dump(block.get("input")).decode(), as_text(block.get("name")))
+                case "tool_result":
+                    cell.notes.say("tool", text_of(block.get("content")))
+                    account.metrics["tool_errors"] += bool(block.get("is_error"))
+
+    def _read_result(self, result: Object, account: Account) -> None:
+        account.answer = as_text(result.get("result"))
+        if result.get("is_error"):
+            account.error = account.answer or json.dumps(result.get("errors") or result.get("subtype"))
+        account.metrics["turns"] += as_count(result.get("num_turns")) or 0
+        account.metrics["permission_denials"] += len(as_objects(result.get("permission_denials")))
+        # These two are totals of the conversation, with its earlier turns and its subagents.
+        account.tokens = 0
+        for usage in as_object(result.get("modelUsage")).values():
+            account.add_tokens(as_object(usage), *_TOKENS)
+        cost = result.get("total_cost_usd")
+        # It goes by list prices, which say nothing of a price that the suite has set.
+        if (
+            isinstance(cost, float)
+            and 0 < cost < NANO
+            and not (self.route.synthetic or self.route.model.price)
+        ):
+            account.cost = round(cost * NANO)

@@ -1,0 +1,77 @@
+"""`agent: gemini-cli`"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.programs.base import RETRIES, Account, Program, merge_settings
+from pytest_agentbench.gateway.shapes import Object, as_object, as_text, dump
+from pytest_agentbench.store import trees
+
+_MEMORY = ".gemini/GEMINI.md"
+
+
+class GeminiCli(Program):
+    keys = frozenset({"system", "tools", "program", "args"})
+    executable = "gemini"
+    how_to_install = "npm install -g @google/gemini-cli"
+    wires = ("gemini",)
+    metrics = ("tool_errors",)
+
+    def configure(self, cell: Cell) -> None:
+        searching = [] if self.route.model.provider_tools else ["google_web_search", "web_fetch"]
+        defaults = {
+            "general": {"maxAttempts": RETRIES + 1},
+            "tools": {"exclude": searching},
+            # Each of these asks a second model.
+            "model": {"skipNextSpeakerCheck": True, "disableLoopDetection": True},
+        }
+        required: Object = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "telemetry": {"enabled": False},
+        }
+        if cell.tools is not None:
+            required["tools"] = {"core": list(cell.tools)}
+        merge_settings(cell, ".gemini/settings.json", defaults=defaults, required=required)
+        if cell.system and cell.turn == 1:
+            own = trees.read_file(cell.jail.spec.home, _MEMORY) or b""
+            memory = b"\n\n".join(filter(None, (own, cell.system.encode(errors="replace"))))
+            trees.write_file(cell.jail.spec.home, _MEMORY, memory)
+
+    def command(self, cell: Cell, session: str | None) -> list[str]:
+        return [
+            *self.located.argv,
+            "--output-format=stream-json",
+            f"--model={self.route.model.id}",
+            "--approval-mode=yolo",
+            *([f"--resume={session}"] if session else []),
+            *cell.arm.args,
+        ]
+
+    def variables(self, cell: Cell) -> Mapping[str, str]:
+        # It would start itself a second time, with a heap sized for the machine and not for the jail.
+        return {"GEMINI_CLI_NO_RELAUNCH": "true", "NO_COLOR": "1"}
+
+    def read(self, event: Object, account: Account, cell: Cell) -> None:
+        match event.get("type"):
+            case "init":
+                account.session = as_text(event.get("session_id"))
+            case "message" if event.get("role") == "assistant":
+                account.answer = (account.answer or "") + as_text(event.get("content"))
+            case "tool_use":
+                cell.notes.say("model", account.answer or "")
+                cell.notes.say(
+                    "call", dump(event.get("parameters")).decode(), as_text(event.get("tool_name"))
+                )
+                account.answer = None
+            case "tool_result":
+                cell.notes.say("tool", as_text(event.get("output")))
+                account.metrics["tool_errors"] += event.get("status") == "error"
+            case "result":
+                account.answer = account.answer or ""
+                account.add_tokens(as_object(event.get("stats")), "total_tokens")
+                if event.get("status") != "success":
+                    account.error = as_text(as_object(event.get("error")).get("message")) or "the turn failed"

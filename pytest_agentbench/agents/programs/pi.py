@@ -1,0 +1,93 @@
+"""`agent: pi`"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell
+from pytest_agentbench.agents.programs.base import RETRIES, Account, Program, hand_in, merge_settings
+from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW
+from pytest_agentbench.gateway.shapes import Object, as_object, as_text, dump, text_of
+from pytest_agentbench.suite.arms import MAIN_ROLE
+
+_PROVIDER = "agentbench"
+_APIS = {
+    "openai": ("openai-completions", "/v1"),
+    "anthropic": ("anthropic-messages", ""),
+    "gemini": ("google-generative-ai", "/v1beta"),
+}
+_COUNTED = {"turn_end": "turns", "auto_retry_start": "retries", "compaction_start": "compactions"}
+# Each update repeats all of its message so far, and a long reply would pass the jail's limit on output.
+_WITHOUT_UPDATES = """"$@" | grep -av '^{"type":"[a-z_]*_update"'"""
+# With the date in it, the system prompt would differ between the cells of a run that passes midnight.
+_UNDATED = r"""export default (pi) =>
+  pi.on("before_agent_start", (event) => ({
+    systemPrompt: event.systemPrompt.replace(/\nCurrent date: .*(?=\nCurrent working directory: )/, ""),
+  }));
+"""
+
+
+class Pi(Program):
+    keys = frozenset({"system", "tools", "program", "args"})
+    executable = "pi"
+    how_to_install = "npm install -g @mariozechner/pi-coding-agent"
+    wires = tuple(_APIS)
+    metrics = ("turns", "tool_errors", "retries", "compactions")
+
+    def configure(self, cell: Cell) -> None:
+        route, (api, path) = self.route, _APIS[self.wire]
+        model: Object = {"id": route.model.id, "maxTokens": route.model.max_output}
+        if route.context_window != UNKNOWN_CONTEXT_WINDOW:
+            model["contextWindow"] = route.context_window
+        provider = {
+            "baseUrl": cell.jail.address(GATEWAY_DOOR) + path,
+            "api": api,
+            "apiKey": cell.access[MAIN_ROLE].key,
+        }
+        merge_settings(
+            cell,
+            ".pi/agent/models.json",
+            defaults={"providers": {_PROVIDER: {"models": [model]}}},
+            required={"providers": {_PROVIDER: provider}},
+        )
+        retry = {"maxRetries": RETRIES, "provider": {"maxRetries": 0}}
+        merge_settings(
+            cell,
+            ".pi/agent/settings.json",
+            defaults={"retry": retry},
+            required={"enableInstallTelemetry": False},
+        )
+
+    def command(self, cell: Cell, session: str | None) -> list[str]:
+        words = ["sh", "-c", _WITHOUT_UPDATES, "sh", *self.located.argv, "--print", "--mode", "json"]
+        words += ["--provider", _PROVIDER, "--model", self.route.model.id]
+        words += ["--extension", hand_in(cell, "undated.js", _UNDATED)]
+        if cell.tools is not None:
+            words += ["--tools", ",".join(cell.tools)] if cell.tools else ["--no-tools"]
+        if cell.system:
+            words += ["--append-system-prompt", hand_in(cell, "system.txt", cell.system)]
+        if session:
+            words += ["--session", session]
+        return [*words, *cell.arm.args]
+
+    def variables(self, cell: Cell) -> Mapping[str, str]:
+        return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
+
+    def read(self, event: Object, account: Account, cell: Cell) -> None:
+        message, tool = as_object(event.get("message")), as_text(event.get("toolName"))
+        match kind := as_text(event.get("type")):
+            case "session":
+                account.session = as_text(event.get("id"))
+            case "message_end" if message.get("role") == "assistant":
+                text, stop = text_of(message.get("content")), message.get("stopReason")
+                cell.notes.say("model", text)
+                account.answer = None if stop == "toolUse" else text
+                account.error = as_text(message.get("errorMessage")) or None
+                account.add_tokens(as_object(message.get("usage")), "totalTokens")
+            case "tool_execution_start":
+                cell.notes.say("call", dump(event.get("args")).decode(), tool)
+            case "tool_execution_end":
+                cell.notes.say("tool", text_of(as_object(event.get("result")).get("content")), tool)
+                account.metrics["tool_errors"] += bool(event.get("isError"))
+            case _ if kind in _COUNTED:
+                account.metrics[_COUNTED[kind]] += 1
