@@ -93,7 +93,7 @@ def _cell(
         *(exchanges_of(results, cell, limit) if full else ()),
         ("diff", exhibits.diff),
         ("checks", exhibits.checks),
-        ("why", "" if printable(outcome.detail) in exhibits.checks else outcome.detail),
+        ("why", exhibits.detail),
         ("recorded", "\n".join(recorded)),
         ("earlier grades", "\n".join(grades)),
     ]

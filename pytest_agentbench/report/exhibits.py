@@ -21,6 +21,8 @@ _TRANSCRIPT_BYTES = 16 * 2**20
 class Exhibits(NamedTuple):
     """Every text is printable."""
 
+    detail: str
+    """Why it did not pass, where the checks do not already say so."""
     transcript: Sequence[tuple[str, str]]
     """Who spoke, and what they said."""
     diff: str
@@ -29,7 +31,7 @@ class Exhibits(NamedTuple):
 
 
 def exhibits_of(results: Results, cell: CellResult, limit: int) -> Exhibits:
-    """Each of the four parts is cut to about `limit` characters."""
+    """Each part is cut to about `limit` characters."""
     folder = results.evidence(cell)
     log = "" if folder is None else _excerpt(folder / evidence.CHECKS, limit)
     verdicts = [
@@ -42,7 +44,10 @@ def exhibits_of(results: Results, cell: CellResult, limit: int) -> Exhibits:
     requests = [_request_line(number, each) for number, each in enumerate(cell.requests[:most], 1)]
     if len(cell.requests) > most:
         requests.append(f"[... {len(cell.requests) - most:,} more requests ...]")
+    detail = cell.outcome.detail
+    told = any(detail.startswith(f"{check.name}: ") for check in cell.outcome.checks if not check.passed)
     return Exhibits(
+        detail="" if told else printable(clip(detail, limit)),
         transcript=[] if folder is None else _transcript(folder / evidence.TRANSCRIPT, limit),
         diff="" if folder is None else printable(_excerpt(folder / evidence.DIFF, limit)),
         checks=printable("\n\n".join(filter(None, (clip("\n".join(verdicts), limit), log)))),

@@ -44,6 +44,7 @@ _STATUSES: Mapping[str, Status] = {
 }
 _LARGEST = 1e15
 _MOST_TRIAL = 10**9
+_USUAL = re.compile(r"\d{1,14}(\.\d+)?", re.ASCII)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
 _DECORATION = re.compile(r"^(?:'|us\$|usd)|\$|(?:usd|s|sec|secs|seconds)$|[\s'\u2019]")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
@@ -159,13 +160,13 @@ class _RowReader:
 
     def _text(self, column: str) -> str:
         value = self._values.get(column)
-        if value is None:
-            return ""
+        if value is None or isinstance(value, str):
+            return encodable(value.strip()) if value else ""
         if isinstance(value, dict | list):
             self._wrong(column, "Give one word or number.")
         if isinstance(value, float) and value.is_integer() and not hasattr(value, "written"):
             value = int(value)
-        return encodable(str(getattr(value, "written", value)).strip())
+        return str(getattr(value, "written", value))
 
     def _name(self, column: str) -> str:
         return self._text(column) or self.reject(f"this row has no {column}. Fill it in, or remove the row.")
@@ -196,7 +197,8 @@ class _RowReader:
         return Status.PASSED if binary[1] == "1" else Status.FAILED
 
     def _metrics(self) -> dict[str, float]:
-        counts = {name: found for name in _COUNTS if (found := self._number(name)) is not None}
+        given = [name for name in _COUNTS if name in self._values]
+        counts = {name: found for name in given if (found := self._number(name)) is not None}
         if "tokens" not in counts and {"input_tokens", "output_tokens"} <= counts.keys():
             counts["tokens"] = sum(counts.get(name, 0) for name in _TOKEN_CLASSES)
         own = self._values.get("metrics")
@@ -210,6 +212,12 @@ class _RowReader:
         value = self._values.get(column)
         if value is None:
             return None
+        if (
+            isinstance(value, str)
+            and (usual := _USUAL.fullmatch(value))
+            and (not usual[1] or self._marks.get(column) == ".")
+        ):
+            return float(value)
         if not isinstance(value, int | float):
             text = self._text(column).lower()
             if text in _BLANKS:
@@ -222,8 +230,6 @@ class _RowReader:
         return float(value)
 
     def _parse(self, column: str, text: str) -> float:
-        if text.isascii() and text.isdigit():
-            return float(text)
         text = _DECORATION.sub("", unicodedata.normalize("NFKC", text)).replace("\N{MINUS SIGN}", "-")
         divisor = 100 if column == "score" and text.endswith("%") else 1
         text = text.removesuffix("%") if divisor > 1 else text

@@ -110,7 +110,6 @@ def _exhibits(results: Results) -> Iterator[tuple[int, str]]:
         data = _embedded(
             {
                 **exhibits_of(results, cell, limit)._asdict(),
-                "detail": printable(clip(outcome.detail, limit)),
                 "recorded": printable(
                     clip(", ".join(f"{name}: {word}" for name, word in recorded.items()), limit)
                 ),

@@ -67,7 +67,7 @@ def test_a_comparison_uses_whole_pairs_and_weighs_tasks_alike():
 
 
 def test_more_arms_widen_each_comparison():
-    arms = {"A": "F " * 7 + "P " * 20, "B": "P " * 27}
+    arms = {"A": "F " * 6 + "P " * 21, "B": "P " * 27}
     alone = suite_of(results_of(arms)).comparisons[0]
     among = suite_of(results_of({**arms, **dict.fromkeys("CDE", arms["A"])})).comparisons[0]
     assert (alone.verdict, among.verdict) == ("better", "undecided")

@@ -53,6 +53,7 @@ def test_our_own_results_read_back_the_same(tmp_path):
         ("a,A,1,1,\na,A,1,0,", r"runs.csv:3: .* is also on line 2"),
         ("a,A,1,0.5,", r"runs.csv:2: passed is '0.5'.*score"),
         ("a,A,first,1,", "trial is 'first'"),
+        ("a,base,1,1,\nb,Base.,1,1,", r"runs.csv:3: the arms 'base' and 'Base.' look like one"),
         (",A,1,1,", "this row has no task"),
         ('a,A,1,1,"1,234"', "decimals or thousands"),
         ('a,A,1,1,0.5\nb,A,1,1,"0,5"', "one mark throughout"),

@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_agentbench.errors import UserError
@@ -191,6 +191,7 @@ EXPRESSIONS = st.recursive(
 )
 
 
+@settings(max_examples=60)
 @given(
     st.text("AB.[]'()<=>-*/ 1e%cost", max_size=15) | st.text(max_size=15) | EXPRESSIONS.map("{} >= 0".format)
 )

@@ -88,6 +88,12 @@ def test_the_markdown_is_added_to_the_step_summary(write, tmp_path, monkeypatch)
     assert f"earlier step\n{write(results_of({'A': 'P'}))['report.md']}\n" == summary.read_text()
 
 
+def test_a_step_summary_that_cannot_be_written_costs_no_report(write, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "absent" / "summary.md"))
+    assert "report.html" in write(results_of({"A": "P"}))
+    assert "GITHUB_STEP_SUMMARY" in capsys.readouterr().err
+
+
 def test_the_summary_fits_the_terminal_and_says_what_to_distrust():
     arms = {"A": "F " * 30 + "N", "a-long-name-" * 8: "P " * 31}
     models = {"m": ModelInfo("m", "scripted", synthetic=True)}

@@ -170,7 +170,7 @@ function evidence({ detail, recorded, transcript, diff, checks, requests, folder
   const turns = transcript.flatMap(([who, text]) => [element("div", { className: "who" }, who), block(text)]);
   return [
     recorded && caption(recorded),
-    detail && !checks.includes(detail) && block(detail),
+    detail && block(detail),
     checks && part("Checks", block(checks)),
     diff && part("Diff", block(...diff.split(/^/m).map(diffLine))),
     turns.length && part("Transcript", ...turns),
