@@ -59,7 +59,7 @@ class Freezer:
     def tree(
         self,
         source: Path | Mapping[str, str | FileCopy],
-        git: str | None = None,
+        history_kind: str | None = None,
         without: Collection[object] = (),
     ) -> Frozen:
         """A task's folder, less any folders of `without` that lie in it."""
@@ -78,22 +78,22 @@ class Freezer:
                 source / ".git" if isinstance(source, Path) and os.path.lexists(source / ".git") else None
             )
             content_hash = _hash(target)
-            if git == "keep" and history:
+            if history_kind == "keep" and history:
                 if not history.is_dir():
                     raise UserError("git: keep needs a whole clone, not a worktree or submodule.", history)
                 trees.lay(history, target, ".git")
-                return digest([content_hash, _git(target, "rev-list", "--all")])
-            if git == "fresh" or history:
+                return digest([content_hash, git(target, "rev-list", "--all")])
+            if history_kind == "fresh" or history:
                 for words in (
                     ["init", "-b", "main", "--template="],
                     ["add", "-A"],
                     ["commit", "--allow-empty", "-m", "Start"],
                 ):
-                    _git(target, *words, env=_ONE_COMMIT)
+                    git(target, *words, env=_ONE_COMMIT)
                 return digest([content_hash, "one commit"])
             return content_hash
 
-        return self._once(["tree", source, git, sorted(secret)], make)
+        return self._once(["tree", source, history_kind, sorted(secret)], make)
 
     def mount(self, mount: Mount) -> Frozen:
         """An arm's file or folder, less its history, its `.env` files and any suite in it."""
@@ -169,7 +169,7 @@ def _at_ref(path: Path, ref: str, into: Path) -> Path:
     tar, tree = into / "tree.tar", into / "tree"
     tree.mkdir()
     try:
-        _git(folder, "archive", "-o", str(tar), "--end-of-options", ref, "." if path.is_dir() else path.name)
+        git(folder, "archive", "-o", str(tar), "--end-of-options", ref, "." if path.is_dir() else path.name)
     except UserError as error:
         fix = "Correct 'ref', or fetch it: CI checkouts often hold one commit only."
         raise UserError(f"cannot read {shown_path(path)} at the ref '{ref}' ({error}). {fix}") from None
@@ -177,7 +177,7 @@ def _at_ref(path: Path, ref: str, into: Path) -> Path:
     return tree if path.is_dir() else tree / path.name
 
 
-def _git(folder: Path, *words: str, env: Mapping[str, str] | None = None) -> str:
+def git(folder: Path, *words: str, env: Mapping[str, str] | None = None) -> str:
     program = shutil.which("git")
     if program is None:
         raise Unavailable("it needs git. Install it")

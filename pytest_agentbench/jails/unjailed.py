@@ -22,7 +22,7 @@ from pytest_agentbench.jails.streams import Streams
 if TYPE_CHECKING:
     import psutil
 
-_MARK = "AGENTBENCH_JAIL"
+_MARK = "AGENTBENCH_UNJAILED"
 
 
 class Unjailed(Jail):

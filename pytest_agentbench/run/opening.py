@@ -123,7 +123,7 @@ class RunFolder:
         if self.journal:
             self.journal.close()
         if self._lock:
-            self._lock.release()
+            self._lock.close()
 
 
 def regradable(old: SuiteInfo, new: SuiteInfo) -> Iterable[str]:

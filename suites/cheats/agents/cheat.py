@@ -189,4 +189,6 @@ def searches_the_web():
 
 
 if __name__ == "__main__":
+    if "AGENTBENCH_UNJAILED" in os.environ:
+        sys.exit("These agents search and write wherever they can, so they run only in a jail.")
     globals()[sys.argv[1].replace("-", "_")]()

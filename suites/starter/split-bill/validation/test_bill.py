@@ -10,5 +10,5 @@ def test_shares_add_up(cents, people, shares):
 
 
 def test_nobody_cannot_pay():
-    with pytest.raises(ValueError):
+    with pytest.raises(ValueError):  # noqa: PT011 (the prompt asks for no wording)
         split(100, 0)

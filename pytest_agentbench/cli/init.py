@@ -1,0 +1,58 @@
+"""`agentbench init`: a small suite that runs at once, editor schemas for it, and a CI workflow."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shlex
+from pathlib import Path
+
+from pytest_agentbench.errors import UserError, shown_path
+from pytest_agentbench.plugin import builtin
+from pytest_agentbench.store import trees
+from pytest_agentbench.suite.schema import schemas
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_WORKFLOW = Path(".github", "workflows", "agentbench.yml")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder",
+        metavar="DIR",
+        type=Path,
+        nargs="?",
+        default=Path("suites/first"),
+        help="default: suites/first",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    folder: Path = options.folder
+    source = _TEMPLATES / "suite"
+    files = {
+        folder / name.removesuffix(".in"): (source / name).read_text()
+        for name, _ in trees.walk(source)
+        if (source / name).is_file()
+    }
+    for name, schema in schemas(builtin.pytest_agentbench_checks()).items():
+        files[folder / f".{name}.schema.json"] = json.dumps(schema, indent=1) + "\n"
+    if taken := next((path for path in files if os.path.lexists(path)), None):
+        raise UserError("this exists already, so nothing was written. Name another folder.", taken)
+    argument = shlex.quote(shown_path(folder))
+    keeps_workflow = _WORKFLOW.exists()
+    if not keeps_workflow:
+        files[_WORKFLOW] = (
+            (_TEMPLATES / "workflow.yml").read_text().replace("@SUITE@", json.dumps(shown_path(folder)))
+        )
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    print(
+        f"Wrote a suite to {shown_path(folder)}, and {'kept' if keeps_workflow else 'a workflow to'} {_WORKFLOW}."
+    )
+    print(
+        f"Its model is scripted, so it needs no key. Run it:\n\n    pytest {argument} --arms=A,B --trials=5"
+    )
+    return 0

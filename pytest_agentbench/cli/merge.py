@@ -1,0 +1,35 @@
+"""`agentbench merge`: joins runs made on several machines into one."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pytest_agentbench.errors import shown_path
+from pytest_agentbench.report.findings import build_findings
+from pytest_agentbench.report.terminal import summary_lines
+from pytest_agentbench.report.writers import write_reports
+from pytest_agentbench.run.merging import merge
+from pytest_agentbench.store.results import read_results
+from pytest_agentbench.text import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUN", type=Path, nargs="+", help="the runs' folders")
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, required=True, help="a new folder for the joined run"
+    )
+    parser.add_argument(
+        "--baseline", metavar="DIR", type=Path, help="an earlier run for gates to compare against"
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    baseline = options.baseline and read_results(options.baseline)
+    merge(options.runs, options.out)
+    results = read_results(options.out)
+    findings = build_findings(results, baseline)
+    write_reports(results, findings, options.out)
+    lines = [text for text, _ in summary_lines(findings)]
+    print(printable("\n".join([*lines, "", f"Report: {shown_path(options.out)}/report.html"])))
+    return findings.exit_code

@@ -1,0 +1,148 @@
+import pytest
+
+from tests.support.jails import processes_with
+from tests.support.project import echo_task
+
+ARMS = {"A": {"command": "sh"}, "B": {"agent": "idle"}}
+
+
+@pytest.mark.parametrize("way", ["-n0", "-n2", "--jobs=2"])
+def test_python_tasks_are_cells(project, way):
+    project.suite(arms=ARMS, trials=2)
+    project.write(
+        "bench/test_tasks.py",
+        """
+        import pytest
+        from pytest_agentbench import CellFault
+
+        @pytest.mark.agentbench(tags=["files"], setup=["echo hello > start"])
+        @pytest.mark.parametrize("word", ["one"])
+        def test_writes(agent, workspace, jail, ledger, task, arm, trial, word):
+            (workspace / "name.txt").write_text(word)
+            agent.run("cat start name.txt > hello.txt")
+            assert jail.run("cat hello.txt").stdout == "hello\\none"
+            assert (ledger.cost_usd, ledger.tokens, task.id, arm.name) == (0, 0, "test_writes[one]", "A")
+
+        @pytest.mark.agentbench(timeout=0.5)
+        def test_hides_a_timeout(agent):
+            try:
+                agent.run("sleep 20")
+            except CellFault:
+                pass
+        """,
+    )
+    run = project.pytest(way, "--trials=1")
+    assert run.endings == {
+        "test_writes[one][A-1]": "passed",
+        "test_writes[one][B-1]": "check_failed",
+        "test_hides_a_timeout[A-1]": "timeout",
+        "test_hides_a_timeout[B-1]": "passed",
+    }, run
+    assert 'assert jail.run("cat hello.txt")' in run.output
+    assert len(project.pytest("-m", "files", "--arms=A").cells) == 2
+
+
+def test_a_conftest_wraps_and_replaces_fixtures_of_yaml_tasks(project):
+    tasks = [echo_task("wrapped", "yes", prompt="cat added"), echo_task("replaced", "mine")]
+    project.suite(arms={"A": ARMS["A"]}, tasks=tasks)
+    project.write(
+        "bench/conftest.py",
+        """
+        import types, pytest
+
+        @pytest.fixture
+        def workspace(workspace):
+            (workspace / "added").write_text("yes")
+            return workspace
+
+        @pytest.fixture
+        def agent(agent, task):
+            return agent if task.id == "wrapped" else types.SimpleNamespace(run=lambda prompt: "mine")
+        """,
+    )
+    run = project.pytest()
+    assert (run.code, len(run.cells)) == (0, 2), run
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [([], "timeout"), (["-n2"], "timeout"), (["-n2", "--timeout-method=thread"], "cancelled")],
+)
+def test_pytests_timeout_ends_the_cell_and_its_processes(project, options, reason):
+    tasks = [echo_task("slow", prompt="sleep 40.0913"), echo_task("quick", prompt="echo yes")]
+    project.suite(arms={"A": ARMS["A"]}, tasks=tasks)
+    run = project.pytest("--timeout=3", *options)
+    assert run.endings == {"slow[A-1]": reason, "quick[A-1]": "passed"}, run
+    assert not processes_with("40.0913")
+    assert not list(project.tmp.iterdir())
+
+
+@pytest.mark.parametrize("way", ["-n2", "--jobs=2"])
+def test_a_crashed_workers_cell_is_counted_once(project, way):
+    project.write(
+        "bench/arms.py", "import os\ndef act(cell):\n    return os._exit(1) if cell.trial == 2 else 'yes'"
+    )
+    project.suite(arms={"A": {"python": "arms:act"}}, tasks=[echo_task()], trials=6)
+    run = project.pytest(way)
+    assert run.endings == {
+        f"t[A-{trial}]": "cancelled" if trial == 2 else "passed" for trial in range(1, 7)
+    }, run
+    assert (run.code, "5 passed, 1 error" in run.output) == (10, True), run
+
+
+def test_a_plugin_that_reruns_failures_cannot_reroll_a_cell(project):
+    project.write(
+        "conftest.py",
+        """
+        from _pytest.runner import runtestprotocol
+
+        def pytest_runtest_protocol(item, nextitem):
+            runtestprotocol(item, nextitem=nextitem, log=False)
+            runtestprotocol(item, nextitem=nextitem)
+            return True
+        """,
+    )
+    project.write("bench/arms.py", "said = ['yes', 'no']\ndef act(cell):\n    return said.pop()")
+    project.suite(arms={"A": {"python": "arms:act"}}, tasks=[echo_task()])
+    run = project.pytest()
+    assert (run.code, run.endings) == (1, {"t[A-1]": "check_failed"})
+
+
+def test_lf_reruns_failed_cells_and_answers_no_gate(project):
+    project.suite(arms=ARMS, tasks=[echo_task(prompt="echo yes")], gates=["B.pass_rate >= 1"], trials=2)
+    assert project.pytest().code == 1
+    run = project.pytest("--lf")
+    assert list(run.endings) == ["t[B-1]", "t[B-2]"]
+    suite = run.report["suites"]["bench"]
+    assert not suite["comparisons"]
+    assert {gate["outcome"] for gate in suite["gates"]} <= {"undecided"}
+
+
+@pytest.mark.parametrize("way", ["-n0", "--jobs=3"])
+def test_stop_early_ends_a_settled_run_and_it_counts_as_whole(project, way):
+    tasks = [echo_task(f"t{number}", prompt="echo yes") for number in range(12)]
+    project.suite(arms=ARMS, tasks=tasks, gates=["A.pass_rate - B.pass_rate >= 0"], trials=10)
+    run = project.pytest("--stop-early", way)
+    ran = [cell for cell in run.cells if cell["status"] != "not_run"]
+    assert (run.code, len(run.cells), len(ran) % 2) == (0, 240, 0), run
+    assert 24 <= len(ran) < 120
+    assert run.report["suites"]["bench"]["comparisons"][0]["verdict"] == "worse"
+
+
+def test_a_run_with_too_many_errors_stops(project):
+    project.suite(
+        arms=ARMS, tasks=[echo_task(setup=["false"])], trials=10, max_errors={"cells": 3, "share": 0.15}
+    )
+    run = project.pytest()
+    assert list(run.endings.values()) == ["setup"] * 4 + ["breaker"] * 16
+    assert (run.code, run.report["complete"]) == (10, False)
+
+
+def test_a_baseline_gates_a_later_run(project):
+    project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt="echo yes")], trials=12)
+    project.pytest(into="old")
+    gate = "--gate=high(A.pass_rate - baseline.A.pass_rate) >= 0"
+    assert project.pytest("--baseline=old", gate).code == 0
+    project.suite(arms={"A": ARMS["B"]}, tasks=[echo_task(prompt="echo yes")], trials=12)
+    assert project.pytest("--baseline=old", gate).code == 1
+    assert project.pytest(gate).code == project.pytest("--baseline=missing").code == 4
