@@ -1,0 +1,75 @@
+"""What real providers send and the scripted one does not."""
+
+from pytest_agentbench import Message, ToolCall
+from pytest_agentbench.agents.dialects import DIALECTS
+from pytest_agentbench.agents.dialects.base import Question
+
+
+def heard(api, *events):
+    dialect = DIALECTS[api]("own", Question([]))
+    for event in events:
+        dialect.read(event)
+    return dialect.message()
+
+
+def written(api, model, *messages):
+    return DIALECTS[api](model, Question(messages)).body()
+
+
+def delta(**fields):
+    return {"choices": [{"delta": fields}]}
+
+
+def test_interleaved_calls_are_put_together_and_bad_json_is_no_object():
+    message = heard(
+        "openai",
+        delta(tool_calls=[{"index": 0, "id": "a", "function": {"name": "f", "arguments": '{"x"'}}]),
+        delta(tool_calls=[{"index": 1, "id": "b", "function": {"name": "g", "arguments": "[1"}}]),
+        delta(tool_calls=[{"index": 0, "function": {"arguments": ": 1}"}}]),
+    )
+    assert message.tool_calls == (ToolCall("a", "f", {"x": 1}), ToolCall("b", "g", None))
+
+
+def test_reply_of_a_server_that_does_not_stream_is_read():
+    assert heard("openai", {"choices": [{"message": {"content": "Hi"}}]}).text == "Hi"
+    assert heard("anthropic", {"type": "message", "content": [{"type": "text", "text": "Hi"}]}).text == "Hi"
+
+
+def test_signed_thinking_goes_back_only_to_its_own_model():
+    message = heard(
+        "anthropic",
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}},
+        {"type": "content_block_delta", "index": 0, "delta": {"thinking": "Hm."}},
+        {"type": "content_block_delta", "index": 0, "delta": {"signature": "sig"}},
+        {"type": "content_block_start", "index": 1, "content_block": {"type": "text", "text": "Hi"}},
+    )
+    thought, text = (
+        {"type": "thinking", "thinking": "Hm.", "signature": "sig"},
+        {"type": "text", "text": "Hi"},
+    )
+    assert written("anthropic", "own", message)["messages"][0]["content"] == [thought, text]
+    assert written("anthropic", "other", message)["messages"][0]["content"] == [text]
+
+
+def test_gemini_gets_its_signature_back_and_its_thoughts_are_no_answer():
+    parts = [{"text": "Hm.", "thought": True}, {"functionCall": {"name": "f"}, "thoughtSignature": "sig"}]
+    message = heard("gemini", {"candidates": [{"content": {"parts": parts}}]})
+    (part,) = written("gemini", "own", message)["contents"][0]["parts"]
+    assert part["thoughtSignature"] == "sig"
+
+
+def test_openrouter_gets_its_reasoning_back_whole():
+    piece = {"type": "reasoning.text", "index": 0}
+    pieces = ({**piece, "text": "a"}, {**piece, "text": "b", "signature": "sig"})
+    message = heard("openai", *(delta(reasoning_details=[each]) for each in pieces))
+    (sent,) = written("openai", "own", message)["messages"]
+    assert sent["reasoning_details"] == [{**piece, "text": "ab", "signature": "sig"}]
+
+
+def test_results_of_parallel_calls_share_a_turn_and_have_ids_that_anthropic_takes():
+    calls = (ToolCall("functions.f:0", "f", {}), ToolCall("b", "g", {}))
+    messages = (Message("model", tool_calls=calls), *(Message.result(call, "ok") for call in calls))
+    asked, answered = written("anthropic", "own", *messages)["messages"]
+    ids = [block["id"] for block in asked["content"]]
+    assert ids == [block["tool_use_id"] for block in answered["content"]]
+    assert all(name.replace("_", "").isalnum() for name in ids)
