@@ -85,7 +85,10 @@ class Stage:
             for name in _TREES
             if (tree := getattr(task, name)) or (name == "fixture" and task.git)
         }
-        settings = jail.kind.prepare(task.jail)
+        answers = [tree for tree in (task.validation, task.solution) if isinstance(tree, Path)]
+        settings = jail.kind.prepare(task.jail, [*self.hidden, *answers])
+        if described := jail.kind.describe_image(settings):
+            jail = jail._replace(version=f"{jail.version}, {described}")
         task = task.model_copy(update={name: tree.path for name, tree in frozen.items()} | {"jail": settings})
         keys = task.model_dump(exclude_defaults=True, exclude={"jail": {"kind", "required", "dockerfile"}})
         keys |= {name: tree.hash for name, tree in frozen.items()} | {"source": source}

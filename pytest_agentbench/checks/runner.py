@@ -147,7 +147,7 @@ class Witness:
 
 def run_pytest(spare_packages: str, own: list[str], arguments: list[str]) -> str:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    sys.path.append(spare_packages)
+    sys.path.append(os.environ.get("AGENTBENCH_SPARE_PYTEST", spare_packages))
     try:
         pytest = __import__("pytest")
     except Exception as error:

@@ -31,14 +31,19 @@ class JailChoice:
         if asked != "auto" and asked not in self._kinds:
             raise UserError(f"unknown jail '{asked}'. {suggest(asked, ['auto', *self._kinds])}")
         names = [name for name in _AUTO if name in self._kinds] if asked == "auto" else [asked]
-        if settings.image or settings.dockerfile:
+        if settings.user and not settings.workdir:
+            raise UserError("jail.user needs jail.workdir: in /workspace, the agent is you. Add it.")
+        if settings.image or settings.dockerfile or settings.workdir:
+            # Work on an image's own files would, unjailed, be done to this machine's.
             names = [
-                name for name in names if self._kinds[name].runs_images or not self._kinds[name].isolated
+                name
+                for name in names
+                if self._kinds[name].runs_images or not (self._kinds[name].isolated or settings.workdir)
             ]
             if not names:
                 raise UserError(f"the jail '{asked}' cannot run an image. Use --jail=docker, or --jail=auto.")
         problems = []
-        for name in names if settings.required else [*names, "none"]:
+        for name in names if settings.required or settings.workdir else [*names, "none"]:
             found = self._probe(name)
             if isinstance(found, Chosen):
                 return found

@@ -44,14 +44,11 @@ class Watch:
             raise self.breach
 
     def _look(self) -> CellFault | None:
-        limits, now = self._spec.settings, time.monotonic()
+        now = time.monotonic()
         if now >= self._next_usage:
             self._next_usage = now + TICK / 2
-            usage = self._usage()
-            if usage.processes > limits.processes:
-                return over_limit("processes and threads", "processes", limits.processes, size=False)
-            if usage.memory > limits.memory:
-                return over_limit("memory", "memory", limits.memory)
+            if breach := usage_breach(self._spec, self._usage()):
+                return breach
         if now < self._next_disk:
             return None
         started = time.thread_time()
@@ -60,6 +57,15 @@ class Watch:
             _DISK_PAUSE, (time.thread_time() - started) * _WATCHING_SHARE
         )
         return breach
+
+
+def usage_breach(spec: JailSpec, usage: Usage) -> CellFault | None:
+    limits = spec.settings
+    if usage.processes > limits.processes:
+        return over_limit("processes and threads", "processes", limits.processes, size=False)
+    if usage.memory > limits.memory:
+        return over_limit("memory", "memory", limits.memory)
+    return None
 
 
 def disk_breach(spec: JailSpec) -> CellFault | None:

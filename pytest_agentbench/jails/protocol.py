@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
@@ -86,9 +86,17 @@ class Jail(ABC):
         """Its version. Raises `Unavailable`, with the fix, if it cannot start here."""
 
     @classmethod
-    def prepare(cls, settings: JailSettings) -> JailSettings:
-        """Does once what all cells share, such as building an image. The result is part of a task's hash."""
+    def prepare(cls, settings: JailSettings, hidden: Collection[Path] = ()) -> JailSettings:
+        """Does once what all cells share, such as building an image without the `hidden` files.
+
+        The result is part of a task's hash.
+        """
         return settings
+
+    @classmethod
+    def describe_image(cls, settings: JailSettings) -> str:
+        """What a run should record of a prepared image, beside `settings.image`."""
+        return ""
 
     @classmethod
     def host_path(cls) -> str | None:

@@ -21,6 +21,7 @@ from pytest_agentbench.checks.run import RunCheck
 from pytest_agentbench.checks.score import ScoreCheck
 from pytest_agentbench.checks.tests import PytestCheck
 from pytest_agentbench.jails.bubblewrap import Bubblewrap
+from pytest_agentbench.jails.docker import Docker
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.jails.unjailed import Unjailed
 from pytest_agentbench.suite.datasets import Format
@@ -54,7 +55,7 @@ def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
 
 @pytest.hookimpl(trylast=True)
 def pytest_agentbench_jails() -> Mapping[str, type[Jail]]:
-    return {"bubblewrap": Bubblewrap, "none": Unjailed}
+    return {"bubblewrap": Bubblewrap, "docker": Docker, "none": Unjailed}
 
 
 @pytest.hookimpl(trylast=True)

@@ -20,6 +20,13 @@ class JailSettings(Section):
     dockerfile: ExistingPath | None = Field(
         default=None, description="Builds the image, with its folder as context."
     )
+    workdir: Text | None = Field(
+        default=None,
+        description="Work in this folder of a writable container, not in `/workspace`. `.` is the image's own.",
+    )
+    user: Text | None = Field(
+        default=None, description="With `workdir`, who works. Default: the image's user."
+    )
     network: Literal["none"] = Field(
         default="none", description="There is none, but for the gateway and `allow`."
     )

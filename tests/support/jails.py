@@ -1,18 +1,44 @@
 """The kinds of jail that one shared set of tests must pass in."""
 
+import os
+from functools import cache
+
 import psutil
+import pytest
 
-from tests.support.needs import need_program
+from pytest_agentbench.errors import Unavailable
+from pytest_agentbench.jails.docker.engine import find_engine
+from tests.support.needs import lacking, need_program
 
-ISOLATED = ["bubblewrap"]
+ISOLATED = ["bubblewrap", "docker"]
 ALL = [*ISOLATED, "none"]
+IMAGE = "agentbench-test:bookworm"
 
 
 def jail_keys(kind):
     """A suite's `jail` for this kind."""
     if kind == "bubblewrap":
         need_program("bwrap")
+    if kind == "docker":
+        need_docker()
+        return {"kind": kind, "image": IMAGE}
     return {"kind": kind}
+
+
+def need_docker():
+    if os.environ.get("AGENTBENCH_TEST_NO_DOCKER"):
+        pytest.skip("the kernel refuses a Docker engine")
+    if not _has_image():
+        lacking(f'no Docker engine has {IMAGE}. Run: eval "$(.ci/docker)"')
+
+
+@cache
+def _has_image():
+    try:
+        with find_engine().connect() as client:
+            return bool(client.images(IMAGE))
+    except Unavailable:
+        return False
 
 
 def processes_with(word):

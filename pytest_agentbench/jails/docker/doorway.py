@@ -1,0 +1,87 @@
+"""The host's end of a container's doors. They use an exec's streams, as Docker Desktop cannot mount a socket."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.docker import relay
+from pytest_agentbench.jails.docker.attachment import STDOUT, Attachment
+from pytest_agentbench.jails.docker.container import Container
+from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS
+from pytest_agentbench.jails.protocol import Door
+
+NOBODY = "65534:65534"
+"""Not the agent's user, so that its `pkill python` spares the relay."""
+_LAUNCH = 'read -r _ && exec python3 -I -S -c "$0" "$@"'
+
+
+def open_doors(container: Container, doors: Mapping[int, Door]) -> bool:
+    """Serves them until the container ends. False if it has no Python to listen with."""
+    link = _start_relay(container, doors)
+    if link:
+        threading.Thread(target=_keep_open, args=(container, doors, link), daemon=True).start()
+    return link is not None
+
+
+def _start_relay(container: Container, doors: Mapping[int, Door]) -> Attachment | None:
+    argv = ["/bin/sh", "-c", _LAUNCH, Path(relay.__file__).read_text(), *map(str, doors)]
+    _, link = container.start(argv, NOBODY, {})
+    link.send(b"\n")
+    while (pieces := link.receive()) is not None:
+        if (STDOUT, relay.READY) in pieces:
+            return link
+    link.close()
+    return None
+
+
+def _keep_open(container: Container, doors: Mapping[int, Door], link: Attachment | None) -> None:
+    """An agent that is root can kill the relay. It is then started again."""
+    with contextlib.suppress(*ENGINE_ERRORS, CellFault):
+        while link:
+            with link, contextlib.suppress(OSError):
+                _carry(link, doors)
+            link = None if container.counters() is None else _start_relay(container, doors)
+
+
+def _carry(link: Attachment, doors: Mapping[int, Door]) -> None:
+    slots = threading.Semaphore(2 * relay.MAX_CHANNELS)
+
+    def serve(door: Door, connection: socket.socket) -> None:
+        try:
+            with connection, contextlib.suppress(OSError):
+                door(connection)
+        finally:
+            slots.release()
+
+    def connect(port: int) -> socket.socket | None:
+        if port not in doors or not slots.acquire(blocking=False):
+            return None
+        ours, theirs = socket.socketpair()
+        threading.Thread(target=serve, args=(doors[port], theirs), daemon=True).start()
+        return ours
+
+    # The relay reads and writes plain bytes without waiting; these threads deal with the engine.
+    plain, framed = socket.socketpair()
+    pumps = [threading.Thread(target=pump, args=(link, framed), daemon=True) for pump in (_unframe, _forward)]
+    for pump in pumps:
+        pump.start()
+    with framed, plain, plain.dup() as sink:
+        relay.Relay(plain.fileno(), sink.fileno(), [], connect).run()
+
+
+def _unframe(link: Attachment, framed: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while (pieces := link.receive()) is not None:
+            framed.sendall(b"".join(data for stream, data in pieces if stream == STDOUT))
+        framed.shutdown(socket.SHUT_WR)
+
+
+def _forward(link: Attachment, framed: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := framed.recv(2**18):
+            link.send(data)

@@ -1,0 +1,101 @@
+"""What a jail's container is given: its user, mounts, capabilities and limits."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from docker.types import Mount, Ulimit
+
+from pytest_agentbench.jails.docker.engine import Engine
+from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
+from pytest_agentbench.suite.datasets import cache_folder
+
+SPARE_PYTEST = f"{INBOX}.pytest"
+OUR_PROCESSES = 10
+"""The keeper, the relay, and the threads with which the engine starts a command."""
+_SPARE_PROCESSES = 32  # The watch should see the limit passed before the kernel refuses a fork.
+_PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+# What package managers and servers need of root. Docker's own default has these and more.
+_ROOTS_CAPABILITIES = [
+    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL"),
+    *("SETGID", "SETUID", "NET_BIND_SERVICE", "SYS_CHROOT", "AUDIT_WRITE"),
+]
+
+
+def own_user(engine: Engine) -> str:
+    """Who makes files that belong to us. A rootless engine maps its root to our user."""
+    return "0:0" if engine.rootless else f"{os.getuid()}:{os.getgid()}"
+
+
+def host_options(spec: JailSpec, engine: Engine) -> dict[str, Any]:
+    limits = spec.settings
+    return {
+        "mounts": list(_mounts(spec, engine)),
+        "read_only": not limits.workdir,
+        "cap_add": _ROOTS_CAPABILITIES if limits.workdir else [],
+        "mem_limit": limits.memory,
+        "memswap_limit": limits.memory,
+        "nano_cpus": int(min(limits.cpus or 0, engine.cpus) * 1e9),
+        "pids_limit": limits.processes + _SPARE_PROCESSES,
+        "oom_score_adj": 1000,
+        "ulimits": [
+            Ulimit(name=name, soft=most, hard=most)
+            for name, most in (("core", 0), ("fsize", limits.disk + 1))
+        ],
+    }
+
+
+def _mounts(spec: JailSpec, engine: Engine) -> Iterator[Mount]:
+    hosts = spec.scratch / "hosts"
+    hosts.write_text("127.0.0.1 localhost jail\n")
+    shown = {INBOX: spec.inbox, SPARE_PYTEST: _spare_pytest(), "/etc/hosts": hosts, **spec.mounts}
+    writable = dict(spec.writable)
+    # With a workdir the agent may be anyone, so it gets no folder in which to leave files that are not ours.
+    if not spec.settings.workdir:
+        writable |= {WORKSPACE: spec.workspace, HOME: spec.home, "/tmp": spec.tmp, "/dev/shm": spec.tmp}
+        shown["/etc/passwd"] = passwd = spec.scratch / "passwd"
+        passwd.write_text(
+            f"agent:x:{own_user(engine)}:agent:{HOME}:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n"
+        )
+    for place, source in (shown | writable).items():
+        yield Mount(place, os.path.realpath(source), "bind", read_only=place not in writable)
+    secret = {Path(os.path.realpath(path)) for path in (*spec.hidden, Path.home())}
+    for place, source in spec.mounts.items():
+        real = Path(os.path.realpath(source))
+        under = {path for path in secret if path != real and path.is_relative_to(real) and path.exists()}
+        for path in under:
+            mask = str(place / path.relative_to(real))
+            if not under.isdisjoint(path.parents):
+                continue
+            if path.is_dir():
+                yield Mount(mask, None, "tmpfs", read_only=True)
+            else:
+                yield Mount(mask, os.devnull, "bind", read_only=True)
+
+
+def _spare_pytest() -> Path:
+    """This machine's pytest, for images with none. A copy, since Docker Desktop shares few folders but the home."""
+    folder = cache_folder() / f"pytest-{importlib.metadata.version('pytest')}"
+    if folder.exists():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+        draft = Path(temporary, "pytest")
+        draft.mkdir()
+        for name in _PYTEST_MODULES:
+            found = importlib.util.find_spec(name)
+            if found and found.origin and found.submodule_search_locations:
+                shutil.copytree(Path(found.origin).parent, draft / name)
+            elif found and found.origin:
+                shutil.copy2(found.origin, draft)
+        with suppress(OSError):  # Another worker was first.
+            draft.rename(folder)
+    return folder

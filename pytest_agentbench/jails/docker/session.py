@@ -1,0 +1,242 @@
+"""A Docker jail from its first command until it is stopped: its container, doors, commands and limits."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import select
+import tarfile
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pytest_agentbench.errors import CellFault, Unavailable
+from pytest_agentbench.jails.docker import layout
+from pytest_agentbench.jails.docker.attachment import STDERR, STDOUT, Attachment
+from pytest_agentbench.jails.docker.container import Container
+from pytest_agentbench.jails.docker.doorway import NOBODY, open_doors
+from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, engine_faults, find_engine
+from pytest_agentbench.jails.docker.images import Image, default_image, pull
+from pytest_agentbench.jails.limits import TICK, Usage, Watch, over_limit, usage_breach
+from pytest_agentbench.jails.protocol import HOME, WORKSPACE, Completed, Door, JailSpec
+
+# It waits for us, and then says its process id, which tells a jail that failed from a command that did.
+_LAUNCH = 'read -r _ || exit; echo $$ >&2; cd "$0" || exit 127; exec "$@"'
+_KILLED = 137
+_PAUSE = 0.2
+_LAYER_PAUSE = 2
+_SECONDS_FOR_OUR_COMMANDS = 60
+
+
+class Session:
+    def __init__(self, spec: JailSpec, doors: Mapping[int, Door]) -> None:
+        self._spec = spec
+        self._ended = threading.Event()
+        self._ending = threading.Lock()
+        self._containers: list[Container] = []
+        self._watch = Watch(spec, self._usage)
+        self._breach: CellFault | None = None
+        self._workdir, self._has_our_home = WORKSPACE, True
+        with engine_faults("start the jail"):
+            engine = find_engine()
+            self._client = engine.connect()
+            try:
+                self.image = Image.inspect(self._client, str(spec.settings.image))
+                self._user = layout.own_user(engine)
+                if spec.settings.workdir:
+                    self._user = spec.settings.user or self.image.user
+                self._container = self._add(
+                    str(spec.settings.image), self._user, **layout.host_options(spec, engine)
+                )
+                if spec.settings.workdir:
+                    self._move_in(self.image.folder(spec.settings.workdir))
+                if doors and not open_doors(self._container, doors):
+                    self._open_doors_beside(doors)
+            except BaseException:
+                self.end()
+                raise
+        threading.Thread(target=self._keep_watch, daemon=True).start()
+
+    def adapt(self, env: dict[str, str]) -> dict[str, str]:
+        """A jail's usual variables, less those that the image knows better."""
+        known = {"LANG"} & self.image.env.keys()
+        if self._spec.settings.workdir:
+            known |= {"USER"} if self._has_our_home else {"USER", "HOME"}
+        ours = {name: value for name, value in env.items() if name not in known}
+        path = ":".join((*self._spec.path, self.image.env["PATH"]))
+        return ours | {"PATH": path, "AGENTBENCH_SPARE_PYTEST": layout.SPARE_PYTEST} | dict(self._spec.env)
+
+    def run(
+        self,
+        argv: Sequence[str],
+        stdin: bytes,
+        env: Mapping[str, str],
+        timeout: float | None,
+        cwd: str,
+        user: str | None = None,
+    ) -> Completed:
+        if user is not None and env.get("HOME") == HOME:
+            env = {name: value for name, value in env.items() if name != "HOME"}
+        try:
+            with engine_faults("run a command"):
+                folder = self._workdir if cwd == WORKSPACE else cwd
+                done = self._run(argv, stdin, env, timeout, folder, user or self._user)
+        except CellFault:
+            self._require_life()
+            raise
+        self._require_life()
+        return done
+
+    def put(self, folder: Path, place: str, owner: tuple[int, int] = (0, 0)) -> None:
+        def owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
+            member.uid, member.gid = owner
+            member.uname = member.gname = ""
+            return member
+
+        with engine_faults(f"copy files to {place}"), tempfile.TemporaryFile() as file:
+            with tarfile.open(fileobj=file, mode="w") as archive:
+                for path in folder.iterdir():
+                    archive.add(path, path.name, filter=owned)
+            file.seek(0)
+            self._client.put_archive(self._container.id, place, file)
+
+    def end(self) -> None:
+        self._ended.set()
+        with self._ending:
+            while self._containers:
+                self._containers.pop().remove()
+            self._client.close()
+
+    def _add(self, image: str, user: str, **options: object) -> Container:
+        self._containers.append(Container(self._client, image, self._spec.owner, user, **options))
+        return self._containers[-1]
+
+    def _move_in(self, workdir: str) -> None:
+        """Lays the workspace over a folder of the image, and brings the home along if anything is in it."""
+        self._workdir, self._has_our_home = workdir, any(self._spec.home.iterdir())
+        copies = {
+            place: folder
+            for place, folder in ((workdir, self._spec.workspace), (HOME, self._spec.home))
+            if any(folder.iterdir())
+        }
+        if copies or workdir != self.image.workdir:
+            uid, gid = map(int, self._script("id -u; id -g", self._user).split())
+            make = (
+                'for place; do [ -d "$place" ] || { mkdir -p "$place" && chown "$0" "$place"; } || exit; done'
+            )
+            self._script(make, "0", f"{uid}:{gid}", workdir, *copies)
+            for place, folder in copies.items():
+                self.put(folder, place, (uid, gid))
+
+    def _open_doors_beside(self, doors: Mapping[int, Door]) -> None:
+        """An image with no Python gets a second container, which shares its loopback."""
+        try:
+            image = pull(self._client, default_image())
+        except Unavailable as lack:
+            raise CellFault(
+                "jail", f"the image has no python3 to reach the gateway with, and {lack}"
+            ) from None
+        network = f"container:{self._container.id}"
+        if not open_doors(self._add(image, NOBODY, network_mode=network, read_only=True), doors):
+            fix = "Set AGENTBENCH_IMAGE to an image that has it"
+            raise CellFault("jail", f"neither the task's image nor {default_image()} has python3. {fix}")
+
+    def _script(self, script: str, user: str, *words: str) -> str:
+        done = self._run(["/bin/sh", "-c", script, *words], b"", {}, _SECONDS_FOR_OUR_COMMANDS, "/", user)
+        if done.returncode:
+            raise CellFault("jail", f"the container could not be set up ({done.output})")
+        return done.stdout
+
+    def _run(
+        self,
+        argv: Sequence[str],
+        stdin: bytes,
+        env: Mapping[str, str],
+        timeout: float | None,
+        cwd: str,
+        user: str,
+    ) -> Completed:
+        process, streams = self._container.start(["/bin/sh", "-c", _LAUNCH, cwd, *argv], user, env)
+        with streams:
+            sender = threading.Thread(target=lambda: streams.send(b"\n" + stdin, last=True), daemon=True)
+            sender.start()
+            printed, code = self._follow(process, streams, math.inf if timeout is None else timeout)
+        pid, _, stderr = printed[STDERR].partition(b"\n")
+        stdout = printed[STDOUT].decode(errors="replace")
+        if not pid.isdigit():
+            raise CellFault("jail", f"Docker could not start a command ({(stdout + pid.decode()).strip()})")
+        if code is None:
+            kill = ["/bin/sh", "-c", 'kill -9 "-$0" "$0"', pid.decode()]
+            with self._container.start(kill, user, {})[1] as killing:
+                while killing.receive() is not None:
+                    pass
+        return Completed(
+            _KILLED if code is None else code, stdout, stderr.decode(errors="replace"), code is None
+        )
+
+    def _follow(
+        self, process: str, streams: Attachment, timeout: float
+    ) -> tuple[dict[int, bytearray], int | None]:
+        """What it printed, and its exit code unless the time ran out. The engine's delay is not its time."""
+        printed = {STDOUT: bytearray(), STDERR: bytearray()}
+        poll = select.poll()
+        poll.register(streams, select.POLLIN)
+        deadline, is_open = time.monotonic() + _SECONDS_FOR_OUR_COMMANDS, True
+        while time.monotonic() < deadline and not self._ended.is_set():
+            if not is_open:
+                if (code := self._container.exit_code(process)) is not None:
+                    return printed, code
+                time.sleep(TICK / 5)
+            elif poll.poll(TICK * 1000):
+                pieces = streams.receive()
+                is_open = pieces is not None
+                for stream, data in pieces or ():
+                    if stream == STDERR and not printed[STDERR]:
+                        deadline = time.monotonic() + timeout
+                    printed.get(stream, printed[STDERR]).extend(data)
+                if sum(map(len, printed.values())) > self._spec.settings.output:
+                    raise over_limit("output", "output", self._spec.settings.output)
+        # It may have ended in time, and left a child that holds its streams open.
+        return printed, self._container.exit_code(process)
+
+    def _usage(self) -> Usage:
+        """The kernel tells only that it killed or refused, which counts as just over the limit."""
+        limits, counters = self._spec.settings, self._container.counters()
+        if counters is None:
+            self._ended.set()
+            return Usage(0, 0)
+        killed = counters.get("memory.events oom_kill") or counters.get("memory.oom_control oom_kill")
+        processes = counters.get("pids.current", 0) - layout.OUR_PROCESSES
+        return Usage(
+            limits.memory + 1 if killed else 0,
+            limits.processes + 1 if counters.get("pids.events max") else processes,
+        )
+
+    def _require_life(self) -> None:
+        """Raises the limit that has been passed, or says that the container is gone."""
+        if self._breach is None and not self._ended.is_set():
+            self._breach = usage_breach(self._spec, self._usage())
+        if self._breach:
+            raise self._breach
+        if self._ended.is_set():
+            try:
+                self._client.ping()
+            except ENGINE_ERRORS:
+                raise CellFault("jail", "the Docker engine has stopped") from None
+            raise CellFault("resource_limit", "the jail's first process was killed, or could not fork")
+
+    def _keep_watch(self) -> None:
+        limits, next_layer = self._spec.settings, time.monotonic() + _LAYER_PAUSE
+        try:
+            while not self._ended.wait(_PAUSE):
+                self._watch.check()
+                if limits.workdir and (started := time.monotonic()) >= next_layer:
+                    with contextlib.suppress(*ENGINE_ERRORS):
+                        if self._container.written() > limits.disk:
+                            raise over_limit("files' size", "disk", limits.disk)
+                    next_layer = time.monotonic() + max(_LAYER_PAUSE, 10 * (time.monotonic() - started))
+        except CellFault as fault:
+            self._breach = fault
+            self.end()
