@@ -24,6 +24,7 @@ from pytest_agentbench.cell.staging import Stage
 from pytest_agentbench.cell.workspace import Changes, Snapshot, Workspace
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.doors import door_to
+from pytest_agentbench.jails.limits import disk_breach
 from pytest_agentbench.jails.protocol import Door, Jail, JailSpec
 from pytest_agentbench.jails.proxy import Proxy
 from pytest_agentbench.run.messages import Admission
@@ -173,6 +174,9 @@ class Attempt:
                     break
             if not task.checked_in_place:
                 jail.close()
+            # A write past the limit fails, which the agent may have met before the jail's watch did.
+            if self._fault and self._fault.reason == "agent_error" and (breach := disk_breach(jail.spec)):
+                self._fault = Fault(breach.reason, breach.detail)
             self._work = self._lock(answers)
             if not task.checked_in_place:
                 self._site.coordinator.save_work(self._admission.attempt, self._work)

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from pytest_agentbench.errors import shown_path
 from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.terminal import summary_lines
+from pytest_agentbench.report.terminal import print_lines, summary_lines
 from pytest_agentbench.report.writers import write_reports
 from pytest_agentbench.run.merging import merge
 from pytest_agentbench.store.results import read_results
-from pytest_agentbench.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +29,7 @@ def run(options: argparse.Namespace) -> int:
     results = read_results(options.out)
     findings = build_findings(results, baseline)
     write_reports(results, findings, options.out)
-    lines = [text for text, _ in summary_lines(findings)]
-    print(printable("\n".join([*lines, "", f"Report: {shown_path(options.out)}/report.html"])))
+    print_lines(
+        [*summary_lines(findings), ("", ""), (f"Report: {shown_path(options.out)}/report.html", "bold")]
+    )
     return findings.exit_code

@@ -15,6 +15,7 @@ from pytest_agentbench.plugin.catalog import Entry
 from pytest_agentbench.plugin.starting import gates_of
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.report.planning import power_lines
+from pytest_agentbench.report.sources import read_source
 from pytest_agentbench.store.records import (
     NANO,
     ArmInfo,
@@ -25,7 +26,7 @@ from pytest_agentbench.store.records import (
     TaskInfo,
     Tokens,
 )
-from pytest_agentbench.store.results import CellResult, Results, read_results
+from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import count, printable
 
 PASSES_ON = True
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.detect is not None and not 1 <= options.detect < 100:
         raise UserError(f"--detect={options.detect:g}: give points from 1 to 99, such as --detect=10.")
-    pilot = options.pilot and read_results(options.pilot)
+    pilot = options.pilot and read_source(options.pilot)
     session = drive([options.suite, "--collect-only", "-n0", *options.pytest_arguments], quiet=True)
     if broke_off(session):
         return session.code

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from pytest_agentbench.cli.session import broke_off, drive
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.plugin.state import CELL
+from pytest_agentbench.run.agreement import listed
 from pytest_agentbench.store.results import read_results
 from pytest_agentbench.text import count, printable
 
@@ -19,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suite", action="append", help="where a suite is now (default: where the run found it)"
     )
-    parser.epilog = "Other options go to pytest: -k, -m, --jail, --jobs, -n, --gate."
+    parser.epilog = "Other options go to pytest: -k, -m, --jail, --jobs, --gate."
 
 
 def run(options: argparse.Namespace) -> int:
@@ -38,6 +40,14 @@ def run(options: argparse.Namespace) -> int:
     if broke_off(session):
         return session.code
     after = read_results(options.folder)
+    regraded = {
+        name: {
+            item.stash[CELL].task
+            for item in session.items
+            if CELL in item.stash and item.stash[CELL].suite == name
+        }
+        for name in after.suites
+    }
     changed = [
         f"  {old.key.suite}/{old.key}: {_grade(old.outcome.status, old.outcome.score)}"
         f" is now {_grade(new.outcome.status, new.outcome.score)}"
@@ -51,6 +61,10 @@ def run(options: argparse.Namespace) -> int:
     for suite in after.suites.values():
         if functions := [task.id for task in suite.tasks.values() if not task.work_hash]:
             lines.append(f"Left out of {suite.name}, being Python tasks: {', '.join(functions)}")
+        ran = {cell.key.task for cell in after.cells if cell.key.suite == suite.name and cell.attempt}
+        if kept := sorted(ran - regraded[suite.name] - set(functions)):
+            why = "what agents see of them has changed, or they are gone, deselected or checked in place"
+            lines.append(f"Left out of {suite.name}, since {why}: {listed(kept)}")
     print(printable("\n".join(lines)))
     return session.code
 

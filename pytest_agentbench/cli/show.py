@@ -14,7 +14,9 @@ from pytest_agentbench.report.exhibits import exchanges_of, exhibits_of
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.report.terminal import Line, print_lines
 from pytest_agentbench.report.usage import cell_figures
-from pytest_agentbench.store.evidence import JOURNAL
+from pytest_agentbench.store import trees
+from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
+from pytest_agentbench.store.folder import holds_anything
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import Outcome
 from pytest_agentbench.store.results import CellResult, Results, results_of
@@ -31,13 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "cell", nargs="?", help="TASK[ARM-TRIAL], or a task to list its cells; default: list all"
     )
     parser.add_argument("--full", action="store_true", help="cut nothing short, and add each request's body")
+    parser.add_argument("--workspace", type=Path, metavar="DIR", help="put the cell's final workspace here")
 
 
 def run(options: argparse.Namespace) -> int:
     with Journal.open(options.folder / JOURNAL) as journal:
         results = results_of(journal, options.folder)
         cells = find_cells(results, options.cell) if options.cell else results.cells
-        if options.cell and len(cells) == 1:
+        if options.workspace:
+            lines = [(_restore(results, cells, options.workspace), "")]
+        elif options.cell and len(cells) == 1:
             history = journal.history(journal.cells()[cells[0].key])
             lines = list(_cell(results, cells[0], history[:-1], full=options.full))
         else:
@@ -59,6 +64,22 @@ def find_cells(results: Results, wanted: str) -> Sequence[CellResult]:
             return found
     hint = suggest(wanted, (str(cell.key) for cell in results.cells[:5000]))
     raise UserError(f"this run has no cell '{wanted}'. {hint}", results.folder)
+
+
+def _restore(results: Results, cells: Sequence[CellResult], target: Path) -> str:
+    if len(cells) != 1 or results.folder is None or not (evidence := results.evidence(cells[0])):
+        raise UserError("--workspace needs one cell that has run. Name it as TASK[ARM-TRIAL].")
+    if holds_anything(target):
+        raise UserError("this folder is not empty. Name a new one.", target)
+    key = cells[0].key
+    target.mkdir(parents=True, exist_ok=True)
+    if fixture := results.suites[key.suite].tasks[key.task].fixture:
+        trees.unpack(results.folder / fixture_path(fixture), target)
+    if (evidence / CHANGES).exists():
+        trees.unpack(evidence / CHANGES, target)
+    return (
+        f"The workspace of {key} is in {shown_path(target)}. An agent wrote it: run nothing there unjailed."
+    )
 
 
 def _listing(results: Results, cells: Sequence[CellResult]) -> Iterator[Line]:

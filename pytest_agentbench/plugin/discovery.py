@@ -74,7 +74,9 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name in (SUITE_FILE, "suite.yml") and is_ours(file_path):
+    if file_path.name in (SUITE_FILE, "suite.yml") and (
+        parent.session.isinitpath(file_path) or is_ours(file_path)
+    ):
         from pytest_agentbench.plugin.items import SuiteFile
 
         return SuiteFile.from_parent(parent, path=file_path)

@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
@@ -122,6 +122,8 @@ class Ending:
         self.results = self._coordinator.close(why)
         if self._config.getoption("agentbench_mode") == "check":
             return
+        for nodeid in self._expected_failures:
+            self._tell_last_failed(nodeid, "failed")
         code = self._report(self.results)
         if session.exitstatus in _OURS_TO_SET or failed_out:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED if other_failure else code
@@ -157,17 +159,19 @@ class Ending:
 
     def _log_gates(self, findings: Findings, results: Results) -> None:
         self._reporting_gates = True
-        cache = self._config.pluginmanager.get_plugin("lfplugin")
-        last_failed = getattr(cache, "lastfailed", {})
         for name, suite in findings.suites.items():
             for gate in suite.gates:
                 for report in gate_reports(
                     results.suites[name].path or name, name, gate.gate, gate.outcome, gate.reason
                 ):
                     self._config.hook.pytest_runtest_logreport(report=report)
-                    last_failed.pop(report.nodeid, None)
+                self._tell_last_failed(report.nodeid, "passed")
         self._reporting_gates = False
-        last_failed.update(dict.fromkeys(self._expected_failures, True))
+
+    def _tell_last_failed(self, nodeid: str, outcome: Literal["passed", "failed"]) -> None:
+        """`--lf` is to rerun failed cells, though they were expected to fail, and cannot rerun a gate."""
+        if cache := self._config.pluginmanager.get_plugin("lfplugin"):
+            cache.pytest_runtest_logreport(pytest.TestReport(nodeid, ("", 0, ""), {}, outcome, None, "call"))
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._lines:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError
@@ -43,11 +44,13 @@ class FolderLock:
             raise UserError(
                 f"cannot keep a run here: {error.strerror}. Choose another folder.", folder
             ) from None
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise UserError("another process is using this run. Wait for it, or end it.", folder) from None
+        for _ in range(20):  # The jobs of a run that was just killed take a moment to go.
+            with suppress(BlockingIOError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            time.sleep(0.05)
+        self.close()
+        raise UserError("another process is using this run. Wait for it, or end it.", folder)
 
     def close(self) -> None:
         if self._descriptor is not None:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 SUITE_FILE = "suite.yaml"
 TASK_FILE = "task.yaml"
-_OUR_KEYS = r"""(^|[{,])\s*["']?(arms?|gates|datasets|trials|jail|models)["']?\s*:"""
+_KEY = r"""(?im)(?:^|[{,])[ \t-]*["']?(%s)["']?[ \t]*:"""
+_TELLING_KEYS = ({"arms"}, {"tasks", "prompt", "checks"}, {"datasets", "format"}, {"datasets", "checks"})
 
 
 def is_ours(file: Path) -> bool:
@@ -19,9 +20,11 @@ def is_ours(file: Path) -> bool:
     from pytest_agentbench.suite.saved import MEGABYTE, read_text
 
     try:
-        if re.search(_OUR_KEYS, read_text(file, 8 * MEGABYTE), re.MULTILINE | re.IGNORECASE):
-            return True
+        text = read_text(file, 8 * MEGABYTE)
     except UserError:
+        return True  # So that the user hears why it cannot be read.
+    keys = {key.lower() for key in re.findall(_KEY % "|".join(set().union(*_TELLING_KEYS)), text)}
+    if any(telling <= keys for telling in _TELLING_KEYS):
         return True
     return any(file.parent.glob(f"*/{TASK_FILE}")) or nearest_suite(file.parent.parent) is not None
 

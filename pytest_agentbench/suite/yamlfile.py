@@ -14,6 +14,7 @@ MAX_BYTES = 8 * MEGABYTE
 MAX_DEPTH = 40
 MAX_ALIASED_VALUES = 200_000
 _MERGE = "<<"
+_TOO_DEEP = f"this is nested over {MAX_DEPTH} levels deep. Flatten it."
 
 
 class LinedDict(dict[str, object]):
@@ -34,10 +35,15 @@ class _Float(float):
     written: str
 
 
-class _Bool(int):
-    """`bool` has no subclasses. `plain` makes a real one."""
+class _Bool(str):
+    """A word such as `no`, which is text or a truth as its key needs. `plain` makes a real `bool`."""
 
-    written: str
+    def __bool__(self) -> bool:
+        return self.lower() in ("yes", "true", "on")
+
+    @property
+    def written(self) -> str:
+        return str(self)
 
 
 def read_yaml(path: Path, limit: int = MAX_BYTES) -> object:
@@ -47,6 +53,8 @@ def read_yaml(path: Path, limit: int = MAX_BYTES) -> object:
         return _Builder(path, yaml.parse(text, loader)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # The parser looks ahead, and may meet its own limit first.
+            raise UserError(_TOO_DEEP, path, line) from None
         tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
         fix = (
             "Indent with spaces, not tabs." if tabbed else "Check the indentation, and quote text with ': '."
@@ -94,7 +102,7 @@ class _Builder:
 
     def _value(self, event: yaml.Event, depth: int) -> object:
         if depth > MAX_DEPTH:
-            raise self._error(f"this is nested over {MAX_DEPTH} levels deep. Flatten it.", event)
+            raise self._error(_TOO_DEEP, event)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event)
         before = self._values
@@ -125,7 +133,9 @@ class _Builder:
             return event.value
         tag = self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
         kind = tag.rpartition(":")[2]
-        ours = {"int": _Int, "float": _Float, "bool": _Bool}.get(kind)
+        if kind == "bool":
+            return _Bool(event.value)
+        ours = {"int": _Int, "float": _Float}.get(kind)
         if ours is None:
             return None if kind == "null" else event.value
         try:

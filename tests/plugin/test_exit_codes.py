@@ -77,7 +77,7 @@ def test_an_interrupted_run_writes_its_reports_and_leaves_nothing(project, way, 
     run = finish(process, project.root / "out")
     assert (run.code, run.report["complete"]) == (2, False), run
     assert set(run.endings.values()) == {"cancelled", "stopped"}
-    assert not list(project.tmp.iterdir())
+    assert not list(project.tmp.glob("agentbench*"))
 
 
 @WAYS

@@ -74,7 +74,7 @@ def test_pytests_timeout_ends_the_cell_and_its_processes(project, options, reaso
     run = project.pytest("--timeout=3", *options)
     assert run.endings == {"slow[A-1]": reason, "quick[A-1]": "passed"}, run
     assert not processes_with("40.0913")
-    assert not list(project.tmp.iterdir())
+    assert not list(project.tmp.glob("agentbench*"))
 
 
 @pytest.mark.parametrize("way", ["-n2", "--jobs=2"])

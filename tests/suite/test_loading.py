@@ -103,8 +103,9 @@ def test_any_text_is_a_suite_or_a_users_error(tmp_path_factory, text):
 
 def test_a_rows_braces_are_not_a_template(load):
     rows = '{"name": 1, "items": "{{ 7 * 7 }} {{ answer }} {% x", "tags": ["a"]}'
-    text = "datasets:\n- {file: rows, id: '{{ row.name }}', prompt: 'Q: {{ row.items }}', tags: '{{ row.tags }}', checks: none}"
-    (task,) = load(text.replace("rows,", "rows.jsonl,"), **{"rows.jsonl": rows})[1]
+    text = "datasets:\n- {file: rows.jsonl, id: '{{ row.name }}', prompt: 'Q: {{ row.items }}',"
+    text += " tags: '{{ row.tags }}', checks: none}"
+    (task,) = load(text, **{"rows.jsonl": rows})[1]
     assert (task.id, task.prompt, task.tags) == ("1", "Q: {{ 7 * 7 }} {{ answer }} {% x", ("a",))
 
 

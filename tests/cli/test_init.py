@@ -1,0 +1,44 @@
+import json
+import shlex
+import subprocess
+
+import jsonschema
+import pytest
+import yaml
+
+from pytest_agentbench.plugin import builtin
+from pytest_agentbench.suite.schema import schemas
+from tests.support.needs import ROOT, need_program
+
+
+def test_the_command_that_it_prints_gives_a_report(project):
+    made = project.agentbench("init", "my suites/one")
+    _, *arguments = shlex.split(made.output.splitlines()[-1])
+    run = project.pytest(*arguments)
+    assert (run.code, len(run.cells), run.report["synthetic"]) == (0, 20, True), run
+    assert project.agentbench("check", "my suites/one", "--trials=1").code == 0
+    again = project.agentbench("init", "my suites/one")
+    assert (again.code, "nothing was written" in again.output) == (4, True)
+    schema = json.loads((project.root / "my suites/one/.suite.schema.json").read_text())
+    jsonschema.validate(yaml.safe_load((project.root / "my suites/one/suite.yaml").read_text()), schema)
+
+
+def test_the_workflow_passes_actionlint(project):
+    project.agentbench("init")
+    done = subprocess.run(
+        [need_program("actionlint"), ".github/workflows/agentbench.yml"],
+        cwd=project.root,
+        capture_output=True,
+    )
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
+@pytest.mark.parametrize("kind", ["suite", "task"])
+def test_the_schema_takes_every_shipped_file_and_no_misspelt_key(kind):
+    validator = jsonschema.Draft202012Validator(schemas(builtin.pytest_agentbench_checks())[kind])
+    files = list((ROOT / "suites").rglob(f"{kind}.yaml"))
+    assert files
+    for file in files:
+        keys = yaml.safe_load(file.read_text())
+        validator.validate(keys)
+        assert not validator.is_valid(keys | {"timout": 1})

@@ -1,0 +1,35 @@
+import re
+
+from tests.support.project import echo_task
+
+
+def test_shows_the_schedule_costs_and_power_with_no_key(project):
+    models = {
+        "big": {"api": "openai", "price": {"input": 0, "output": 1000}, "max_output": 2000, "budget": 50}
+    }
+    arm = {"agent": "chat", "model": "big"}
+    gates = ["low(B.pass_rate - A.pass_rate) >= -0.05"]
+    project.suite(models=models, arms={"A": arm, "B": arm}, tasks=[echo_task()], gates=gates)
+    run = project.agentbench("plan", "bench", "--trials=10", "--budget=5")
+    assert (
+        "big: 20 cells, expected $10.00, worst case $5.00, largest reservation $2.00, cap $50.00"
+        in run.output
+    )
+    assert "more than the budget" in run.output
+    assert "Smallest detectable difference" in run.output
+    assert int(re.search(r"passes (\d+)%", run.output)[1]) < 30
+    assert (run.code, (project.root / ".agentbench").exists()) == (0, False)
+
+
+def test_takes_costs_and_needed_trials_from_a_pilot(project):
+    step = {"say": "yes", "usage": {"input": 0, "output": 1000}}
+    project.write(
+        "bench/script.yaml", {"rules": [{"chance": 0.5, "steps": [step]}, {"steps": [step | {"say": "no"}]}]}
+    )
+    models = {"m": {"api": "scripted", "script": "script.yaml", "price": {"input": 0, "output": 100}}}
+    arm = {"agent": "chat", "model": "m"}
+    project.suite(models=models, arms={"A": arm, "B": arm}, tasks=[echo_task(name) for name in "abcd"])
+    project.pytest("--trials=3", into="pilot")
+    run = project.agentbench("plan", "bench", "--trials=5", "--pilot=pilot", "--detect=10")
+    assert "m: 40 cells, expected $4.00" in run.output, run
+    assert re.search(r"10(\.0)? points.*\d+ trials", run.output), run

@@ -1,0 +1,95 @@
+"""Workers on two other hosts: network namespaces, each with a view of its own that has no run folder."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import contextmanager
+
+import execnet
+import psutil
+import pytest
+
+from pytest_agentbench import read_results
+from tests.run.test_resume import count, spent
+from tests.support.needs import lacking, need_program
+from tests.support.project import echo_task, finish, wait_until
+from tests.support.upstream import KEY_VARIABLE, Upstream
+
+ASK = """
+import json, os, urllib.request as web
+body = json.dumps({"model": os.environ["AGENTBENCH_MODEL"], "messages": [{"role": "user", "content": "Hi"}]})
+headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+reply = json.load(web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body.encode(), headers)))
+open("made", "w").write("by the agent")
+print(reply["choices"][0]["message"]["content"])
+"""
+
+
+def ip(words):
+    return subprocess.run(["ip", *words.split()], capture_output=True).returncode
+
+
+@contextmanager
+def host(project, number):
+    name, net = f"ab{os.getpid()}h{number}", f"10.213.{os.getpid() % 100 * 2 + number}"
+    if ip(f"netns add {name}"):
+        lacking("network namespaces need root")
+    server = None
+    try:
+        ip(f"link add {name} type veth peer name eth0 netns {name}")
+        for step in (f"addr add {net}.1/30 dev {name}", f"link set {name} up"):
+            ip(step)
+        for step in (f"addr add {net}.2/30 dev eth0", "link set eth0 up", "link set lo up"):
+            ip(f"-n {name} {step}")
+        private = "; ".join(f"mount -t tmpfs none {path}" for path in (project.root / "runs", project.tmp))
+        script = os.path.join(os.path.dirname(execnet.__file__), "script", "socketserver.py")
+        command = [
+            "ip",
+            "netns",
+            "exec",
+            name,
+            "sh",
+            "-c",
+            f"{private}; exec {sys.executable} -u {script} {net}.2:8888",
+        ]
+        env = {key: value for key, value in project.env.items() if key != KEY_VARIABLE}
+        server = subprocess.Popen(command, cwd=project.root, env=env, stdout=subprocess.DEVNULL)
+        wait_until(lambda: b":22B8" in open(f"/proc/{server.pid}/net/tcp", "rb").read())  # noqa: SIM115
+        yield name, f"socket={net}.2:8888//chdir={project.root}"
+    finally:
+        if server:
+            psutil.Process(server.pid).kill()
+            server.wait()
+        ip(f"link delete {name}")
+        ip(f"netns delete {name}")
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_two_hosts_share_one_budget_and_one_journal(project, cut):
+    need_program("ip")
+    (project.root / "runs").mkdir()
+    out = project.root / "runs/out"
+    project.env["AGENTBENCH_HOST_TIMEOUT"] = "6"
+    with Upstream({"say": "yes", "delay": 0.1}) as upstream, host(project, 0) as one, host(project, 1) as two:
+        project.env[KEY_VARIABLE] = upstream.key
+        arms = {"A": {"command": ["python3", "-c", ASK], "model": "paid"}}
+        project.suite(
+            models={"paid": upstream.model()}, arms=arms, tasks=[echo_task(fixture={"a": "a"})], trials=24
+        )
+        process = project.start(
+            "bench", "--dist=load", f"--tx={one[1]}", f"--tx={two[1]}", "--budget=1", f"--run-dir={out}"
+        )
+        wait_until(lambda: count(out, "results") >= 12 or process.poll() is not None)
+        if cut:
+            ip(f"-n {two[0]} link set eth0 down")
+        run = finish(process, out)
+        assert (run.code, Counter(run.endings.values())) == (0, {"passed": 24}), run
+        assert 0 < upstream.tally == spent(out)
+    assert ("crashed" in run.output or "node down" in run.output) == cut
+    results = read_results(out)
+    for cell in results.cells:
+        assert "by the agent" in (results.evidence(cell) / "changes.diff").read_text()
+        assert (results.evidence(cell) / "requests.jsonl").exists()
+    assert project.agentbench("show", out, "t[A-24]", "--workspace=back").code == 0
+    assert sorted(os.listdir(project.root / "back")) == ["a", "made"]
