@@ -13,8 +13,9 @@ from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.cell.building import build_arm
 from pytest_agentbench.cell.freezing import Freezer, digest
 from pytest_agentbench.errors import Unavailable, UserError
-from pytest_agentbench.gateway.routes import Route, check_script, missing_key, resolve_route, secrets_of
+from pytest_agentbench.gateway.routes import Route, check_script, secrets_of
 from pytest_agentbench.jails.choice import Chosen, JailChoice
+from pytest_agentbench.run.control import Control
 from pytest_agentbench.run.messages import ArmAccess
 from pytest_agentbench.store.records import NANO, ArmInfo, TaskInfo
 from pytest_agentbench.suite.arms import Arm, Mount
@@ -57,6 +58,7 @@ class Stage:
     scratch: Path
     hidden: Sequence[Path]
     jails: JailChoice
+    control: Control
     tasks: dict[str, StagedTask] = field(default_factory=dict)
     arms: dict[str, StagedArm] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
@@ -154,18 +156,18 @@ class Stage:
         if name not in self.routes:
             model = self.suite.model(name, place)
             check_script(model)
-            self.routes[name] = resolve_route(name, model)
+            self.routes[name] = self.control.route(name, model)
             self.redactor = self.redactor.with_secrets(secrets_of([model]))
         return self.routes[name]
 
 
-def require_keys_and_programs(suite: Suite, arms: Sequence[Arm]) -> None:
+def require_keys_and_programs(suite: Suite, arms: Sequence[Arm], control: Control) -> None:
     for program in suite.settings.needs:
         if not shutil.which(program):
             raise Unavailable(f"it needs the program '{program}'. Install it, and put it on PATH")
     for arm in arms:
         for name in arm.roles.values():
-            if lack := missing_key(suite.model(name, arm.place)):
+            if lack := control.missing_key(suite.model(name, arm.place)):
                 raise Unavailable(lack)
 
 

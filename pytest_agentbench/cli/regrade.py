@@ -35,6 +35,7 @@ def run(options: argparse.Namespace) -> int:
         "-q",
         "--tb=no",
         "-rN",
+        "-n0",
     ]
     session = drive([*files, *arguments, *options.pytest_arguments], quiet=False)
     if broke_off(session):

@@ -74,3 +74,4 @@ def _python(secret: set[Path]) -> Iterator[Path]:
         else:
             yield prefix
     yield pytest_folder()
+    yield Path(__file__).parents[1]  # A pytest started inside loads this plugin, which may be installed in place.

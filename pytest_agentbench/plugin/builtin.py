@@ -15,6 +15,7 @@ from pytest_agentbench.agents.reference import Idle, Oracle
 from pytest_agentbench.agents.replay import Replay
 from pytest_agentbench.agents.tools import ToolsAgent
 from pytest_agentbench.checks.answer import AnswerCheck
+from pytest_agentbench.checks.harbor import HarborCheck
 from pytest_agentbench.checks.protocol import Check
 from pytest_agentbench.checks.python import PythonCheck
 from pytest_agentbench.checks.run import RunCheck
@@ -25,7 +26,7 @@ from pytest_agentbench.jails.docker import Docker
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.jails.unjailed import Unjailed
 from pytest_agentbench.suite.datasets import Format
-from pytest_agentbench.suite.formats import humaneval
+from pytest_agentbench.suite.formats import benchmark_yaml, exercism, harbor, humaneval, mbpp
 
 
 @pytest.hookimpl(trylast=True)
@@ -50,6 +51,7 @@ def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
         "answer": AnswerCheck,
         "python": PythonCheck,
         "score": ScoreCheck,
+        "harbor": HarborCheck,
     }
 
 
@@ -60,4 +62,10 @@ def pytest_agentbench_jails() -> Mapping[str, type[Jail]]:
 
 @pytest.hookimpl(trylast=True)
 def pytest_agentbench_formats() -> Mapping[str, Format]:
-    return {"humaneval": humaneval.read}
+    return {
+        "humaneval": humaneval.read,
+        "mbpp": mbpp.read,
+        "harbor": harbor.read,
+        "exercism": exercism.read,
+        "benchmark-yaml": benchmark_yaml.read,
+    }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,9 @@ class Catalog:
 
     def entry(self, file: Path, suite: Suite) -> Entry:
         if file not in self.entries:
+            if self._settings.cheats:  # Its arms come with their models.
+                models = suite.settings.models | read_suite(self._settings.cheats).settings.models
+                suite = replace(suite, settings=suite.settings.model_copy(update={"models": models}))
             if file.name != SUITE_FILE:
                 raise UserError(f"a suite's file is named {SUITE_FILE}. Rename it.", file)
             for other in self.entries.values():

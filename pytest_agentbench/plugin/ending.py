@@ -67,10 +67,15 @@ class Ending:
         return again
 
     @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        """xdist replaces a lost worker with one in the same place, and breaks off if that is out of reach."""
+        if error and _is_distant(node):
+            node.gateway.spec = type(node.gateway.spec)("execmodel=main_thread_only//popen")
+
+    @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, report: pytest.TestReport, sched: Any) -> None:
         """A cell that may have killed its own worker is not tried again. One whose host was cut off is."""
-        node = getattr(report, "node", None)
-        cut_off = node is not None and not node.gateway.spec.popen and bool(sched.nodes)
+        cut_off = _is_distant(vars(report)["node"])
         if self.lost(report, "its worker's host was lost" if cut_off else "its worker died", again=cut_off):
             sched.mark_test_pending(report.nodeid)
 
@@ -178,6 +183,10 @@ class Ending:
             terminalreporter.write_sep("=", "agentbench")
         for text, tone in self._lines:
             terminalreporter.write_line(printable(text), **_TONES.get(tone, {}))
+
+
+def _is_distant(node: Any) -> bool:
+    return bool(node.workerinput["agentbench"]["distant"])
 
 
 def _without_gates(results: Results) -> Results:

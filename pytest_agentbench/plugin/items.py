@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -45,7 +45,15 @@ def cell(
     request.node.stash[ATTEMPT].play(task, workspace, jail, agent.run)
 
 
-class CellItem(pytest.Function):
+class _WithTextId(pytest.Item):
+    """pytest 9.2 splits an id at `[` only when it is given as text, and `--lf` compares the parts."""
+
+    def __init__(self, name: str, parent: pytest.Collector, **more: Any) -> None:
+        more["nodeid"] = f"{parent.nodeid}::{name}"
+        super().__init__(name, parent, **more)
+
+
+class CellItem(pytest.Function, _WithTextId):
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
 

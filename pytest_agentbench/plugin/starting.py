@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -57,7 +56,7 @@ def start_run(
         try:
             if entry.skipped is None:
                 stages[entry.suite.name] = _staged(
-                    entry, own, Stage(entry.suite, scratch, hidden, jails), catalog
+                    entry, own, Stage(entry.suite, scratch, hidden, jails, collection.control), catalog
                 )
         except Unavailable as lack:
             entry.skipped = str(lack)
@@ -71,7 +70,12 @@ def start_run(
         collection.remarks.append(_remark(entry, own))
     items[:] = [item for item in items if item not in gone]
     opening = collection.control.propose(
-        Plan(suites, {item.stash[CELL]: item.nodeid for item in items if CELL in item.stash}, share)
+        Plan(
+            suites,
+            {item.stash[CELL]: item.nodeid for item in items if CELL in item.stash},
+            share,
+            config.invocation_params.dir,
+        )
     )
     site = workers.site_of(config, collection.control, scratch, opening.folder, options.seed or 0)
     _store_fixtures(stages.values(), opening.wanted_fixtures, site)
@@ -146,7 +150,7 @@ def _staged(entry: Entry, items: Sequence[pytest.Item], stage: Stage, catalog: C
             raise arm.place.error(
                 f"arm '{arm.name}' needs a model. Add 'model', or run it as {arm.name}@MODEL."
             )
-    require_keys_and_programs(entry.suite, arms)
+    require_keys_and_programs(entry.suite, arms, stage.control)
     chosen = {key.task for key in keys}
     for name, placed in entry.tasks.items():
         if name in chosen:
@@ -155,9 +159,9 @@ def _staged(entry: Entry, items: Sequence[pytest.Item], stage: Stage, catalog: C
         stage.add_arm(arm, catalog.agent_kind(entry.suite, arm)(arm), max(key.trial for key in keys))
     for item, key in zip(items, keys, strict=True):
         staged = stage.tasks[key.task]
-        path = staged.jail.kind.host_path()
-        if path and (lacking := [name for name in staged.task.needs if not shutil.which(name, path=path)]):
-            item.add_marker(pytest.mark.skip(reason=f"it needs {', '.join(lacking)}. Install it system-wide"))
+        if lacking := staged.jail.kind.lacks(staged.task.jail, staged.task.needs):
+            where = "system-wide" if staged.jail.kind.host_path() else "in the image"
+            item.add_marker(pytest.mark.skip(reason=f"it needs {', '.join(lacking)}. Install it {where}"))
     return stage
 
 
@@ -178,7 +182,11 @@ def _plan_of(entry: Entry, stage: Stage | None, gates: tuple[str, ...], root: Pa
     info = replace(
         info,
         arms=tuple(arm.info for arm in stage.arms.values()),
-        tasks={name: task.info for name, task in stage.tasks.items()},
+        tasks={
+            name: replace(stage.tasks[name].info, position=position)
+            for position, name in enumerate(entry.tasks)
+            if name in stage.tasks
+        },
         models={name: route.info for name, route in stage.routes.items()},
         jail=", ".join(sorted({name for name, _, _ in jails})),
         jail_versions=tuple(

@@ -37,7 +37,7 @@ def joined(old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:
     return replace(
         new,
         arms=tuple({arm.name: arm for arm in (*old.arms, *new.arms)}.values()),
-        tasks={**old.tasks, **new.tasks},
+        tasks=dict(sorted({**old.tasks, **new.tasks}.items(), key=lambda pair: pair[1].position)),
         models={**old.models, **new.models},
         jail=", ".join(kinds) or None,
         jail_versions=tuple(dict.fromkeys(old.jail_versions + new.jail_versions)),

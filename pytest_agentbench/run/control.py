@@ -8,14 +8,16 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.gateway.routes import Route, missing_key, resolve_route
 from pytest_agentbench.run import agreement
 from pytest_agentbench.run.coordinator import Coordinator
-from pytest_agentbench.run.messages import Greeting, Opening, Plan, RunOptions
+from pytest_agentbench.run.messages import ArmAccess, Greeting, Opening, Plan, RunOptions
 from pytest_agentbench.run.opening import RunFolder
 from pytest_agentbench.run.scratch import Scratch
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import fixture_path
 from pytest_agentbench.store.results import Results, read_results
+from pytest_agentbench.suite.models import Model
 
 
 class Control:
@@ -26,6 +28,7 @@ class Control:
         self._lock = threading.Lock()
         self._scratch: Scratch | None = None
         self._greeting: Greeting | None = None
+        self._routes: dict[tuple[str, str], Route] = {}
         self.folder: RunFolder | None = None
         self.plan: Plan | None = None
         self.coordinator: Coordinator | None = None
@@ -47,6 +50,17 @@ class Control:
             self._scratch = self._scratch or Scratch()
             return self._scratch.path
 
+    def missing_key(self, model: Model) -> str | None:
+        """Keys are needed where the gateway is, and nowhere else."""
+        return missing_key(model)
+
+    def route(self, name: str, model: Model) -> Route:
+        """Resolved once, so that every worker has the same price and none loads the table."""
+        with self._lock:
+            if (key := (name, model.model_dump_json())) not in self._routes:
+                self._routes[key] = resolve_route(name, model)
+            return self._routes[key]
+
     def remark(self, lines: list[str]) -> None:
         """For the header."""
         self.remarks |= dict.fromkeys(lines)
@@ -65,6 +79,7 @@ class Control:
                             f"workers disagree on {agreement.listed(changes)}. Give all the same files."
                         )
                 return self.coordinator.opening
+            plan = _with_scripts_here(plan)
             journal = self.folder.open(plan)
             path = self.folder.path
             self.coordinator = Coordinator(
@@ -103,3 +118,27 @@ class Control:
         if self._scratch:
             self._scratch.close()
             self._scratch = None
+
+
+def _with_scripts_here(plan: Plan) -> Plan:
+    """The gateway reads a scripted model's files itself, and a remote worker has named its own copy."""
+    if plan.origin in (None, Path.cwd()):
+        return plan
+
+    def moved(route: Route) -> Route:
+        script = route.model.script
+        if not (script and plan.origin and script.is_relative_to(plan.origin)):
+            return route
+        here = Path.cwd() / script.relative_to(plan.origin)
+        return (
+            replace(route, model=route.model.model_copy(update={"script": here})) if here.exists() else route
+        )
+
+    def access(arm: ArmAccess) -> ArmAccess:
+        return replace(arm, routes={role: moved(route) for role, route in arm.routes.items()})
+
+    suites = [
+        replace(suite, access={name: access(arm) for name, arm in suite.access.items()})
+        for suite in plan.suites
+    ]
+    return replace(plan, suites=suites)

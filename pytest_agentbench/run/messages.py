@@ -64,6 +64,8 @@ class Plan:
     """In order, each with its item's id."""
     share: float = 1
     """Of all the cells, for a shard."""
+    origin: Path | None = None
+    """The folder that its maker was started in, which may be on another machine."""
 
 
 @dataclass(frozen=True)

@@ -190,6 +190,8 @@ class TaskInfo:
     """Its checks ran in the agent's own container, which is weaker than a fresh jail."""
     fixture: str | None = None
     """The name of its frozen fixture in the run's folder."""
+    position: int = 0
+    """Its place in the suite, so that parts of a run join in the suite's order."""
     parts: Mapping[str, str] = field(default_factory=dict)
     """A short hash for each key, to say what has changed."""
 

@@ -6,13 +6,23 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, PositiveInt
 
 from pytest_agentbench.errors import Unavailable, shown_path
-from pytest_agentbench.suite.fields import AnyPath, ExistingPath, Name, Place, Section, Text, must_exist
+from pytest_agentbench.suite.fields import (
+    AnyPath,
+    ExistingPath,
+    Name,
+    Place,
+    Section,
+    Text,
+    Texts,
+    must_exist,
+)
 
 _MAX_DOWNLOAD = 2**30
 
@@ -32,6 +42,9 @@ class DatasetSection(Section):
         default=None, description="Its layout. Without one, task keys are templates over `row`."
     )
     limit: PositiveInt | None = Field(default=None, description="Take only this many tasks, from the start.")
+    exclude: Texts = Field(
+        default=(), description="Tasks to leave out, by id or folder name. `*` matches anything."
+    )
 
 
 class Draft(NamedTuple):
@@ -51,6 +64,11 @@ class Dataset:
     path: Path
     allowed_hosts: tuple[str, ...] = ()
     """The suite's `jail.allow`, for formats whose tasks ask for a network."""
+    exclude: tuple[str, ...] = ()
+
+    def excludes(self, name: object) -> bool:
+        """A format that may refuse a task asks this first, so that the user can run the others."""
+        return any(name == pattern or fnmatchcase(str(name), pattern) for pattern in self.exclude)
 
 
 Format = Callable[[Dataset], Iterable[Draft]]

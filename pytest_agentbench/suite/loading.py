@@ -101,8 +101,8 @@ class TaskLoader:
         self.sources.append(path)
         read = self._formats[section.format] if section.format else _rows
         number = 0
-        drafts = islice(read(Dataset(path, self._suite.settings.jail.allow)), section.limit)
-        for number, draft in enumerate(drafts, 1):
+        dataset = Dataset(path, self._suite.settings.jail.allow, section.exclude)
+        for number, draft in enumerate(islice(read(dataset), section.limit), 1):
             at = Place(draft.file, draft.line)
             task = self.parse({"id": f"{path.name.partition('.')[0]}-{number}", **draft.keys}, at)
             if templates:
@@ -110,7 +110,8 @@ class TaskLoader:
                 if section.format and filled.model_fields_set & set(_PROMPT_KEYS):
                     task = task.model_copy(update={"prompt": "", "prompt_file": None, "turns": ()})
                 task = _with_tags(task, filled)
-            yield self._complete(task, at, place if templates else at)
+            if not dataset.excludes(task.id):
+                yield self._complete(task, at, place if templates else at)
         if not number:
             raise Place(path).error(f"no task is in here. Check the path and the 'format' at {place}.")
 
@@ -127,6 +128,10 @@ class TaskLoader:
             problem = f"has both '{given[0]}' and '{given[1]}'" if given else "has no prompt"
             where = "" if blame == place else f" (from {place})"
             raise blame.error(f"task '{task.id}'{where} {problem}. Give one of: {', '.join(_PROMPT_KEYS)}.")
+        if task.jail.workdir and task.checks and not task.checked_in_place:
+            raise blame.error(
+                f"task '{task.id}' works in jail.workdir, which a fresh jail does not see. Use a 'harbor' check."
+            )
         if task.prompt_file:
             task = task.model_copy(
                 update={"prompt": read_text(task.prompt_file, _MAX_PROMPT), "prompt_file": None}

@@ -22,7 +22,7 @@ def test_shows_the_schedule_costs_and_power_with_no_key(project):
 
 
 def test_takes_costs_and_needed_trials_from_a_pilot(project):
-    step = {"say": "yes", "usage": {"input": 0, "output": 1000}}
+    step = {"say": "yes", "usage": {"input": 1, "output": 1000}}
     project.write(
         "bench/script.yaml", {"rules": [{"chance": 0.5, "steps": [step]}, {"steps": [step | {"say": "no"}]}]}
     )
@@ -31,5 +31,5 @@ def test_takes_costs_and_needed_trials_from_a_pilot(project):
     project.suite(models=models, arms={"A": arm, "B": arm}, tasks=[echo_task(name) for name in "abcd"])
     project.pytest("--trials=3", into="pilot")
     run = project.agentbench("plan", "bench", "--trials=5", "--pilot=pilot", "--detect=10")
-    assert "m: 40 cells, expected $4.00" in run.output, run
+    assert "m: 40 cells, expected $4.00" in run.output, run.output
     assert re.search(r"10(\.0)? points.*\d+ trials", run.output), run

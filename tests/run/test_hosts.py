@@ -1,4 +1,4 @@
-"""Workers on two other hosts: network namespaces, each with a view of its own that has no run folder."""
+"""Workers on two other hosts: network namespaces, that see neither the project nor the run."""
 
 import os
 import subprocess
@@ -42,7 +42,7 @@ def host(project, number):
             ip(step)
         for step in (f"addr add {net}.2/30 dev eth0", "link set eth0 up", "link set lo up"):
             ip(f"-n {name} {step}")
-        private = "; ".join(f"mount -t tmpfs none {path}" for path in (project.root / "runs", project.tmp))
+        private = "; ".join(f"mount -t tmpfs none {path}" for path in (project.root, project.tmp))
         script = os.path.join(os.path.dirname(execnet.__file__), "script", "socketserver.py")
         command = [
             "ip",
@@ -54,9 +54,9 @@ def host(project, number):
             f"{private}; exec {sys.executable} -u {script} {net}.2:8888",
         ]
         env = {key: value for key, value in project.env.items() if key != KEY_VARIABLE}
-        server = subprocess.Popen(command, cwd=project.root, env=env, stdout=subprocess.DEVNULL)
+        server = subprocess.Popen(command, cwd="/", env=env, stdout=subprocess.DEVNULL)
         wait_until(lambda: b":22B8" in open(f"/proc/{server.pid}/net/tcp", "rb").read())  # noqa: SIM115
-        yield name, f"socket={net}.2:8888//chdir={project.root}"
+        yield name, f"socket={net}.2:8888//chdir={project.tmp}/work"
     finally:
         if server:
             psutil.Process(server.pid).kill()
@@ -68,7 +68,6 @@ def host(project, number):
 @pytest.mark.parametrize("cut", [False, True])
 def test_two_hosts_share_one_budget_and_one_journal(project, cut):
     need_program("ip")
-    (project.root / "runs").mkdir()
     out = project.root / "runs/out"
     project.env["AGENTBENCH_HOST_TIMEOUT"] = "6"
     with Upstream({"say": "yes", "delay": 0.1}) as upstream, host(project, 0) as one, host(project, 1) as two:
@@ -78,14 +77,21 @@ def test_two_hosts_share_one_budget_and_one_journal(project, cut):
             models={"paid": upstream.model()}, arms=arms, tasks=[echo_task(fixture={"a": "a"})], trials=24
         )
         process = project.start(
-            "bench", "--dist=load", f"--tx={one[1]}", f"--tx={two[1]}", "--budget=1", f"--run-dir={out}"
+            project.root / "bench",
+            "--dist=load",
+            "--rsyncdir=bench",
+            f"--tx={one[1]}",
+            f"--tx={two[1]}",
+            "--budget=1",
+            f"--run-dir={out}",
         )
         wait_until(lambda: count(out, "results") >= 12 or process.poll() is not None)
         if cut:
             ip(f"-n {two[0]} link set eth0 down")
         run = finish(process, out)
-        assert (run.code, Counter(run.endings.values())) == (0, {"passed": 24}), run
-        assert 0 < upstream.tally == spent(out)
+        assert run.code == 0, run.output
+        assert Counter(run.endings.values()) == {"passed": 24}
+        assert 0 < upstream.tally.cost == spent(out)
     assert ("crashed" in run.output or "node down" in run.output) == cut
     results = read_results(out)
     for cell in results.cells:

@@ -60,11 +60,11 @@ def test_a_paid_run_survives_being_killed_again_and_again(project):
             process.wait()
             wait_until(lambda family=family: not any(map(is_alive, family)))
             if count(out, "requests"):
-                assert upstream.tally <= spent(out) <= 50 * 10**9
+                assert upstream.tally.cost <= spent(out) <= 50 * 10**9
         assert count(out, "results") < trials * 8, "the run ended before the last kill"
         run = project.pytest(*command[:2], "--resume", into="out")
         assert (run.code, Counter(run.endings.values())) == (0, {"passed": trials * 8}), run
-        assert 0 < upstream.tally <= spent(out) <= 50 * 10**9
+        assert 0 < upstream.tally.cost <= spent(out) <= 50 * 10**9
     assert run.report["spend"]["budget_usd"] == 50
     assert rows(
         out, 'SELECT count(*), count(DISTINCT cell) FROM results WHERE outcome LIKE \'%"status":"passed%\''
@@ -117,7 +117,7 @@ def test_only_errors_run_again_also_after_a_move(project):
     shutil.move(project.root / "out", project.home / "moved")
     project.env["MENDED"] = "1"
     run = project.pytest(project.root / "bench", "--resume", into=project.home / "moved", cwd=project.home)
-    assert Counter(run.endings.values()) == {"passed": 2, "check_failed": 2}
+    assert Counter(run.endings.values()) == {"passed": 2, "check_failed": 2}, run.output
     assert (count(run.folder, "attempts"), run.code) == (6, 1)
     again = project.pytest("--resume", into=run.folder)
     assert (count(run.folder, "attempts"), again.code) == (6, 1)

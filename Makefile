@@ -1,0 +1,25 @@
+.DEFAULT_GOAL := help
+.PHONY: help setup demo test lint
+
+BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile
+
+setup: ## Install the project into .venv, and bubblewrap if it may
+	@.ci/setup project
+
+demo: setup ## Run the starter suite: no key, no network
+	$(BIN)/pytest suites/ --arms=A,B --trials=5
+
+test: ## Install all that the tests use, and run them
+	@.ci/setup tests
+	eval "$$(.ci/docker)"; $(BIN)/pytest -n 3 --dist=worksteal --durations=5
+
+lint: ## Check style, types and the import layers
+	@.ci/setup tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
