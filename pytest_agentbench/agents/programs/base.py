@@ -87,6 +87,7 @@ class Program(Agent):
     def act(self, cell: Cell) -> str:
         account: Account = cell.state.setdefault("account", Account())
         account.answer = account.error = None
+        cell.notes.claim = None  # If this turn times out, that of earlier turns would be too low.
         self.configure(cell)
         done = cell.run(
             self.command(cell, account.session),
