@@ -20,7 +20,6 @@ MODELS = {
     "pi": ("openai", "vendor/model:free"),
     "mini-swe-agent": ("openai", "vendor/model:free"),
 }
-QUICK = ("claude-code", "codex", "pi")
 SYSTEM = '-Mind the "gap" {{ x }} $HOME \U0001f600'
 HOOK = {"SessionStart": [{"hooks": [{"type": "command", "command": "echo OWN-SETTING"}]}]}
 SETTINGS = {
@@ -36,6 +35,7 @@ SETTINGS = {
 
 
 def each(*quick):
+    """All programs. Only the `quick` ones run by default."""
     return [pytest.param(name, marks=() if name in quick else slow) for name in PROGRAMS]
 
 
@@ -45,7 +45,7 @@ def suite(project, upstream, agent, tasks, api=None, **keys):
     project.suite(models={"m": model}, arms={"A": {"agent": agent, "model": "m", **keys}}, tasks=tasks)
 
 
-@pytest.mark.parametrize("agent", PROGRAMS)
+@pytest.mark.parametrize("agent", each("claude-code", "pi"))
 def test_program_solves_a_starter_task_with_its_own_tools(project, agent):
     need_program(PROGRAMS[agent].executable)
     shutil.copytree(ROOT / "suites/starter/last-line", project.root / "bench/last-line")
@@ -62,7 +62,7 @@ def test_program_solves_a_starter_task_with_its_own_tools(project, agent):
     assert read_results(run.folder).suites["bench"].arms[0].version[0].isdigit()
 
 
-@pytest.mark.parametrize("agent", each(*QUICK))
+@pytest.mark.parametrize("agent", each("claude-code"))
 def test_program_goes_on_with_its_conversation_under_the_arms_settings(project, provider, agent):
     upstream = provider(lambda talk: "ANSWER" if talk.step else {"shell": "touch ~/ran"})
     first = "--first " + "word " * 40_000  # More than one argument holds.
@@ -108,7 +108,7 @@ def test_program_is_offered_only_the_tasks_tools(project, provider, agent, tool)
     assert run.endings == {"t[A-1]": "passed"}, run
 
 
-@pytest.mark.parametrize("agent", each("claude-code"))
+@pytest.mark.parametrize("agent", each())
 def test_providers_fault_is_not_the_programs_failure(project, provider, agent):
     suite(project, provider({"fault": 503, "retry_after": 0}), agent, [echo_task(timeout=120)])
     run = project.pytest("--budget=5")
