@@ -15,7 +15,7 @@ from pytest_agentbench.suite.tasks import Task
 _CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"}
 _SHARED_CONFIGURATION = {"pyproject.toml", "tox.ini", "setup.cfg"}
 _START_UP = {"sitecustomize", "usercustomize"}
-_TEST_RUNNERS = {"pytest", "_pytest", "pluggy", "iniconfig", "py"}
+_LIBRARIES = sys.stdlib_module_names | {"pytest", "_pytest", "pluggy", "iniconfig", "py"}
 _MODULE_ENDINGS = ("", ".py", ".pyc", ".so")
 
 
@@ -34,7 +34,7 @@ class Guard:
         self._task = task
         self._workspace = workspace
         self._at_start = at_start
-        self._libraries = (sys.stdlib_module_names | _TEST_RUNNERS) - set(own_modules(task))
+        self._own = own_modules(task)
 
     def save_start(self, changes: Changes) -> None:
         written, removed = (
@@ -82,7 +82,9 @@ class Guard:
         for depth, part in enumerate(parts):
             stem = part.partition(".")[0]
             is_module = part.removeprefix(stem) in _MODULE_ENDINGS or part.endswith(".so")
-            shadows = is_module and (stem in _START_UP or (depth == 0 and stem in self._libraries))
+            shadows = is_module and (
+                stem in _START_UP or (depth == 0 and stem in _LIBRARIES and stem not in self._own)
+            )
             if (
                 shadows
                 and part == stem

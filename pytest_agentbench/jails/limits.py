@@ -32,7 +32,7 @@ class Watch:
         self._spec = spec
         self._usage = usage
         self._lock = threading.Lock()
-        self._next_usage = time.monotonic() + TICK / 2
+        self._next_usage = time.monotonic() + TICK
         self._next_disk = time.monotonic() + _DISK_PAUSE
         self.breach: CellFault | None = None
 

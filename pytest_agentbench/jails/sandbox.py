@@ -36,7 +36,6 @@ _ISOLATION = [
     "--die-with-parent",
     "--as-pid-1",
 ]
-_ETC = Path(__file__).with_name("etc")
 _SPARE_PROCESSES = 32  # The watch must see the limit passed before the kernel refuses a fork.
 
 
@@ -59,7 +58,7 @@ class Sandbox:
         words += [word for pair in env.items() for word in ("--setenv", *pair)]
         words += ["--info-fd", str(info_end), "--block-fd", str(gate_end)]
         # In a file, since a command line would show the cell's key to every user of the machine.
-        options = file_holding(b"".join(os.fsencode(word) + b"\0" for word in words))
+        options = file_holding(os.fsencode("\0".join(words) + "\0"))
         try:
             self.process = subprocess.Popen(
                 [bwrap() or "bwrap", "--args", str(options), "--", *argv],
@@ -140,9 +139,9 @@ def _filesystem(spec: JailSpec) -> list[str]:
         WORKSPACE: spec.workspace,
     }.items():
         words += ["--bind", str(source), place]
-    for name in ("passwd", "group", "hosts"):
-        words += ["--symlink", f"{INBOX}.etc/{name}", f"/etc/{name}"]
-    words += ["--ro-bind", str(_ETC), f"{INBOX}.etc", "--ro-bind", str(spec.inbox), INBOX]
+    words += ["--ro-bind", str(spec.inbox), INBOX]
+    if spec.owner:
+        words += ["--ro-bind", view.etc(spec.owner), "/etc"]
     words += view.arguments(spec.mounts, spec.hidden)
     for place, source in spec.writable.items():
         words += ["--bind", str(source), place]

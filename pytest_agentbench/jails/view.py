@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _FROM_ETC = ("alternatives", "ssl/certs", "fonts", "chromium.d", "pki/ca-trust", "java-*", "R")
+_OWN_ETC = {
+    "passwd": "agent:x:1000:1000:agent:/home/agent:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
+    "group": "agent:x:1000:\nnogroup:x:65534:\n",
+    "hosts": "127.0.0.1 localhost jail\n",
+}
 _PYTHON_PARTS = ("bin", "lib", "lib64", "include", "pyvenv.cfg")
 
 
@@ -19,6 +27,22 @@ def pytest_folder() -> Path:
     """The site-packages folder that holds pytest, which checks need inside."""
     found = importlib.util.find_spec("pytest")
     return Path(found.origin).parent.parent if found and found.origin else Path(sys.prefix)
+
+
+@lru_cache(maxsize=4)
+def etc(scratch: Path) -> str:
+    """A copy of the few parts of /etc that programs need, made once: each mount adds to every jail's start."""
+    folder = scratch / "etc"
+    if not folder.exists():
+        draft = Path(tempfile.mkdtemp(dir=scratch))
+        for source in (path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)):
+            with suppress(OSError):  # What the user cannot read, programs do without.
+                shutil.copytree(source, draft / source.relative_to("/etc"), symlinks=True)
+        for name, text in _OWN_ETC.items():
+            (draft / name).write_text(text)
+        with suppress(OSError):  # Another worker was first.
+            draft.rename(folder)
+    return str(folder)
 
 
 def arguments(mounts: Mapping[str, Path], hidden: Iterable[Path]) -> list[str]:
@@ -31,7 +55,6 @@ def _arguments(mounts: tuple[tuple[str, Path], ...], hidden: tuple[Path, ...]) -
     secret = {Path(os.path.realpath(path)) for path in (*hidden, Path.home())} - {Path("/")}
     links = [path for path in _SYSTEM if os.path.islink(path)]
     shown = {path: Path(path) for path in _SYSTEM if path not in links and os.path.isdir(path)}
-    shown |= {str(path): path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)}
     shown |= {str(path): path for path in _python(secret)} | dict(mounts)
     steps = {}
     for place, source in shown.items():
@@ -74,4 +97,6 @@ def _python(secret: set[Path]) -> Iterator[Path]:
         else:
             yield prefix
     yield pytest_folder()
-    yield Path(__file__).parents[1]  # A pytest started inside loads this plugin, which may be installed in place.
+    yield Path(__file__).parents[
+        1
+    ]  # A pytest started inside loads this plugin, which may be installed in place.

@@ -84,7 +84,8 @@ def _request_line(number: int, request: Request) -> str:
 
 def is_plain_file(path: Path) -> bool:
     """A run's folder may come from someone else, and a link in it could point at any file of ours."""
-    return path.is_file() and not any(each.is_symlink() for each in (path, *path.parents[:4]))
+    text = str(path)
+    return os.path.isfile(text) and not any(os.path.islink(text.rsplit("/", up)[0]) for up in range(5))
 
 
 def _excerpt(path: Path, limit: int) -> str:

@@ -107,7 +107,11 @@ def spend(findings: Findings) -> str | None:
         said += f" of a budget of {figures.dollars(money.budget_usd)}"
     if money.held_usd:
         said += f", and {figures.dollars(money.held_usd)} is held for requests with no bill"
-    return f"{said}{' (synthetic)' * ({suite.synthetic for suite in findings.suites.values() if suite.arms} == {True})}."
+    return (
+        f"{said} (synthetic)."
+        if {suite.synthetic for suite in findings.suites.values() if suite.arms} == {True}
+        else f"{said}."
+    )
 
 
 def hopeless(suite: SuiteFindings) -> str | None:

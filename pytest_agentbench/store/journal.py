@@ -168,10 +168,10 @@ class Journal:
         return {CellKey(*key): cell for cell, *key in rows}
 
     def begin(self, cell: int) -> int:
-        return self.write("INSERT INTO attempts (cell, started) VALUES (?, ?)", cell, time.time())
+        return self.write_unsynced("INSERT INTO attempts (cell, started) VALUES (?, ?)", cell, time.time())
 
     def save_work(self, attempt: int, work: Work) -> None:
-        self.write("UPDATE attempts SET work = ? WHERE id = ?", encode(work), attempt)
+        self.write_unsynced("UPDATE attempts SET work = ? WHERE id = ?", encode(work), attempt)
 
     def work(self, attempt: int) -> Work | None:
         (stored,) = self.rows("SELECT work FROM attempts WHERE id = ?", attempt)[0]
@@ -221,5 +221,6 @@ def _verify(connection: sqlite3.Connection, path: Path) -> None:
     if version == 0 or health != "ok":
         cause = "it holds no run" if health == "ok" else health
         raise UserError(
-            f"the journal is damaged ({cause}). Restore it from a copy, or start a run in another folder.", path
+            f"the journal is damaged ({cause}). Restore it from a copy, or start a run in another folder.",
+            path,
         )

@@ -24,7 +24,7 @@ from pytest_agentbench.suite.models import Dollars
 
 KIND_KEYS = ("agent", "command", "python", "replay")
 MAIN_ROLE = "model"
-_TAKEN = ("workspace", "validation", "agentbench", "proc", "dev", "usr", "bin", "lib", "tmp")
+_TAKEN = ("workspace", "validation", "agentbench", "proc", "dev", "usr", "bin", "lib", "tmp", "etc")
 
 
 class Mount(Section):
