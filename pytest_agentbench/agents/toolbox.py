@@ -8,6 +8,7 @@ from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.conversation import Tool, ToolError
 
 NAMES = ("shell", "read", "write", "edit")
+ALIASES = {"bash": "shell"}  # As benchmark.yaml and pi name it.
 _LARGEST_FILE = 2**20
 _FILE_SECONDS = 30  # A file may be a pipe that nobody writes to.
 # A command arrives on standard input, since one argument holds only 128 kB.
@@ -23,8 +24,9 @@ class Toolbox:
 
     def tools(self) -> list[Tool]:
         """Those that the cell's arm or task allows."""
-        allowed = self._cell.tools
-        return [Tool.of(getattr(self, name)) for name in NAMES if allowed is None or name in allowed]
+        listed = self._cell.tools
+        allowed = NAMES if listed is None else [ALIASES.get(name, name) for name in listed]
+        return [Tool.of(getattr(self, name)) for name in NAMES if name in allowed]
 
     def shell(self, command: str, timeout: float = 120) -> str:
         """Run a command in a new shell in the workspace, for at most `timeout` seconds, and get its output."""

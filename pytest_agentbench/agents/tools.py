@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.loop import ToolLoop
 from pytest_agentbench.agents.protocol import Agent, Install
-from pytest_agentbench.agents.toolbox import NAMES
+from pytest_agentbench.agents.toolbox import ALIASES, NAMES
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.suite.tasks import Task
 
 SYSTEM = (
-    "You work in the folder /workspace. Use your tools to do what the user asks, and check your work."
+    "Your tools start in the folder that you work in. Use your tools to do what the user asks, and check your work."
     " When you are done, reply with your answer and call no tool."
 )
 
@@ -28,7 +28,7 @@ class ToolsAgent(Agent):
             lists = {"it": self.arm.tools}
         for owner, names in lists.items():
             for name in names or ():
-                if name not in NAMES:
+                if ALIASES.get(name, name) not in NAMES:
                     raise self.arm.place.error(
                         f"arm '{self.arm.name}' has no tool '{name}', which {owner} lists. {suggest(name, NAMES)}"
                     )

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -41,15 +44,15 @@ class JailSpec:
     owner: Path | None = None
     """The scratch folder of the pytest process. Whatever outlives that folder's lock is a leftover."""
 
-    @property
+    @cached_property
     def home(self) -> Path:
         return self.scratch / "home"
 
-    @property
+    @cached_property
     def tmp(self) -> Path:
         return self.scratch / "tmp"
 
-    @property
+    @cached_property
     def inbox(self) -> Path:
         return self.scratch / "inbox"
 
@@ -102,6 +105,16 @@ class Jail(ABC):
     def host_path(cls) -> str | None:
         """The `PATH` inside, if its programs are this machine's and not an image's."""
         return None
+
+    @classmethod
+    def lacks(cls, settings: JailSettings, needs: Sequence[str]) -> Sequence[str]:
+        """Those of a task's `needs` that are not inside. Each is a program, or a file's whole path."""
+        path = cls.host_path()
+        return [
+            name
+            for name in needs
+            if path and not (os.path.isfile(name) if name.startswith("/") else shutil.which(name, path=path))
+        ]
 
     @classmethod
     def sweep(cls, is_alive: Callable[[Path], bool]) -> None:

@@ -5,17 +5,21 @@ The SDK is slow to import, so the modules that need it are imported on first use
 
 from __future__ import annotations
 
+import tempfile
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_agentbench.errors import CellFault
+from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.jails.protocol import WORKSPACE, Completed, Jail, JailSpec
 from pytest_agentbench.suite.jail import JailSettings
 
 if TYPE_CHECKING:
     from pytest_agentbench.jails.docker.session import Session
+
+_LACKING = 'for name; do command -v "$name" >/dev/null || [ -f "/$name" ] || echo "$name"; done'
 
 
 class Docker(Jail):
@@ -45,6 +49,10 @@ class Docker(Jail):
         return other_name(str(settings.image))
 
     @classmethod
+    def lacks(cls, settings: JailSettings, needs: Sequence[str]) -> Sequence[str]:
+        return _lacking_in(str(settings.image), tuple(needs)) if needs else ()
+
+    @classmethod
     def sweep(cls, is_alive: Callable[[Path], bool]) -> None:
         from pytest_agentbench.jails.docker.container import remove_orphans
 
@@ -55,12 +63,18 @@ class Docker(Jail):
         self._started().put(folder, place)
 
     def run_as(
-        self, user: str | None, argv: Sequence[str], *, env: Mapping[str, str], timeout: float
+        self,
+        user: str | None,
+        command: str | Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        timeout: float,
     ) -> Completed:
         """Runs a command as one of the image's users, by default the image's own, with that user's home."""
         session = self._started()
-        env = self._environment() | dict(env)
-        return session.run(argv, b"", env, timeout, WORKSPACE, session.image.user if user is None else user)
+        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        variables = {**self._environment(), **(env or {})}
+        return session.run(argv, b"", variables, timeout, WORKSPACE, user or session.image.user)
 
     def _execute(
         self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
@@ -86,3 +100,14 @@ class Docker(Jail):
             session, self._session = self._session, None
         if session:
             session.end()
+
+
+@cache
+def _lacking_in(image: str, needs: tuple[str, ...]) -> tuple[str, ...]:
+    with tempfile.TemporaryDirectory(prefix="agentbench-probe-") as folder:
+        jail = Docker(JailSpec(JailSettings(image=image), Path(folder), Path(folder), owner=Path(folder)))
+        try:
+            done = jail.run(["/bin/sh", "-c", _LACKING, "sh", *needs], timeout=60, last=True)
+        except CellFault as fault:
+            raise Unavailable(fault.detail) from None
+    return tuple(done.stdout.splitlines())

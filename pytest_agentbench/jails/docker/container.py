@@ -13,6 +13,7 @@ from typing import Any
 
 from docker import APIClient
 from docker.errors import APIError
+from docker.types import LogConfig
 
 from pytest_agentbench.jails.docker.attachment import Attachment
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, find_engine
@@ -43,7 +44,7 @@ class Container:
         self._client = client
         self._asking = threading.Lock()
         self._keeper: Attachment | None = None
-        options = {"network_mode": "none", "cap_drop": ["ALL"]} | host_options
+        options: dict[str, Any] = {"network_mode": "none", "cap_drop": ["ALL"]} | host_options
         alone = options["network_mode"] == "none"
         self.id: str = client.create_container(
             image,
@@ -59,7 +60,7 @@ class Container:
                 auto_remove=True,
                 init=False,
                 security_opt=["no-new-privileges"],
-                log_config={"type": "none"},
+                log_config=LogConfig(type="none"),
                 **options,
             ),
         )["Id"]

@@ -7,10 +7,11 @@ import hashlib
 import os
 import posixpath
 import stat
+import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from docker import APIClient
 from docker.errors import NotFound
@@ -37,12 +38,14 @@ class Image:
     env: dict[str, str]
     user: str
     workdir: str
+    entrypoint: tuple[str, ...]
 
     @classmethod
     def inspect(cls, client: APIClient, name: str) -> Self:
-        config = client.inspect_image(name).get("Config") or {}
+        config = _inspect(client, name).get("Config") or {}
         env = {"PATH": SYSTEM_PATH} | dict(pair.partition("=")[::2] for pair in config.get("Env") or ())
-        return cls(env, config.get("User") or "0", config.get("WorkingDir") or "/")
+        entrypoint = tuple(config.get("Entrypoint") or ())
+        return cls(env, config.get("User") or "0", config.get("WorkingDir") or "/", entrypoint)
 
     def folder(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.workdir, path))
@@ -66,7 +69,7 @@ def pinned_image(settings: JailSettings, hidden: Collection[Path]) -> str:
 def other_name(pinned: str) -> str:
     """The id of an image that is pinned by its tag, and the tag of one that is pinned by its id."""
     with find_engine().connect() as client:
-        found = client.inspect_image(pinned)
+        found = _inspect(client, pinned)
     names = [found["Id"], *(found["RepoTags"] or ())]
     return str(next((name for name in names if name != pinned), ""))
 
@@ -87,9 +90,14 @@ def pull(client: APIClient, name: str) -> str:
     raise Unavailable(f"the image {name} could not be pulled ({'; '.join(errors)}). {fix}")
 
 
+def _inspect(client: APIClient, name: str) -> dict[str, Any]:
+    found: dict[str, Any] = client.inspect_image(name)  # type: ignore[no-untyped-call]
+    return found
+
+
 def _id_of(client: APIClient, name: str) -> str | None:
     try:
-        return str(client.inspect_image(name)["Id"])
+        return str(_inspect(client, name)["Id"])
     except NotFound:
         return None
 
@@ -107,7 +115,8 @@ def _build(client: APIClient, dockerfile: Path, hidden: Collection[Path]) -> str
         if _id_of(client, tag):
             return tag
         log, failure = "", None
-        with create_archive(str(dockerfile.parent), names) as context:
+        with tempfile.TemporaryFile() as context:
+            create_archive(str(dockerfile.parent), names, context)
             try:
                 for step in client.build(
                     fileobj=context,

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import select
-import tarfile
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -19,6 +17,7 @@ from pytest_agentbench.jails.docker.container import Container
 from pytest_agentbench.jails.docker.doorway import NOBODY, open_doors
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, engine_faults, find_engine
 from pytest_agentbench.jails.docker.images import Image, default_image, pull
+from pytest_agentbench.jails.docker.tenancy import Tenancy
 from pytest_agentbench.jails.limits import TICK, Usage, Watch, over_limit, usage_breach
 from pytest_agentbench.jails.protocol import HOME, WORKSPACE, Completed, Door, JailSpec
 
@@ -38,20 +37,22 @@ class Session:
         self._containers: list[Container] = []
         self._watch = Watch(spec, self._usage)
         self._breach: CellFault | None = None
-        self._workdir, self._has_our_home = WORKSPACE, True
+        self._tenancy: Tenancy | None = None
         with engine_faults("start the jail"):
             engine = find_engine()
             self._client = engine.connect()
             try:
                 self.image = Image.inspect(self._client, str(spec.settings.image))
-                self._user = layout.own_user(engine)
+                keeper = self._user = layout.own_user(engine)
                 if spec.settings.workdir:
-                    self._user = spec.settings.user or self.image.user
+                    # In a container that another user started, even root has no capabilities.
+                    keeper, self._user = "0", spec.settings.user or self.image.user
                 self._container = self._add(
-                    str(spec.settings.image), self._user, **layout.host_options(spec, engine)
+                    str(spec.settings.image), keeper, **layout.host_options(spec, engine)
                 )
                 if spec.settings.workdir:
-                    self._move_in(self.image.folder(spec.settings.workdir))
+                    self._tenancy = Tenancy(spec, self.image, self._client, self._container.id, self._script)
+                    self._tenancy.move_in()
                 if doors and not open_doors(self._container, doors):
                     self._open_doors_beside(doors)
             except BaseException:
@@ -63,7 +64,7 @@ class Session:
         """A jail's usual variables, less those that the image knows better."""
         known = {"LANG"} & self.image.env.keys()
         if self._spec.settings.workdir:
-            known |= {"USER"} if self._has_our_home else {"USER", "HOME"}
+            known |= {"USER"} if any(self._spec.home.iterdir()) else {"USER", "HOME"}
         ours = {name: value for name, value in env.items() if name not in known}
         path = ":".join((*self._spec.path, self.image.env["PATH"]))
         return ours | {"PATH": path, "AGENTBENCH_SPARE_PYTEST": layout.SPARE_PYTEST} | dict(self._spec.env)
@@ -77,30 +78,29 @@ class Session:
         cwd: str,
         user: str | None = None,
     ) -> Completed:
-        if user is not None and env.get("HOME") == HOME:
-            env = {name: value for name, value in env.items() if name != "HOME"}
+        """`user` stands in for the agent's, and has its own home in the image."""
+        tenancy = self._tenancy
+        if user is not None:
+            env = {name: value for name, value in env.items() if (name, value) != ("HOME", HOME)}
         try:
             with engine_faults("run a command"):
-                folder = self._workdir if cwd == WORKSPACE else cwd
+                if tenancy and user is None:
+                    tenancy.send_home()
+                folder = tenancy.workdir if tenancy and cwd == WORKSPACE else cwd
                 done = self._run(argv, stdin, env, timeout, folder, user or self._user)
+                if tenancy and user is None:
+                    tenancy.fetch_outputs()
         except CellFault:
             self._require_life()
             raise
         self._require_life()
         return done
 
-    def put(self, folder: Path, place: str, owner: tuple[int, int] = (0, 0)) -> None:
-        def owned(member: tarfile.TarInfo) -> tarfile.TarInfo:
-            member.uid, member.gid = owner
-            member.uname = member.gname = ""
-            return member
-
-        with engine_faults(f"copy files to {place}"), tempfile.TemporaryFile() as file:
-            with tarfile.open(fileobj=file, mode="w") as archive:
-                for path in folder.iterdir():
-                    archive.add(path, path.name, filter=owned)
-            file.seek(0)
-            self._client.put_archive(self._container.id, place, file)
+    def put(self, folder: Path, place: str) -> None:
+        if self._tenancy is None:
+            raise CellFault("jail", "the container is read-only. Set jail.workdir")
+        with engine_faults(f"copy files to {place}"):
+            self._tenancy.put(folder, place)
 
     def end(self) -> None:
         self._ended.set()
@@ -112,23 +112,6 @@ class Session:
     def _add(self, image: str, user: str, **options: object) -> Container:
         self._containers.append(Container(self._client, image, self._spec.owner, user, **options))
         return self._containers[-1]
-
-    def _move_in(self, workdir: str) -> None:
-        """Lays the workspace over a folder of the image, and brings the home along if anything is in it."""
-        self._workdir, self._has_our_home = workdir, any(self._spec.home.iterdir())
-        copies = {
-            place: folder
-            for place, folder in ((workdir, self._spec.workspace), (HOME, self._spec.home))
-            if any(folder.iterdir())
-        }
-        if copies or workdir != self.image.workdir:
-            uid, gid = map(int, self._script("id -u; id -g", self._user).split())
-            make = (
-                'for place; do [ -d "$place" ] || { mkdir -p "$place" && chown "$0" "$place"; } || exit; done'
-            )
-            self._script(make, "0", f"{uid}:{gid}", workdir, *copies)
-            for place, folder in copies.items():
-                self.put(folder, place, (uid, gid))
 
     def _open_doors_beside(self, doors: Mapping[int, Door]) -> None:
         """An image with no Python gets a second container, which shares its loopback."""
@@ -166,7 +149,8 @@ class Session:
         pid, _, stderr = printed[STDERR].partition(b"\n")
         stdout = printed[STDOUT].decode(errors="replace")
         if not pid.isdigit():
-            raise CellFault("jail", f"Docker could not start a command ({(stdout + pid.decode()).strip()})")
+            said = stdout + pid.decode(errors="replace")
+            raise CellFault("jail", f"Docker could not start a command ({said.strip()})")
         if code is None:
             kill = ["/bin/sh", "-c", 'kill -9 "-$0" "$0"', pid.decode()]
             with self._container.start(kill, user, {})[1] as killing:

@@ -1,0 +1,77 @@
+"""`harbor:` a command that runs in the agent's own container, and writes a reward as Harbor's tests do."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from statistics import fmean
+
+from pydantic import Field, FiniteFloat
+
+from pytest_agentbench.checks.protocol import Check, Submission
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.docker import Docker
+from pytest_agentbench.store.records import CheckResult
+from pytest_agentbench.suite.fields import Command, Environment, Text
+
+_ROOT = "0"
+_SECONDS = 60
+_CLEAR = "rm -rf /tests /logs/verifier && mkdir -p /tests /logs/verifier && chmod 777 /logs/verifier"
+_READ = """
+cd /logs/verifier || exit
+for name in reward.json reward.txt; do
+    [ -f $name ] && echo $name && exec head -c 65536 $name
+done
+"""
+
+
+class HarborCheck(Check):
+    harbor: Command = Field(
+        description="Runs in the agent's container, with `validation` at `/tests`."
+        " It writes `reward.txt` or `reward.json` in `/logs/verifier`."
+    )
+    user: Text | None = Field(default=None, description="Who runs it. Default: the image's user.")
+    env: Environment = Field(default={}, description="Variables for this check alone.")
+    at_least: FiniteFloat = Field(default=1, description="The lowest reward that passes.")
+
+    @property
+    def in_place(self) -> bool:
+        return True
+
+    @property
+    def score_of_nothing(self) -> float:
+        return 0.0
+
+    def grade(self, work: Submission) -> CheckResult:
+        jail, seconds = work.agent_jail, work.task.check_timeout
+        if not (isinstance(jail, Docker) and work.task.jail.workdir):
+            raise CellFault("check_error", "a harbor check needs a writable container. Set jail.workdir.")
+        cleared = jail.run_as(_ROOT, _CLEAR, timeout=_SECONDS)
+        if cleared.returncode:
+            return self.result(False, f"/tests and /logs/verifier could not be cleared\n{cleared.output}")
+        if isinstance(work.task.validation, Path):
+            jail.put(work.task.validation, "/tests")
+        done = jail.run_as(self.user, self.harbor, env=self.env, timeout=seconds)
+        if done.timed_out:
+            raise CellFault(
+                "check_timeout", f"{done.output}\nIt did not end in {seconds:g} s (check_timeout).".strip()
+            )
+        name, _, text = jail.run_as(_ROOT, _READ, timeout=_SECONDS).stdout.partition("\n")
+        if (reward := reward_in(name, text)) is None:
+            problem = f"{name} holds no reward: {text[:200]!r}" if name else "It wrote no reward file"
+            raise CellFault("check_error", f"{done.output}\n{problem} (in /logs/verifier).".strip())
+        detail = f"{done.output}\n{name}: {text.strip()}".strip()
+        return self.result(reward >= self.at_least, detail, score=reward)
+
+
+def reward_in(name: str, text: str) -> float | None:
+    """Of several named numbers, the one named `reward`, or else their mean."""
+    try:
+        found = json.loads(text) if name.endswith(".json") else float(text)
+        numbers = found if isinstance(found, dict) else {"reward": found}
+        if numbers and all(math.isfinite(number) for number in numbers.values()):
+            return float(numbers.get("reward", fmean(numbers.values())))
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        pass
+    return None
