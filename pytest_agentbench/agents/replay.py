@@ -23,6 +23,8 @@ class Replay(Agent):
         file = Path(self.arm.replay or "")
         self._answers = read_recording(file)
         for task in tasks:
+            if task.id not in self._answers and f"{task.id}.0" in self._answers:  # As pandas writes numbers.
+                self._answers[task.id] = self._answers[f"{task.id}.0"]
             if (lines := len(self._answers.get(task.id, ()))) < trials:
                 fix = f"pass --trials={lines}" if lines else "deselect the task"
                 raise UserError(

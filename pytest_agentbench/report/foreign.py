@@ -47,6 +47,7 @@ _MOST_TRIAL = 10**9
 _USUAL = re.compile(r"\d{1,14}(\.\d+)?", re.ASCII)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
 _DECORATION = re.compile(r"^(?:'|us\$|usd)|\$|(?:usd|s|sec|secs|seconds)$|[\s'\u2019]")
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\s\x00-\x1f\u200b]")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 
 
@@ -98,10 +99,11 @@ def _refuse_twin_arms(lines: Mapping[CellKey, int], path: Path) -> None:
         cells[arm].add((suite, task, trial))
     spellings: dict[str, str] = {}
     for arm in cells:
-        first = spellings.setdefault(unicodedata.normalize("NFKC", arm).casefold().rstrip("."), arm)
+        bare = _UNSEEN.sub("", unicodedata.normalize("NFKC", arm)).casefold().rstrip(".")
+        first = spellings.setdefault(bare, arm)
         if cells[first].isdisjoint(cells[arm]):
             line = min(line for key, line in lines.items() if key.arm == arm)
-            raise UserError(f"the arms '{first}' and '{arm}' look like one. Spell it one way.", path, line)
+            raise UserError(f"the arms {first!r} and {arm!r} look like one. Spell it one way.", path, line)
 
 
 def _assemble(cells: list[CellResult], tasks: dict[str, dict[str, TaskInfo]], name: str) -> Results:
@@ -169,7 +171,8 @@ class _RowReader:
         return str(getattr(value, "written", value))
 
     def _name(self, column: str) -> str:
-        return self._text(column) or self.reject(f"this row has no {column}. Fill it in, or remove the row.")
+        name = unicodedata.normalize("NFC", self._text(column))
+        return name or self.reject(f"this row has no {column}. Fill it in, or remove the row.")
 
     def _trial(self) -> int:
         if "trial" not in self._values:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.saved import MEGABYTE, json_fix, read_data
 from pytest_agentbench.suite.yamlfile import MAX_DEPTH, LinedList, read_yaml
 
 MAX_BYTES = 256 * MEGABYTE
@@ -38,7 +38,7 @@ def read_rows(path: Path, *, expect: Collection[str] = ()) -> list[Row]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".yaml", ".yml"):
         return _respelt(_yaml_rows(path), spelling, path)
-    text = read_text(path, MAX_BYTES)
+    text = read_data(path, MAX_BYTES)
     start = _skip(_SPACE, text, 0)
     looks_like_json = text[start : start + 1] in ("{", "[") and suffix not in (".csv", ".tsv")
     if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
@@ -141,8 +141,7 @@ class _JsonReader:
             try:
                 value, end = self._decoder.raw_decode(text, start)
             except json.JSONDecodeError as error:
-                cut_short = not text[error.pos :].strip() or error.msg.startswith("Unterminated")
-                fix = "The file may have been cut short." if cut_short else "Mend or remove this line."
+                fix = json_fix(text, len(text) if error.msg.startswith("Unterminated") else error.pos)
                 problem = f"this is not valid JSON: {error.msg} (column {error.colno}). {fix}"
                 raise UserError(problem, self._path, error.lineno) from None
             except RecursionError:
@@ -166,7 +165,12 @@ def _csv_rows(text: str, spelling: Mapping[str, str], path: Path) -> list[Row]:
     limit = csv.field_size_limit(MAX_BYTES)
     try:
         delimiter, header_line = _find_header(text, delimiters, spelling, path)
-        records = itertools.dropwhile(lambda record: record[0] < header_line, _records(text, delimiter, path))
+        # A space after each separator of the header is the file's style, and no part of its values.
+        typed = text.split("\n", header_line)[header_line - 1]
+        spaced = typed.count(delimiter) == typed.count(f"{delimiter} ") > 0
+        records = itertools.dropwhile(
+            lambda record: record[0] < header_line, _records(text, delimiter, path, spaced=spaced)
+        )
         _, header = next(records, (0, []))
         names = _names([name.strip() for name in header], spelling, path, header_line)
         return [_csv_row(line, fields, names, path) for line, fields in records if fields != header]
@@ -186,7 +190,8 @@ def _find_header(text: str, delimiters: str, spelling: Mapping[str, str], path: 
     """The header names the most expected columns; failing that, it is the first row as wide as most."""
     candidates = []
     for preference, delimiter in enumerate(delimiters):
-        top = list(itertools.islice(_records(text, delimiter, path, strict=False), _HEADER_WITHIN))
+        records = _records(text, delimiter, path, strict=False, spaced=True)
+        top = list(itertools.islice(records, _HEADER_WITHIN))
         widths = [len(fields) for _, fields in top]
         usual = max(widths, key=lambda width: (widths.count(width), width), default=0)
         for line, fields in top:
@@ -199,10 +204,12 @@ def _find_header(text: str, delimiters: str, spelling: Mapping[str, str], path: 
 
 
 def _records(
-    text: str, delimiter: str, path: Path, *, strict: bool = True
+    text: str, delimiter: str, path: Path, *, strict: bool = True, spaced: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """Each record that is not blank, with the line that it starts on."""
-    reader = csv.reader(io.StringIO(text, newline="\n"), delimiter=delimiter, strict=strict)
+    reader = csv.reader(
+        io.StringIO(text, newline="\n"), delimiter=delimiter, strict=strict, skipinitialspace=spaced
+    )
     line = 1
     try:
         for fields in reader:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import re
 import zlib
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _NOT_TEXT = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "an old Excel workbook"}
+_OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[\w ]*\n")
 MEGABYTE = 2**20
 
 
@@ -33,6 +35,39 @@ def read_text(path: Path, limit: int) -> str:
         message = f"byte 0x{data[error.start]:02x} is not in the encoding {encoding}. Save the file as UTF-8."
         raise UserError(message, path, line) from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_data(path: Path, limit: int) -> str:
+    """As `read_text`, less a Markdown fence that was copied with the data. Lines keep their numbers."""
+    text = read_text(path, limit)
+    if opening := _OPENING_FENCE.match(text):
+        body, _, last = text.rstrip().rpartition("\n")
+        if last.strip() == opening[1]:
+            return "\n" * opening[0].count("\n") + body[opening.end() :] + "\n"
+    return text
+
+
+def odd_space_fix(text: str, line: int) -> str | None:
+    """The fix for a syntax error whose cause cannot be seen. A parser may notice it one line late."""
+    lines = text.split("\n", line)[:line]
+    for number in range(len(lines), max(0, len(lines) - 2), -1):
+        if found := re.search(r"[^\S \t]|[\u200b\ufeff]", lines[number - 1]):
+            return (
+                f"Line {number} has U+{ord(found[0]):04X}, which only looks like a space. Type a plain one."
+            )
+    return None
+
+
+def json_fix(text: str, position: int) -> str:
+    """The likeliest fix for a JSON syntax error there."""
+    before, after = text[:position].rstrip(), text[position:].lstrip()
+    if not after:
+        return "The file may have been cut short." if before else "The file is empty."
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments. Remove this one."
+    if re.match(r",\s*[}\]]", before[-1:] + after[:200]) or re.match(r",\s*[}\]]", after):
+        return "Remove the comma before the closing bracket."
+    return odd_space_fix(text, text.count("\n", 0, position) + 1) or "Mend or remove this line."
 
 
 def _unmarked(data: bytes) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.saved import MEGABYTE, odd_space_fix, read_data
 
 MAX_BYTES = 8 * MEGABYTE
 MAX_DEPTH = 40
@@ -47,7 +47,7 @@ class _Bool(str):
 
 
 def read_yaml(path: Path, limit: int = MAX_BYTES) -> object:
-    text = read_text(path, limit)
+    text = read_data(path, limit)
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
         return _Builder(path, yaml.parse(text, loader)).document()
@@ -56,7 +56,7 @@ def read_yaml(path: Path, limit: int = MAX_BYTES) -> object:
         if "nesting depth" in str(error.problem):  # The parser looks ahead, and may meet its own limit first.
             raise UserError(_TOO_DEEP, path, line) from None
         tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
-        fix = (
+        fix = odd_space_fix(text, line) or (
             "Indent with spaces, not tabs." if tabbed else "Check the indentation, and quote text with ': '."
         )
         raise UserError(f"this is not valid YAML: {error.problem}. {fix}", path, line) from None

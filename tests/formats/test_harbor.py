@@ -119,6 +119,18 @@ def test_a_planted_reward_is_cleared_and_none_is_an_error(project, lay, run_as_d
     assert stored.count("No such file") >= 2
 
 
+def test_a_model_with_tools_works_in_the_tasks_container(project, lay, run_as_documented):
+    need_docker()
+    lay("terminal-bench/users", USERS)
+    project.write("bench/script.yaml", {"rules": [{"steps": [{"shell": "id -un > who"}, {"say": "Done."}]}]})
+    models = {"m": {"api": "scripted", "script": "script.yaml"}}
+    run = run_as_documented(
+        "harbor", "--arms=loop", arms={"loop": {"agent": "tools", "model": "m"}}, models=models
+    )
+    assert run.endings == {"users[loop-1]": "passed"}, run
+    assert "own container" in (run.folder / "report.md").read_text()
+
+
 def test_it_never_runs_unjailed(lay, run_as_documented):
     lay("terminal-bench/server", SERVER)
     run = run_as_documented("harbor", "--jail=none")
@@ -126,7 +138,7 @@ def test_it_never_runs_unjailed(lay, run_as_documented):
 
 
 def test_we_read_what_harbors_library_reads(lay, load):
-    python = os.environ.get("HARBOR_PYTHON") or lacking("HARBOR_PYTHON names no Python that has harbor")
+    python = os.environ.get("HARBOR_PYTHON") or lacking('harbor is not installed. Run: eval "$(.ci/formats)"')
     sizes = "memory_mb = 300\nstorage = '512M'\n"
     tasks = {
         "listed": with_environment(sizes + 'network_mode = "allowlist"\nallowed_hosts = ["Files.Test."]'),

@@ -85,6 +85,14 @@ def test_containers_end_when_pytest_is_killed(project, client):
     assert not processes_with(mark)
 
 
+def test_auto_takes_docker_and_the_default_image_where_bubblewrap_is_missing(project, client):
+    project.env |= {"PATH": str(project.home), "AGENTBENCH_IMAGE": IMAGE}
+    project.suite(arms={"A": {"command": "test -e /.dockerenv && echo yes"}}, tasks=[echo_task()])
+    run = project.pytest("bench")
+    assert run.endings == {"t[A-1]": "passed"}, run
+    assert client.inspect_image(IMAGE)["Id"].encode() in run.everything_stored()
+
+
 def test_files_belong_to_a_user_who_is_not_root(make, monkeypatch):
     jail = make()
     user = os.getuid() or 4321

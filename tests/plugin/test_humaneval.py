@@ -1,4 +1,5 @@
 import csv
+import os
 
 import pytest
 
@@ -25,6 +26,8 @@ def passes(run):
 
 @pytest.mark.parametrize("kind", ISOLATED)
 def test_recorded_answers_pass_140_and_150_cell_for_cell(project, kind):
+    if kind == "docker" and not os.environ.get("AGENTBENCH_THOROUGH"):
+        pytest.skip("it starts 328 containers. Set AGENTBENCH_THOROUGH=1")
     expected = write_suite(project, kind)
     run = project.pytest("bench", "-n4", "--gate=reflexion.pass_rate >= 0.9")
     assert passes(run) == expected
@@ -32,6 +35,14 @@ def test_recorded_answers_pass_140_and_150_cell_for_cell(project, kind):
     assert [arm["passed"] for arm in suite["arms"].values()] == [140, 150]
     assert [each["verdict"] for each in suite["comparisons"] if each["metric"] == "pass_rate"] == ["better"]
     assert run.code == 0
+
+
+def test_docker_grades_alike_the_tasks_that_tell_the_arms_apart(project):
+    expected = write_suite(project, "docker")
+    telling = {task for task, _ in expected if expected[task, "single"] != expected[task, "reflexion"]}
+    run = project.pytest("bench", "--jobs=3", "-k", " or ".join(f"{task}[" for task in telling))
+    assert passes(run) == {cell: passed for cell, passed in expected.items() if cell[0] in telling}
+    assert len(telling) >= 10
 
 
 def test_one_process_gives_the_same_and_a_higher_gate_fails_with_its_reason(project):

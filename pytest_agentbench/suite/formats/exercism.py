@@ -17,7 +17,7 @@ from pytest_agentbench.suite.fields import InnerPath
 from pytest_agentbench.suite.formats.folders import refusal, task_folders
 from pytest_agentbench.suite.formats.languages import BY_SUFFIX, Language
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.saved import MEGABYTE, json_fix, read_data, read_text
 
 _FILE = ".meta/config.json"
 _LARGEST_TEXT = 16 * MEGABYTE
@@ -57,8 +57,12 @@ def read(dataset: Dataset) -> Iterator[Draft]:
 
 
 def _read_files(file: Path) -> _Files:
+    text = read_data(file, MEGABYTE)
     try:
-        keys = json.loads(read_text(file, MEGABYTE))
+        keys = json.loads(text)
+    except json.JSONDecodeError as error:
+        problem = f"this is not valid JSON: {error.msg}. {json_fix(text, error.pos)}"
+        raise UserError(problem, file, error.lineno) from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"this is not valid JSON: {error}. Correct it.", file) from None
     files = parse(_Config, keys, file).files

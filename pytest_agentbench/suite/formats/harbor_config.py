@@ -13,7 +13,7 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.suite.fields import Environment, Seconds, Section, Size, Text, Texts
 from pytest_agentbench.suite.formats.folders import refusal
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.saved import MEGABYTE, odd_space_fix, read_data
 
 _UNSUPPORTED = {
     "": ("steps", "multi_step_reward_strategy", "artifacts"),
@@ -104,10 +104,13 @@ class TaskConfig(Section):
 
 
 def read_config(file: Path) -> TaskConfig:
+    text = read_data(file, MEGABYTE)
     try:
-        keys = tomllib.loads(read_text(file, MEGABYTE))
+        keys = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"this is not valid TOML: {error}. Correct it.", file) from None
+        line = re.search(r"at line (\d+)", str(error))
+        fix = (line and odd_space_fix(text, int(line[1]))) or "Correct it."
+        raise UserError(f"this is not valid TOML: {error}. {fix}", file) from None
     for table, names in _UNSUPPORTED.items():
         values = keys.get(table) if table else keys
         for name in names:

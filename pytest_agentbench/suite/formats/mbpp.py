@@ -29,7 +29,7 @@ def read(dataset: Dataset) -> Iterator[Draft]:
         # Set-up code may use the answer's classes. Only an assert tells the function's name.
         program = [*imports, ANSWER_CODE, str(row.get("test_setup_code") or ""), *tests]
         keys = {
-            "id": row["task_id"],
+            "id": str(row["task_id"]).strip().removesuffix(".0"),  # As a spreadsheet may write it.
             "prompt": f"{text}\nYour Python code must pass this test:\n\n{tests[0]}\n",
             "solution_answer": row.get("code"),
             "check_timeout": 20,
