@@ -56,7 +56,8 @@ def check():
         return Score(value=int((await sandbox().exec(["sh", "-c", CHECK])).success))
     return score
 
-task = Task([Sample(str(number)) for number in range(int(sys.argv[1]))], solver=agent(), scorer=check(), sandbox="local")
+samples = [Sample(str(number)) for number in range(int(sys.argv[1]))]
+task = Task(samples, solver=agent(), scorer=check(), sandbox="local")
 (log,) = eval(task, model="mockllm/model", display="none", log_dir="logs")
 assert abs(log.results.scores[0].metrics["mean"].value - 0.9) < 1e-9
 """

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from subprocess import Popen
 from typing import Literal
 
 from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell, ModelAccess, Notes
@@ -49,6 +50,7 @@ _SECRET_KEYS = {
     **dict.fromkeys(("validation", "solution", "solution_answer", "solution_command")),
 }
 _NEARLY_FULL = 2**20
+_MANY_FILES = 1000
 
 
 class Attempt:
@@ -205,10 +207,14 @@ class Attempt:
             self._admission.attempt, outcome_of(self.task, work, checks, passing)
         )
 
-    def close(self) -> None:
+    def close(self) -> Popen[bytes] | None:
+        """A large workspace is removed by a process that the caller waits for later."""
         self._jails.close()
         self._evidence.close()
+        if self._at_start and len(self._at_start) > _MANY_FILES:
+            return trees.start_removing(self._folder)
         trees.remove(self._folder)
+        return None
 
     def _lock(self, answers: Sequence[str]) -> Work:
         """Ends the agent's access, and stores all that it left."""

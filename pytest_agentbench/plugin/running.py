@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Collection, Generator, Mapping
+from subprocess import Popen
 
 import pytest
 
@@ -31,6 +32,7 @@ class Running:
         self._stages = stages
         self._gated = gated
         self._functions = {entry.suite.name: entry.sources for entry in catalog.entries.values()}
+        self._removal: Popen[bytes] | None = None
         self.current: Attempt | None = None
 
     # After pytest has looked at skip marks, and before it sets up any fixture.
@@ -92,8 +94,13 @@ class Running:
 
     def _close(self) -> None:
         attempt, self.current = self.current, None
-        if attempt:
-            attempt.close()
+        if attempt and (removal := attempt.close()):
+            self.pytest_unconfigure()
+            self._removal = removal
+
+    def pytest_unconfigure(self) -> None:
+        if self._removal:
+            self._removal.wait()
 
 
 def _fault_of(call: pytest.CallInfo[None], report: pytest.TestReport, attempt: Attempt) -> Fault | None:

@@ -36,11 +36,14 @@ def remove(path: Path) -> None:
         if not stat.S_ISDIR(path.lstat().st_mode):
             return path.unlink()
         shutil.rmtree(path)
-    except (FileNotFoundError, NotADirectoryError):
-        pass
     except (OSError, RecursionError):
-        subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
-        subprocess.run(["rm", "-rf", path], capture_output=True, check=False)
+        if os.path.lexists(path):
+            start_removing(path).wait()
+
+
+def start_removing(folder: Path) -> subprocess.Popen[bytes]:
+    script = 'rm -rf "$1" || { chmod -R u+rwx "$1"; rm -rf "$1"; }'
+    return subprocess.Popen(["sh", "-c", script, "sh", folder.absolute()], stderr=subprocess.DEVNULL)
 
 
 def make_way(root: Path, name: str) -> Path:

@@ -1,0 +1,59 @@
+"""Writes docs/keys.md from the models that read the files, so that the two cannot differ."""
+
+from pydantic import BaseModel
+
+from pytest_agentbench.checks.answer import AnswerRule
+from pytest_agentbench.plugin.builtin import pytest_agentbench_checks
+from pytest_agentbench.suite.arms import ArmSection, Mount
+from pytest_agentbench.suite.datasets import DatasetSection
+from pytest_agentbench.suite.jail import JailSettings
+from pytest_agentbench.suite.models import Model, Price, Tier
+from pytest_agentbench.suite.suites import ErrorLimit, SuiteSection
+from pytest_agentbench.suite.tasks import Service, Task
+from tests.support.needs import ROOT
+
+PAGE = ROOT / "docs/keys.md"
+HEAD = """# Keys
+
+Every key of `suite.yaml` and `task.yaml`. `agentbench init` writes JSON Schemas of both, which editors use to complete them.
+"""
+SECTIONS = {
+    "suite.yaml": [SuiteSection],
+    "A task": [Task],
+    "A service": [Service],
+    "A check": list(pytest_agentbench_checks().values()),
+    "answer": [AnswerRule],
+    "A dataset": [DatasetSection],
+    "An arm": [ArmSection],
+    "A mount": [Mount],
+    "A model": [Model],
+    "price": [Price, Tier],
+    "jail": [JailSettings],
+    "max_errors": [ErrorLimit],
+}
+
+
+def default_of(field):
+    value = field.default
+    if field.is_required() or isinstance(value, BaseModel) or value in (None, "", (), {}):
+        return ""
+    if isinstance(value, int) and value >= 2**20:
+        return f"`{value // 2**30}g`" if value >= 2**30 else f"`{value // 2**20}m`"
+    return f"`{str(value).lower()}`"
+
+
+def page():
+    lines = [HEAD]
+    for title, models in SECTIONS.items():
+        lines += [f"## {title}", "", "| key | meaning | default |", "| --- | --- | --- |"]
+        for name, field in {
+            name: field for model in models for name, field in model.model_fields.items()
+        }.items():
+            meaning = field.description.replace("|", "\\|")
+            lines.append(f"| `{name}` | {meaning} | {default_of(field)} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
