@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pytest_agentbench.agents.toolbox import Toolbox as Toolbox
     from pytest_agentbench.cell.handles import AgentHandle as AgentHandle
     from pytest_agentbench.cell.handles import Ledger as Ledger
+    from pytest_agentbench.checks.code import code_of as code_of
     from pytest_agentbench.checks.protocol import Check as Check
     from pytest_agentbench.checks.protocol import Submission as Submission
     from pytest_agentbench.errors import CellFault as CellFault
@@ -65,6 +66,7 @@ _HOMES = {
     "Toolbox": "agents.toolbox",
     "Unavailable": "errors",
     "UserError": "errors",
+    "code_of": "checks.code",
     "read_results": "store.results",
 }
 

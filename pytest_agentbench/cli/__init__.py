@@ -21,6 +21,7 @@ COMMANDS = {
     "show": "one cell's prompt, requests, diff and check output",
     "regrade": "run today's checks on a run's stored work, with no model call",
     "export": "write a checksummed archive that is safe to publish",
+    "freeze": "name the tasks that an arm failed and passed, for a suite's task_sets",
     "merge": "join runs made on several machines",
 }
 

@@ -15,6 +15,7 @@ from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.saved import MEGABYTE, read_text
 from pytest_agentbench.suite.suites import Suite
+from pytest_agentbench.suite.task_sets import tags_by_task
 from pytest_agentbench.suite.tasks import CheckSpec, Task
 from pytest_agentbench.suite.templates import fill, holds_answer, mark_answers
 from pytest_agentbench.suite.yamlfile import LinedDict, read_yaml
@@ -50,6 +51,9 @@ class TaskLoader:
                     f"the id '{placed.task.id}' is also used at {first.place}. Change one."
                 )
             found[placed.task.id] = placed
+        if sets := self._suite.settings.task_sets:
+            for name, tags in tags_by_task(sets, found).items():
+                found[name] = PlacedTask(_with_tags(found[name].task, Task(tags=tags)), found[name].place)
         return list(found.values())
 
     def parse(self, keys: object, place: Place) -> Task:

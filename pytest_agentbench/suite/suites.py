@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.suite.arms import Arm, ArmSection, extend
-from pytest_agentbench.suite.fields import Name, Place, Section, Text, Texts, overlay
+from pytest_agentbench.suite.fields import ExistingPath, Name, Place, Section, Text, Texts, overlay
 from pytest_agentbench.suite.finding import nearest_suite
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.models import Api, Model
@@ -44,6 +44,10 @@ class SuiteSection(Section):
     )
     max_errors: ErrorLimit | None = Field(default=None, description="Stops a run that has more errors.")
     held_out: Texts = Field(default=(), description="Tags whose tasks run only when `-m` names them.")
+    task_sets: ExistingPath | None = Field(
+        default=None,
+        description="A file from `agentbench freeze`. Its sets are tags; other tasks get `rest`.",
+    )
     defaults: dict[str, Any] = Field(
         default={}, description="Task keys for every task that does not set them."
     )
@@ -118,7 +122,7 @@ def read_suite(file: Path) -> Suite:
     parent = read_suite(above) if above else None
     settings = own
     if parent:
-        not_inherited = {"name": None, "note": None, "tasks": (), "datasets": ()}
+        not_inherited = {"name": None, "note": None, "task_sets": None, "tasks": (), "datasets": ()}
         settings = overlay(parent.settings.model_copy(update=not_inherited), own)
     gates = {gate: Place(file, line_of(raw, "gates", index)) for index, gate in enumerate(own.gates)}
     suite = Suite(

@@ -104,7 +104,7 @@ Tree = Annotated[
 ]
 """A folder, or its files by name: each as text, or as `{path: FILE}`."""
 _Paths = Annotated[tuple[InnerPath, ...], BeforeValidator(listed)]
-_Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValidator(listed)]
+Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValidator(listed)]
 
 
 class Task(Section):
@@ -114,7 +114,7 @@ class Task(Section):
     turns: Texts = Field(default=(), description="Several prompts, sent one by one in one conversation.")
     system: Text | None = Field(default=None, description="The system prompt, for arms that set none.")
     tools: Texts | None = Field(default=None, description="The only tools that the agent may use.")
-    tags: _Tags = Field(default=(), description="Markers for `-m`, and slices for gates and reports.")
+    tags: Tags = Field(default=(), description="Markers for `-m`, and slices for gates and reports.")
     group: Name | None = Field(
         default=None, description="Tasks of one group count as one in `general` intervals."
     )
