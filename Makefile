@@ -15,7 +15,7 @@ demo: setup ## Run the starter suite: no key, no network
 
 test: ## Install all that the tests use, and run them
 	@.ci/setup tests
-	eval "$$(.ci/docker)"; eval "$$(.ci/formats)"; $(BIN)/pytest -n 3 --dist=worksteal --durations=5
+	. .tools/env && $(BIN)/pytest -n 3 --dist=worksteal --durations=5
 
 lint: ## Check style, types and the import layers
 	@.ci/setup tools

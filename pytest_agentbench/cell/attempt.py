@@ -69,6 +69,7 @@ class Attempt:
         self._numbers = itertools.count()
         self._jails = ExitStack()
         self._workspace: Workspace | None = None
+        self._agent_jail: Jail | None = None
         self._at_start: Snapshot | None = None
         self._changes: Changes | None = None
         self._seconds: float | None = None
@@ -100,6 +101,7 @@ class Attempt:
         jail = self._new_jail(
             task, workspace, {**arm.mounts, **arm.agent.mounts(task)}, doors, arm.install.path
         )
+        self._agent_jail = jail
         if self._work is None:
             for name, source in arm.files.items():
                 if name.startswith("~/"):
@@ -176,9 +178,6 @@ class Attempt:
                     break
             if not task.checked_in_place:
                 jail.close()
-            # A write past the limit fails, which the agent may have met before the jail's watch did.
-            if self._fault and self._fault.reason == "agent_error" and (breach := disk_breach(jail.spec)):
-                self._fault = Fault(breach.reason, breach.detail)
             self._work = self._lock(answers)
             if not task.checked_in_place:
                 self._site.coordinator.save_work(self._admission.attempt, self._work)
@@ -224,8 +223,13 @@ class Attempt:
         if self._workspace and self._at_start is not None:
             try:
                 now = self._workspace.snapshot()
+                usage = (sum(size for _, size, _, _ in now.values()), len(now))
+                if self._agent_jail and (breach := disk_breach(self._agent_jail.spec, usage)):
+                    raise breach
             except CellFault as fault:
-                self._fault = self._fault or Fault(fault.reason, fault.detail)
+                # An agent that crashed here most likely met a write that the limit refused.
+                if self._fault is None or self._fault.reason == "agent_error":
+                    self._fault = Fault(fault.reason, fault.detail)
             else:
                 self._changes = Changes.between(self._workspace.at_copy, now)
                 evidence.write_changes(self._workspace.path, self._changes)

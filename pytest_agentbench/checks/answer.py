@@ -37,8 +37,10 @@ class AnswerRule(Section):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if self.equals is None and not self.contains and not self.matches:
-            raise ValueError("this would pass any answer. Give 'equals', 'contains' or 'matches'")
+        if not (self.equals or self.contains or self.matches):
+            raise ValueError(
+                "this would pass an empty answer. Give text for 'equals', 'contains' or 'matches'"
+            )
         return self
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from typing import Annotated
 
@@ -22,7 +23,14 @@ def _program(source: str) -> str:
         raise ValueError("an empty program would pass anything. Write what must hold, such as an assert")
     if not _SLOTS.search(source) and (error := syntax_error(source)):
         raise ValueError(f"this is not valid Python: {error}. Correct it")
+    if not _SLOTS.search(source) and any(map(_is_set_of_set, ast.walk(ast.parse(source)))):
+        raise ValueError("outside a dataset, the only template is {{ answer }}, which is what the agent said")
     return source
+
+
+def _is_set_of_set(node: ast.AST) -> bool:
+    """What `{{ name }}` is to Python, and never what was meant."""
+    return isinstance(node, ast.Set) and any(isinstance(item, ast.Set) for item in node.elts)
 
 
 class PythonCheck(Check):

@@ -29,6 +29,8 @@ class PytestCheck(Check):
         hidden = work.task.validation
         for word in self.pytest:
             name = word.partition("::")[0]
+            if name.split("/")[0] == "validation" and "validation" not in work.own_modules:
+                raise CellFault("check_error", f"{name} is not in the workspace. Write it as /{name}.")
             if name.split("/")[:2] == ["", "validation"] and not (
                 isinstance(hidden, Path) and hidden.joinpath(*name.split("/")[2:]).exists()
             ):

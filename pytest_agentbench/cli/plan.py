@@ -32,6 +32,7 @@ from pytest_agentbench.text import count, printable
 PASSES_ON = True
 _SHOWN = 6
 _BYTES_A_TOKEN = 4
+_ENVELOPE = 2000  # Bytes of a request that are not its prompt. A reservation counts each byte as a token.
 _GUESSED_REPLY = 500
 _GUESSED_LOOP = (10, 10_000)  # Requests a turn, and tokens that each adds to the prompt.
 
@@ -107,6 +108,8 @@ def _costs(entry: Entry, keys: Sequence[CellKey], pilot: Results | None, budget:
         for name in arm.roles.values()
     }
     measured = _pilot_costs(pilot, suite.name)
+    rows = sorted((r.reserved, r.model) for cell in (pilot.cells if pilot else ()) for r in cell.requests)
+    reserved = {model: amount for amount, model in rows}
     cells: Counter[str] = Counter()
     expected: dict[str, float] = defaultdict(float)
     worst: dict[str, float] = defaultdict(float)
@@ -125,7 +128,7 @@ def _costs(entry: Entry, keys: Sequence[CellKey], pilot: Results | None, budget:
             guess = requests * (
                 cost_of(route, Tokens(tokens, min(_GUESSED_REPLY, route.model.max_output))) or 0
             )
-            reservation = largest_reservation(route, tokens * _BYTES_A_TOKEN) or 0
+            reservation = largest_reservation(route, tokens * _BYTES_A_TOKEN + _ENVELOPE) or 0
             one_request = arm.kind == "chat" and len(task.prompts) == 1
             bounds = [
                 float("inf") if arm.budget is None else float(arm.budget * NANO),
@@ -134,13 +137,15 @@ def _costs(entry: Entry, keys: Sequence[CellKey], pilot: Results | None, budget:
             cells[name] += 1
             expected[name] += measured.get((key.arm, name), guess)
             worst[name] += min(bounds)
-            largest[name] = max(largest[name], reservation)
+            largest[name] = max(largest[name], reserved.get(name, reservation))
     if routes:
         basis = "the pilot run" if measured else "a rough guess at tokens; --pilot=RUN gives a measured one"
         yield f"\nCost of {suite.name}, estimated from {basis}:"
     for name in cells:
         priced = _priced(routes[name], expected[name], worst[name], largest[name], budget)
         yield f"  {name}: {count(cells[name], 'cell')}, {priced}"
+    if not measured and any(arm.kind != "chat" and arm.roles for arm in arms.values()):
+        yield "  An agent's own prompts and output limit can make a reservation several times as large."
     if budget is not None and sum(expected.values()) > budget:
         yield f"  That is more than the budget of {_dollars(budget)}, so the run would be cut short."
 

@@ -68,10 +68,11 @@ def usage_breach(spec: JailSpec, usage: Usage) -> CellFault | None:
     return None
 
 
-def disk_breach(spec: JailSpec) -> CellFault | None:
+def disk_breach(spec: JailSpec, workspace: tuple[int, int] | None = None) -> CellFault | None:
+    """`workspace` is its size and its number of files, if those are known."""
     limits = spec.settings
-    size = files = 0
-    pending = [str(spec.workspace), str(spec.home), str(spec.tmp)]
+    size, files = workspace or (0, 0)
+    pending = [str(spec.home), str(spec.tmp), *([] if workspace else [str(spec.workspace)])]
     while pending:
         try:
             with os.scandir(pending.pop()) as entries:

@@ -159,7 +159,10 @@ class Ending:
             and code
             and not results.run.debugging
         ):
-            self._lines.append((f"To finish it, run the same command with: --resume --run-dir={folder}", ""))
+            money = " and a higher budget" * any(cell.outcome.reason == "budget" for cell in results.cells)
+            self._lines.append(
+                (f"To finish it, run the same command with --resume --run-dir={folder}{money}", "")
+            )
         return code
 
     def _log_gates(self, findings: Findings, results: Results) -> None:

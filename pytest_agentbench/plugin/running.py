@@ -68,7 +68,7 @@ class Running:
             own_words = (
                 call.excinfo is not None and not call.excinfo.errisinstance(CellFault) and report.failed
             )
-            own_words = own_words and outcome.reason in ("check_failed", "setup")
+            own_words = own_words and outcome.reason in ("check_failed", "check_error", "setup")
             show_outcome(report, key, outcome, evidence, gated=key.suite in self._gated, keep_trace=own_words)
             item.user_properties = list(report.user_properties)
         elif call.when == "teardown" and attempt:
@@ -115,6 +115,10 @@ def _fault_of(call: pytest.CallInfo[None], report: pytest.TestReport, attempt: A
     if isinstance(error, pytest.fail.Exception) and str(error).startswith("Timeout"):
         return Fault(_REASON_OF_TIMEOUT[attempt.phase], str(error))
     said = "".join(traceback.format_exception_only(error)).strip()
+    # No answer of an agent's can make a name unknown, or take an attribute from one of our own objects.
+    of_ours = isinstance(error, AttributeError) and type(error.obj).__module__.startswith("pytest_agentbench")
+    if attempt.in_python and call.when == "call" and (of_ours or isinstance(error, NameError | ImportError)):
+        return Fault("check_error", said)
     judged = isinstance(error, AssertionError | pytest.fail.Exception) or attempt.phase == "checks"
     if attempt.in_python and call.when == "call" and judged:
         return Fault("check_failed", said)

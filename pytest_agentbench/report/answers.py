@@ -6,6 +6,7 @@ missing cells ended otherwise. A gate passes only if it holds over the whole spa
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -37,6 +38,7 @@ from pytest_agentbench.text import count
 GateOutcome = Literal["passed", "failed", "undecided"]
 
 _MOST_LACKING = 0.1
+_MOST_SUPPOSED = 3
 _ROUNDING = 1e-9  # So that 0.7 - 0.75 >= -0.05 holds, as it does on paper.
 _OPERATIONS: Mapping[str, Callable[[float, float], float]] = {
     "+": operator.add,
@@ -55,6 +57,8 @@ class GateAnswer:
     value: float | None
     """Of the left side. Where the gate stands for every arm, of the arm that comes off worst."""
     reason: str
+    toothless: bool = False
+    """It passed, and with so few cells it would have passed whatever they gave."""
 
 
 class Span(NamedTuple):
@@ -93,6 +97,9 @@ class Judge:
         answers = []
         for arm, bound in self._for_each_arm(gate):
             answer, slack = self._reading(bound).answer(bound)
+            if answer.outcome == "passed" and self._reading(bound).cannot_fail(bound):
+                reason = f"{answer.reason} With so few cells it cannot fail: add trials or tasks."
+                answer = replace(answer, reason=reason, toothless=True)
             if arm is not None:
                 answer = replace(answer, reason=f"For {arm}, {answer.reason}")
             answers.append((("failed", "undecided", "passed").index(answer.outcome), slack, answer))
@@ -125,6 +132,23 @@ class _Reading:
         self._table = table
         self._earlier = earlier
         self._confidence = confidence
+        self._supposed: Mapping[Reference, float] = {}
+
+    def cannot_fail(self, gate: Gate) -> bool:
+        """Tries a gate on an interval of pass rates with each arm passing all cells, and none."""
+        rates = list(dict.fromkeys(gate.references))
+        has_interval = (_without_ends(gate.left), _without_ends(gate.right)) != (gate.left, gate.right)
+        if (
+            not has_interval
+            or len(rates) > _MOST_SUPPOSED
+            or any(rate.metric != "pass_rate" for rate in rates)
+        ):
+            return False
+        for extremes in itertools.product((0.0, 1.0), repeat=len(rates)):
+            self._supposed = dict(zip(rates, extremes, strict=True))
+            if self.answer(gate)[0].outcome != "passed":
+                return False
+        return True
 
     def answer(self, gate: Gate) -> tuple[GateAnswer, float]:
         """Also by how much the gate holds."""
@@ -267,6 +291,8 @@ class _Reading:
     def _values(self, reference: Reference, cells: Columns, *, aligned: bool = False) -> _Values:
         """With `aligned`, a cell that does not count stays in its place, as NaN throughout."""
         metric, seen = reference.metric, cells.values(reference.metric)
+        if reference in self._supposed:
+            seen = np.where(np.isnan(seen), np.nan, self._supposed[reference])
         due = np.ones(len(cells), dtype=bool)
         if metric in ("pass_rate", "checks_passed", "score"):
             due = (self._table.has_score if metric == "score" else self._table.checked)[cells.tasks]

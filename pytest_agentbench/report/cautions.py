@@ -39,6 +39,7 @@ def cautions(
     if baseline and (lone := (*baseline.added, *baseline.removed)):
         yield f"In only one of the two runs, and left out against the baseline: {figures.listed(lone)}."
     for name, arm in arms.items():
+        yield from _never_worked(name, cells[name])
         yield from _other_models(name, cells[name])
         yield from _false_claims(name, cells[name])
         if arm.spending.unknown and (arm.by_model or arm.spending.known_usd):
@@ -59,6 +60,13 @@ def always_failed(table: Table) -> tuple[str, ...]:
         )
         hopeless &= (failed > 0) & (passed == 0)
     return tuple(table.tasks[index].id for index in np.flatnonzero(hopeless).tolist())
+
+
+def _never_worked(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
+    """Under gates pytest prints no failed cell, so an agent that cannot even start would go unseen."""
+    ended = [cell.outcome for cell in cells if cell.outcome.status.final]
+    if ended and all(outcome.reason == "agent_error" for outcome in ended):
+        yield f"{arm} crashed in every cell. `agentbench show` has what it printed."
 
 
 def _other_models(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:

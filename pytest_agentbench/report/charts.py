@@ -60,6 +60,8 @@ class Point(NamedTuple):
     y: float
     low: float
     high: float
+    below: int = 0
+    """How many labels down its own stands, where points are too close to label side by side."""
 
 
 class Scatter(NamedTuple):
@@ -93,6 +95,12 @@ def cost_plot(suite: SuiteFindings) -> Scatter | None:
             *map(up.at, (each.value, each.low, each.high)),
         )
         for index, name, each, cost in known
+    ]
+    points = [
+        point._replace(
+            below=sum(abs(point.x - other.x) < 15 and abs(point.y - other.y) < 6 for other in points[:place])
+        )
+        for place, point in enumerate(points)
     ]
     title = f"Cost for each cell against {metric_named(metric).label}"
     return Scatter(title, points, across.ticks(figures.dollars), up.ticks(_level_label(metric)))

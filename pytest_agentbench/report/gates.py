@@ -108,7 +108,12 @@ def check_gate(text: str, suite: SuiteInfo, *, has_baseline: bool) -> None:
     """Raises `UserError` unless the suite could answer the gate."""
     arms = [arm.name for arm in suite.arms]
     selectors = dict.fromkeys([*(tag for task in suite.tasks.values() for tag in task.tags), *suite.tasks])
-    for reference in parse_gate(text, suite).references:
+    gate = parse_gate(text, suite)
+    for side, other in ((gate.left, gate.right), (gate.right, gate.left)):
+        is_rate = isinstance(side, Reference) and side.metric == "pass_rate"
+        if is_rate and isinstance(other, Number) and 1 < other.value <= 100:
+            _reject(text, f"a rate is from 0 to 1. Write {other.value / 100:g} or {other.value:g}%.")
+    for reference in gate.references:
         if reference.baseline and not has_baseline:
             _reject(text, "it reads a baseline run, and there is none. Name one with --baseline=DIR.")
         if reference.arm and not reference.baseline and reference.arm not in arms:

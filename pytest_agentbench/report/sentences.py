@@ -14,6 +14,7 @@ from pytest_agentbench.report.spending import Spending
 from pytest_agentbench.text import count
 
 TONES = {"better": "good", "passed": "good", "worse": "bad", "failed": "bad", "undecided": "warn"}
+_USELESS_SPREAD = 1000
 
 
 class Story(NamedTuple):
@@ -41,6 +42,10 @@ def run_notices(findings: Findings) -> Iterator[str]:
         yield "debugging run (--lf): it gives no verdict and answers no gate"
     if not findings.complete:
         yield f"incomplete: {findings.stop_reason or 'some planned cells did not run'}"
+    if findings.run.stop_early:
+        unsettled = any(suite.arms and suite.settled_after is None for suite in findings.suites.values())
+        outcome = "; a comparison or a gate was still open after the last look" * unsettled
+        yield f"--stop-early: intervals are wider, so that they hold at every look{outcome}"
     if shard := findings.run.shard:
         yield f"shard {shard[0]} of {shard[1]}: merge the shards for the whole run's verdict"
 
@@ -150,6 +155,8 @@ def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
 
 def _aside(comparison: Comparison) -> str:
     label = metric_named(comparison.metric).label
+    if comparison.kind == "ratio" and comparison.high > comparison.low * _USELESS_SPREAD:
+        return f"{label} {changed(comparison)} (too few pairs to bound it)"
     return f"{label} {changed(comparison)} ({change_between(comparison.metric, comparison)})"
 
 

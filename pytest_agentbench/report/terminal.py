@@ -52,8 +52,7 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     yield from _wrapped(f"{name}: {sentences.shape(suite)}", "bold", 0)
     for notice in sentences.suite_notices(suite):
         yield from _wrapped(notice, "warn")
-    if suite.arms:
-        table = arms_table(suite)
+    if suite.arms and len((table := arms_table(suite)).header) > 1:
         yield "", ""
         yield from ((line, "") for line in aligned([table.header, *table.rows]))
     if len(suite.arms) == 1 and (repeats := repeats_table(suite)).rows:  # With no verdict, there is room.
@@ -77,8 +76,8 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     for gate in suite.gates:
         value = f" (value {figures.number(gate.value)})" if gate.outcome == "passed" else ""
         yield from _wrapped(f"gate {gate.outcome}: {gate.gate}{value}", sentences.TONES[gate.outcome])
-        if gate.outcome != "passed":
-            yield from _wrapped(gate.reason, "", 4)
+        if gate.outcome != "passed" or gate.toothless:
+            yield from _wrapped(gate.reason, "warn" * gate.toothless, 4)
 
 
 def _wrapped(text: str, tone: str, indent: int = 2) -> list[Line]:

@@ -13,23 +13,29 @@ _IN_A_ROW = 3
 
 
 class Breaker:
-    """Trips when cells reach no model, in a row or in a row under one arm, or when a suite has too many errors."""
+    """Trips when cells reach no model, in a row or in a row under one arm, or when a suite has too many errors.
+
+    One task that a provider refuses is no reason to stop the others, and nor is a cell that was refused before.
+    """
 
     def __init__(self, suites: Mapping[str, SuitePlan], planned: Iterable[CellKey]) -> None:
         self._suites = suites
         self._planned = Counter(key.suite for key in planned)
         self._errors: Counter[str] = Counter()
-        self._unreached: Counter[tuple[str, str] | None] = Counter()
+        self._unreached: dict[tuple[str, str] | None, list[str]] = {}
 
     def note(self, key: CellKey, outcome: Outcome, reached_model: bool | None) -> str | None:
-        """`reached_model` is None for a cell that had none to reach. Returns why the run must stop."""
+        """`reached_model` is None for a cell that is not to be counted. Returns why the run must stop."""
         if reached_model is not None and outcome.status is not Status.NOT_RUN:
             missed = not reached_model and outcome.status in (Status.FAILED, Status.ERROR)
+            several = min(2, len(self._suites[key.suite].info.tasks))
             for streak in (None, (key.suite, key.arm)):
-                self._unreached[streak] = self._unreached[streak] + 1 if missed else 0
-                if self._unreached[streak] >= _IN_A_ROW:
+                tasks = self._unreached[streak] = (
+                    [*self._unreached.get(streak, ()), key.task] if missed else []
+                )
+                if len(tasks) >= _IN_A_ROW and len(set(tasks)) >= several:
                     last = " ".join(clip(outcome.detail, 300).split())
-                    return f"{_IN_A_ROW} cells in a row reached no model. The last was {key}: {last}"
+                    return f"{len(tasks)} cells in a row reached no model. The last was {key}: {last}"
         limit = self._suites[key.suite].max_errors
         if outcome.status is Status.ERROR and limit:
             self._errors[key.suite] += 1

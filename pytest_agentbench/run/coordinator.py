@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from pytest_agentbench.gateway.server import Gateway
 
 GATEWAY_SOCKET = "gateway"
+_NO_MONEY = "the budget ran out"
 
 
 @dataclass
@@ -62,7 +63,9 @@ class Coordinator:
         self._regrade = regrade
         recorded = journal.suites()
         self._settled = {name: info.settled_after for name, info in recorded.items() if info.settled_after}
-        finished = {cell for cell, (_, outcome) in journal.outcomes().items() if outcome.status.final}
+        statuses = {cell: outcome.status for cell, (_, outcome) in journal.outcomes().items()}
+        finished = {cell for cell, status in statuses.items() if status.final}
+        self._retried = {cell for cell, status in statuses.items() if status is Status.ERROR}
         self._ungraded = _stored_work(journal, frozenset() if regrade else finished)
         if regrade:
             tasks = {
@@ -122,13 +125,13 @@ class Coordinator:
         """Returns the outcome that counts, once it is on disk."""
         if (running := self._running.get(attempt)) is None:
             return Outcome.of("cancelled", "the run had given this cell up")
-        reached = running.reached_model
+        reached = None if self._cells[running.key] in self._retried else running.reached_model
         self.revoke(attempt)
         with self._lock:
             if self._running.pop(attempt, None) is None:
                 return self._ended.get(running.key, outcome)
-            if outcome.reason == "budget":
-                self._stop_reason = self._stop_reason or "the budget ran out"
+            if outcome.reason == "budget" and self._stop_reason in (None, _NO_MONEY):
+                self._stop_reason = f"{_NO_MONEY}: {outcome.detail}"
             outcome = self._record(running.key, attempt, outcome)
             if why := self._breaker.note(running.key, outcome, reached):
                 self.stop(why, "breaker")
@@ -199,8 +202,8 @@ class Coordinator:
             route.name for arm in self._suites[key.suite].access.values() for route in arm.routes.values()
         ]
         if models and self._gateway and self._gateway.out_of_money(models):
-            self._stop_reason = self._stop_reason or "the budget ran out"
-            return Outcome.of("budget", "the budget ran out")
+            self._stop_reason = self._stop_reason or _NO_MONEY
+            return Outcome.of("budget", _NO_MONEY)
         return None
 
     def _record(self, key: CellKey, attempt: int | None, outcome: Outcome) -> Outcome:

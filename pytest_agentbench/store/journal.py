@@ -137,6 +137,8 @@ class Journal:
     def write_unsynced(self, statement: str, *values: object) -> int:
         """A `write` that outlives this process at once, and a power cut after the next ordinary write."""
         with self._lock:
+            if self._connection.in_transaction:
+                return self.write(statement, *values)
             self._connection.execute("PRAGMA synchronous = NORMAL")
             try:
                 return self._connection.execute(statement, values).lastrowid or 0

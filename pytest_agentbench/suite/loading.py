@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from pytest_agentbench.errors import suggest
+from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.suite.datasets import Dataset, DatasetSection, Draft, Format, locate
 from pytest_agentbench.suite.fields import Place, overlay
 from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
@@ -110,7 +110,11 @@ class TaskLoader:
             at = Place(draft.file, draft.line)
             task = self.parse({"id": f"{path.name.partition('.')[0]}-{number}", **draft.keys}, at)
             if templates:
-                filled = self.parse(fill(templates, draft.row or {}, place, at), place)
+                row_keys = fill(templates, draft.row or {}, place, at)
+                try:
+                    filled = self.parse(row_keys, place)
+                except UserError as error:
+                    raise UserError(f"{error} (This is for the row at {at}.)") from None
                 if section.format and filled.model_fields_set & set(_PROMPT_KEYS):
                     task = task.model_copy(update={"prompt": "", "prompt_file": None, "turns": ()})
                 task = _with_tags(task, filled)

@@ -193,7 +193,8 @@ def _find_header(text: str, delimiters: str, spelling: Mapping[str, str], path: 
         records = _records(text, delimiter, path, strict=False, spaced=True)
         top = list(itertools.islice(records, _HEADER_WITHIN))
         widths = [len(fields) for _, fields in top]
-        usual = max(widths, key=lambda width: (widths.count(width), width), default=0)
+        # The last line may be as wide as it likes: with no row under it, it is no header.
+        usual = max(widths[:-1] or widths, key=lambda width: (widths.count(width), width), default=0)
         for line, fields in top:
             named = len({_loose(field) for field in fields} & spelling.keys())
             filled = sum(bool(field.strip()) for field in fields)

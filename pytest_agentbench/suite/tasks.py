@@ -90,6 +90,11 @@ def _tag(tag: str) -> str:
     return tag
 
 
+def _without_blanks(tags: object) -> object:
+    """A dataset's row may have an empty cell where others have a tag."""
+    return [tag for tag in (tags if isinstance(tags, list | tuple) else [tags]) if tag != ""]
+
+
 def _shape(value: object) -> str:
     return "mapping" if isinstance(value, Mapping | Section) else "plain"
 
@@ -104,7 +109,7 @@ Tree = Annotated[
 ]
 """A folder, or its files by name: each as text, or as `{path: FILE}`."""
 _Paths = Annotated[tuple[InnerPath, ...], BeforeValidator(listed)]
-Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValidator(listed)]
+Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValidator(_without_blanks)]
 
 
 class Task(Section):

@@ -30,6 +30,7 @@ GOOD = ARMS + TASKS
         (GOOD, ["--trials=0", "-n2"], "--trials=0: give a whole number from 1"),
         (GOOD, ["--budget=nan"], "--budget=nan: give US dollars"),
         (GOOD, ["--jail=bubblewrp"], "Did you mean 'bubblewrap'?"),
+        (GOOD, ["--gate=A.pass_rate >= 80"], "Write 0.8 or 80%"),
         (GOOD, ["--shard=4/3"], "write I/N"),
         (GOOD + "gates: [C.pass_rate > 0]", [], "bench/suite.yaml:8: "),
         (ARMS, [], "bench/suite.yaml: this suite has no tasks"),

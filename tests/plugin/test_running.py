@@ -146,3 +146,44 @@ def test_a_baseline_gates_a_later_run(project):
     project.suite(arms={"A": ARMS["B"]}, tasks=[echo_task(prompt="echo yes")], trials=12)
     assert project.pytest("--baseline=old", gate).code == 1
     assert project.pytest(gate).code == project.pytest("--baseline=missing").code == 4
+
+
+def test_one_task_that_the_provider_refuses_does_not_stop_the_others(project):
+    project.write(
+        "bench/script.yaml", {"rules": [{"task": "bad*", "steps": [{"fault": 400}]}, {"steps": ["yes"]}]}
+    )
+    arms = {name: {"agent": "chat", "model": "m"} for name in "ABC"}
+    models = {"m": {"api": "scripted", "script": "script.yaml"}}
+    project.suite(models=models, arms=arms, tasks=[echo_task("bad"), echo_task("good")])
+    assert sorted(project.pytest().endings.values()) == ["passed"] * 3 + ["provider"] * 3
+    project.suite(models=models, arms=arms, tasks=[echo_task("bad"), echo_task("bad2")])
+    assert list(project.pytest(into="out").endings.values()) == ["provider"] * 4 + ["breaker"] * 2
+    assert list(project.pytest("--resume", into="out").endings.values()) == ["provider"] * 6
+
+
+def test_says_when_a_gate_cannot_fail_and_when_an_agent_cannot_start(project):
+    arms = {"A": {"command": "echo yes"}, "B": {"command": "no-such-agent"}}
+    project.suite(arms=arms, tasks=[echo_task()], gates=["high(B.pass_rate - A.pass_rate) >= 0"])
+    small = project.pytest("--trials=2")
+    assert (small.code, "it cannot fail" in small.output, "B crashed in every cell" in small.output) == (
+        0,
+        True,
+        True,
+    )
+    large = project.pytest("--trials=8", "--gate=high(A.pass_rate - B.pass_rate) >= 0")
+    assert (large.code, "cannot fail" in large.output) == (1, False)
+
+
+def test_a_slip_in_a_task_is_not_the_agents_failure(project):
+    project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt=":", checks=[{"pytest": "validation"}])])
+    body = (
+        "import pytest\n@pytest.mark.agentbench\ndef test_a(agent, jail): agent.run(':'); jail.run(':').stdot"
+    )
+    project.write("bench/test_a.py", body)
+    assert set(project.pytest().endings.values()) == {"check_error"}
+
+
+def test_a_quick_agent_does_not_escape_the_disk_limit(project):
+    spread = "for f in /tmp/a ~/a a; do head -c 900000 /dev/zero > $f; done; echo yes"
+    project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt=spread)], jail={"disk": "1m"})
+    assert project.pytest().endings == {"t[A-1]": "resource_limit"}

@@ -73,7 +73,9 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("tasks: [{id: t, prompt: p, checks: []}]", "list at least one check"),
         ("tasks: [{id: t, prompt: p, checks: [{rn: x}]}]", "unknown kind of check 'rn'. Did you mean 'run'"),
         ("tasks: [{id: t, prompt: p, checks: [{run: x, pytest: y}]}]", "are two checks"),
-        ("tasks: [{id: t, prompt: p, checks: [{answer: {}}]}]", "would pass any answer"),
+        ("tasks: [{id: t, prompt: p, checks: [{answer: {}}]}]", "would pass an empty answer"),
+        ("tasks: [{id: t, prompt: p, checks: [{answer: {equals: ''}}]}]", "would pass an empty answer"),
+        ("tasks: [{id: t, prompt: p, checks: [{python: 'assert {{ output }}'}]}]", "the only template is"),
         ("tasks: [{id: t, prompt: p, checks: [{answer: {matches: '('}}]}]", "not a regular expression"),
         ("tasks: [{id: t, prompt: p, checks: [{run: 'echo {{ answer }}'}]}]", "AGENTBENCH_ANSWER_FILE"),
         ("tasks: [{id: 1, prompt: p, checks: none}, {id: '1', prompt: p, checks: none}]", "'1' is also used"),
@@ -135,3 +137,15 @@ def test_a_dataset_is_downloaded_once_and_checked(load, tmp_path, monkeypatch):
         server.shutdown()
     assert load(text % (url, hashlib.sha256(rows).hexdigest()))[1] == first
     assert [(task.id, task.prompt) for task in first] == [("served-1", "Why?")]
+
+
+def test_a_bad_value_in_a_row_names_the_row(load):
+    text = "datasets: [{file: rows.csv, prompt: '{{ row.q }}', tags: ['{{ row.tag }}'], checks: none}]"
+    assert [task.tags for task in load(text, **{"rows.csv": "q,tag\nWhy?,\nHow?,easy\n"})[1]] == [
+        (),
+        ("easy",),
+    ]
+    with pytest.raises(UserError, match=r"cannot be a marker.*rows.csv:3"):
+        load(text, **{"rows.csv": "q,tag\nWhy?,a\nHow?,two words\n"})
+    with pytest.raises(UserError, match=r"rows.csv:2: this row has 3 fields"):
+        load(text, **{"rows.csv": "q,tag\nWhy, then?,a\n"})

@@ -48,6 +48,7 @@ class Project:
         self.root, self.home, self.tmp = root, home, tmp
         self.env = {name: os.environ[name] for name in _KEPT if name in os.environ}
         self.env |= {"HOME": str(home), "TMPDIR": str(tmp), "AGENTBENCH_OFFLINE": "1", "COLUMNS": "200"}
+        self.env["OPENBLAS_NUM_THREADS"] = "1"
         self._runs = 0
         self.write("pytest.ini", "[pytest]\naddopts = --strict-markers\n")
 
@@ -66,7 +67,7 @@ class Project:
     def start(self, *arguments, module="pytest", cwd=None, **options):
         command = [sys.executable, "-m", module, *map(str, arguments)]
         if module == "pytest":
-            command += ["-p", "no:hypothesispytest", "-p", "no:anyio"]
+            command += ["-p", "no:hypothesispytest", "-p", "no:anyio", "-p", "no:unraisableexception"]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         return subprocess.Popen(command, cwd=cwd or self.root, env=self.env, text=True, **streams | options)
 

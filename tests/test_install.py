@@ -1,0 +1,81 @@
+"""Installs as a user would: into a new environment outside the checkout, beside other plugins."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from pytest_agentbench.store import trees
+from tests.support.needs import ROOT, lacking, need_program
+
+OTHERS = ["pytest-randomly", "pytest-rerunfailures", "pytest-cov", "pytest-asyncio"]
+NOBODY = 65534
+
+
+@pytest.fixture
+def place():
+    folder = Path(tempfile.mkdtemp(prefix="ab-install-"))
+    folder.chmod(0o755)
+    yield folder
+    trees.remove(folder)
+
+
+def call(*command, code=0, **options):
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout
+
+
+def python_313():
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    return next(pyenv.glob("versions/3.13*/bin/python"), None) or need_program("python3.13")
+
+
+@pytest.mark.parametrize(("source", "pytest_version"), [("wheel", "9.*"), ("git", "8.*")])
+def test_init_and_the_command_that_it_prints_give_a_report(place, source, pytest_version):
+    """The wheel goes to Python 3.13. The git URL goes to the system's Python, and a user who is not root."""
+    uv, as_user = need_program("uv"), {}
+    if source == "wheel":
+        call(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", place, ROOT)
+        package, python = next(place.glob("*.whl")), python_313()
+    else:
+        package = f"git+file://{ROOT}"
+        python = shutil.which("python3", path="/usr/bin") or lacking("the system has no Python")
+        as_user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    call(uv, "venv", "--no-project", "--python", python, place / "venv")
+    wanted = [package, f"pytest=={pytest_version}", *OTHERS]
+    call(uv, "pip", "install", "--link-mode=copy", "--python", place / "venv", *wanted, cwd=place)
+    home = place / "home"
+    home.mkdir()
+    if as_user:
+        call("chown", "-R", f"{NOBODY}:{NOBODY}", place)
+    env = {
+        "PATH": f"{place}/venv/bin:/usr/bin:/bin",
+        "HOME": str(home),
+    }
+    inside = {"cwd": home, "env": env, **as_user}
+
+    printed = shlex.split(call("agentbench", "init", **inside).splitlines()[-1])
+    assert "randomly" in call(*printed, **inside)
+    (first,) = home.glob(".agentbench/runs/*")
+    assert "fix-mean" in (first / "report.html").read_text()
+
+    (home / "test_plain.py").write_text("import pytest\n@pytest.mark.asyncio\nasync def test_it(): pass\n")
+    (home / "suites/first/script.yaml").write_text("rules: [{steps: [Paris]}]")
+    suite = home / "suites/first/suite.yaml"
+    suite.write_text(suite.read_text().replace("gates:\n  - ", "# "))
+    busy = ["--reruns=2", "--cov=.", "--trials=2", "-n2", "--run-dir=second"]
+    assert "4 failed, 5 passed" in call("pytest", *busy, code=1, **inside)
+    one, two = (
+        [json.loads(line) for line in (run / "results.jsonl").read_text().splitlines()]
+        for run in (first, home / "second")
+    )
+    assert [(cell["task"], cell["arm"]) for cell in two] == [(cell["task"], cell["arm"]) for cell in one[:8]]
+    assert {cell["requests"] for cell in two} == {1}
+    assert "4 failed" in call("pytest", "--lf", "--jobs=2", "--trials=2", code=1, **inside)
