@@ -13,7 +13,6 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails import view

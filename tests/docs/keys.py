@@ -15,7 +15,7 @@ from tests.support.needs import ROOT
 PAGE = ROOT / "docs/keys.md"
 HEAD = """# Keys
 
-Every key of `suite.yaml` and `task.yaml`. `agentbench init` writes JSON Schemas of both, which editors use to complete them.
+Every key of `suite.yaml` and `task.yaml`. `agentbench init` writes JSON Schemas of both, for editors.
 """
 SECTIONS = {
     "suite.yaml": [SuiteSection],
