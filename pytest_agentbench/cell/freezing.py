@@ -130,7 +130,7 @@ class Freezer:
             base, whole = name.rpartition("/")[2], f"{real}/{name}"
             if base in _NEVER or name == TASK_FILE or whole in self._hidden or whole in secret:
                 return True
-            is_suite = bool(source) and os.path.exists(f"{source}/{name}/{SUITE_FILE}")
+            is_suite = os.path.exists(f"{source or origin}/{name}/{SUITE_FILE}")
             return is_suite or any(fnmatchcase(base, pattern) for pattern in patterns)
 
         return skip

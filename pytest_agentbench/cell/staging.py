@@ -56,7 +56,9 @@ class StagedArm:
 class Stage:
     suite: Suite
     scratch: Path
-    hidden: Sequence[Path]
+    root: Path
+    """The project. No jail shows it where it lies, but a copy without the secrets may be mounted."""
+    secrets: Sequence[Path]
     jails: JailChoice
     control: Control
     tasks: dict[str, StagedTask] = field(default_factory=dict)
@@ -64,7 +66,8 @@ class Stage:
     routes: dict[str, Route] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._freezer = Freezer(self.scratch / "frozen", self.hidden)
+        self.hidden = (self.root, *self.secrets)
+        self._freezer = Freezer(self.scratch / "frozen", self.secrets)
         guessed = [
             value
             for name, value in os.environ.items()

@@ -12,7 +12,7 @@ from pytest_agentbench.cli.session import broke_off, drive
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.routes import Route, cost_of, largest_reservation, resolve_route
 from pytest_agentbench.plugin.catalog import Entry
-from pytest_agentbench.plugin.starting import gates_of
+from pytest_agentbench.plugin.gating import gates_of
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.report.planning import power_lines
 from pytest_agentbench.report.sources import read_source
@@ -65,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
         for entry in collection.catalog.entries.values()
         if entry.suite.name in {key.suite for key in keys}
     ]
-    gates = gates_of(entries, run_options, {})
+    gates = gates_of(entries, run_options)
     lines = [*collection.remarks, "", f"Schedule, from seed {run_options.seed or 0}:"]
     lines += [f"  {number}. {key.suite}/{key}" for number, key in enumerate(keys[:_SHOWN], 1)]
     lines += [f"  and {len(keys) - _SHOWN:,} more; `pytest --collect-only -q` lists all"] * (

@@ -66,8 +66,9 @@ def _arguments(mounts: tuple[tuple[str, Path], ...], hidden: tuple[Path, ...]) -
         if through and place == str(source) and not covered:
             continue
         steps[place] = ["--ro-bind", str(real), place]
-        for path in secret:
-            if path != real and path.is_relative_to(real) and path.exists():
+        inside = {path for path in secret if path != real and path.is_relative_to(real)}
+        for path in inside:
+            if inside.isdisjoint(path.parents) and path.exists():
                 mask = str(place / path.relative_to(real))
                 steps.setdefault(
                     mask, ["--tmpfs", mask] if path.is_dir() else ["--ro-bind", os.devnull, mask]

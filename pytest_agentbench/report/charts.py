@@ -92,7 +92,9 @@ def cost_plot(suite: SuiteFindings) -> Scatter | None:
             f"{name}: {figures.figure(metric, each.value)} at {figures.dollars(cost)} a cell",
             _arm_style(index),
             across.at(cost),
-            *map(up.at, (each.value, each.low, each.high)),
+            up.at(each.value),
+            up.at(each.low),
+            up.at(each.high),
         )
         for index, name, each, cost in known
     ]

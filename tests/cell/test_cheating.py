@@ -157,3 +157,12 @@ def test_an_agent_that_removes_tests_from_their_module_fails(project):
     task = echo_task(validation={"test_v.py": tests}, checks=[{"pytest": "/validation"}])
     project.suite(arms={"A": {"command": f"echo {json.dumps(remover)} > m.py"}}, tasks=[task])
     assert "Never ran: test_hard" in project.pytest("bench").output
+
+
+def test_the_whole_project_can_be_an_agent_or_a_fixture_without_its_suites(project):
+    project.write("agent.sh", "find /agent /workspace -name '*.sh' -o -name '*.yaml' | sort")
+    project.suite("other", arms={"C": {"agent": "idle"}}, tasks=[echo_task()])
+    task = echo_task(wanted="/agent/agent.sh\n/workspace/agent.sh", fixture="..")
+    project.suite(arms={"A": {"command": "sh /agent/agent.sh", "mounts": {"/agent": ".."}}}, tasks=[task])
+    run = project.pytest("bench")
+    assert run.code == 0, run.output

@@ -1,0 +1,95 @@
+"""From a suite's chosen items to its frozen tasks and arms, and its part of the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from pytest_agentbench.cell.staging import Stage, require_keys_and_programs
+from pytest_agentbench.plugin.catalog import Catalog, Entry
+from pytest_agentbench.plugin.state import CELL
+from pytest_agentbench.run.messages import RunOptions, SuitePlan
+from pytest_agentbench.store.folder import RUNS
+from pytest_agentbench.store.records import CellKey, SuiteInfo
+from pytest_agentbench.suite.datasets import cache_folder
+
+
+def staged(entry: Entry, items: Sequence[pytest.Item], stage: Stage, catalog: Catalog) -> Stage:
+    keys: list[CellKey] = [item.stash[CELL] for item in items]
+    named = {key.arm for key in keys}
+    arms = [arm for arm in entry.arms if arm.name in named]
+    for arm in arms:
+        if catalog.agent_kind(entry.suite, arm).needs_model and not arm.model:
+            raise arm.place.error(
+                f"arm '{arm.name}' needs a model. Add 'model', or run it as {arm.name}@MODEL."
+            )
+    require_keys_and_programs(entry.suite, arms, stage.control)
+    chosen = {key.task for key in keys}
+    for name, placed in entry.tasks.items():
+        if name in chosen:
+            stage.add_task(placed.task, placed.place, entry.sources.get(name))
+    for arm in arms:
+        stage.add_arm(arm, catalog.agent_kind(entry.suite, arm)(arm), max(key.trial for key in keys))
+    for item, key in zip(items, keys, strict=True):
+        staged = stage.tasks[key.task]
+        if lacking := staged.jail.kind.lacks(staged.task.jail, staged.task.needs):
+            where = "system-wide" if staged.jail.kind.host_path() else "in the image"
+            item.add_marker(pytest.mark.skip(reason=f"it needs {', '.join(lacking)}. Install it {where}"))
+    return stage
+
+
+def plan_of(entry: Entry, stage: Stage | None, gates: tuple[str, ...], root: Path) -> SuitePlan:
+    suite, settings = entry.suite, entry.suite.settings
+    info = SuiteInfo(
+        name=suite.name,
+        gates=gates,
+        compare=settings.compare,
+        path=str(suite.file.relative_to(root) if suite.file.is_relative_to(root) else suite.file),
+        note=settings.note,
+        skipped=entry.skipped,
+        optional=settings.optional,
+    )
+    if stage is None:
+        return SuitePlan(info)
+    jails = {(task.jail.name, task.jail.version, task.task.jail.image) for task in stage.tasks.values()}
+    info = replace(
+        info,
+        arms=tuple(arm.info for arm in stage.arms.values()),
+        tasks={
+            name: replace(stage.tasks[name].info, position=position)
+            for position, name in enumerate(entry.tasks)
+            if name in stage.tasks
+        },
+        models={name: route.info for name, route in stage.routes.items()},
+        jail=", ".join(sorted({name for name, _, _ in jails})),
+        jail_versions=tuple(
+            sorted(f"{version}, {image}" if image else version for _, version, image in jails)
+        ),
+    )
+    return SuitePlan(info, {name: arm.access for name, arm in stage.arms.items()}, settings.max_errors)
+
+
+def secret_paths(
+    config: pytest.Config, catalog: Catalog, options: RunOptions, scratch: Path
+) -> tuple[Path, ...]:
+    paths = [
+        config.rootpath / RUNS.parent,
+        scratch,
+        cache_folder(),
+        options.folder,
+        options.baseline,
+    ]
+    for entry in catalog.entries.values():
+        paths += [
+            entry.suite.folder,
+            *entry.loader.sources,
+            *(arm.replay for arm in entry.suite.arms.values()),
+        ]
+        tasks = [placed.task for placed in entry.tasks.values()]
+        paths += [
+            tree for task in tasks for tree in (task.validation, task.solution) if isinstance(tree, Path)
+        ]
+    return tuple(dict.fromkeys(path for path in paths if path))
