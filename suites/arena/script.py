@@ -9,7 +9,7 @@ PLAN = "Read the docstring twice. Handle empty input first, then check each exam
 def recorded(name):
     path = Path(__file__).with_name(name)
     rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    return {row["task_id"]: row["completion"] for row in rows}
+    return {row["task_id"]: row["completion"] for row in rows if row["completion"].strip()}
 
 
 FIRST_TRY = recorded("gpt4-single.jsonl")

@@ -14,7 +14,7 @@ from tests.support.runs import cells_of
 from tests.support.upstream import KEY, KEY_VARIABLE, Upstream
 
 THOROUGH = os.environ.get("AGENTBENCH_THOROUGH")
-SOME = " or ".join(f"HumanEval/{number}[" for number in (0, 23, 41, 133))
+SOME = " or ".join(f"HumanEval/{number}[" for number in (0, 23, 41, 84))
 
 # Each task is one case. The function should double its argument.
 CASES = """
@@ -99,7 +99,7 @@ def test_study_on_humaneval_sends_no_hidden_test_or_result_upstream(project):
         assert (earlier.code, suite.readme(2).code) == (10, 0), earlier
         run = suite.readme(3, "--budget=20")
     assert run.code == 0, run
-    few = {"hard": ["HumanEval/41", "HumanEval/133"], "control": ["HumanEval/0", "HumanEval/23"]}
+    few = {"hard": ["HumanEval/41", "HumanEval/84"], "control": ["HumanEval/0", "HumanEval/23"]}
     assert sets_of(suite) == (shipped_sets if THOROUGH else few)
 
     sent = json.dumps([each.body for each in upstream.requests])
