@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
@@ -10,14 +9,14 @@ import shutil
 import stat
 import subprocess
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.errors import Unavailable, UserError, shown_path
 from pytest_agentbench.store import trees
+from pytest_agentbench.store.locking import locked
 from pytest_agentbench.suite.arms import Mount
 from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.tasks import FileCopy
@@ -39,14 +38,6 @@ class Frozen(NamedTuple):
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 class Freezer:

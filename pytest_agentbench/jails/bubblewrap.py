@@ -149,7 +149,7 @@ class _Session:
             try:
                 socket.send_fds(self._control, [b"."], [request.fileno(), *streams.theirs, theirs.fileno()])
                 theirs.close()
-                if not streams.follow(status.fileno(), timeout, lambda: None):
+                if not streams.follow(status.fileno(), timeout):
                     return streams.completed(-signal.SIGKILL, timed_out=True)
                 return streams.completed(int(status.recv(16)), timed_out=False)
             except (OSError, ValueError):

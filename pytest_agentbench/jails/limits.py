@@ -13,7 +13,8 @@ from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.protocol import JailSpec
 
 TICK = 0.05
-_DISK_PAUSE = 0.25
+_IDLE_PAUSE = 0.25
+_DISK_PAUSE = 0.5
 _WATCHING_SHARE = 20  # A look that took t is followed by a pause of 20 t, so large jails are not slowed.
 
 
@@ -33,6 +34,7 @@ class Watch:
         self._usage = usage
         self._lock = threading.Lock()
         self._next_usage = time.monotonic() + TICK
+        self._last_usage: Usage | None = None
         self._next_disk = time.monotonic() + _DISK_PAUSE
         self.breach: CellFault | None = None
 
@@ -46,9 +48,12 @@ class Watch:
     def _look(self) -> CellFault | None:
         now = time.monotonic()
         if now >= self._next_usage:
-            self._next_usage = now + TICK / 2
-            if breach := usage_breach(self._spec, self._usage()):
+            usage = self._usage()
+            if breach := usage_breach(self._spec, usage):
                 return breach
+            # Agents mostly wait, and 64 that are watched at every tick would take a whole core.
+            self._next_usage = now + (_IDLE_PAUSE if usage == self._last_usage else TICK / 2)
+            self._last_usage = usage
         if now < self._next_disk:
             return None
         started = time.thread_time()

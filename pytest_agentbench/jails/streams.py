@@ -55,19 +55,20 @@ class Streams:
         while self.theirs:
             os.close(self.theirs.pop())
 
-    def follow(self, ended: int, timeout: float | None, check: Callable[[], None]) -> bool:
+    def follow(self, ended: int, timeout: float | None, check: Callable[[], None] | None = None) -> bool:
         """Reads until the descriptor `ended` is readable. False if the time ran out first."""
         self.handed_over()
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._selector.register(ended, selectors.EVENT_READ)
         while (left := deadline - time.monotonic()) > 0:
-            ready = [key.fd for key, _ in self._selector.select(min(TICK, left))]
+            ready = [key.fd for key, _ in self._selector.select(min(TICK if check else 60, left))]
             for descriptor in ready:
                 if descriptor != ended:
                     self._read(descriptor, _LARGEST_PIPE if ended in ready else _CHUNK)
             if ended in ready:
                 return True
-            check()
+            if check:
+                check()
         return False
 
     def completed(self, returncode: int, *, timed_out: bool) -> Completed:

@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
+from pytest_agentbench.store.locking import locked
+
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _FROM_ETC = ("alternatives", "ssl/certs", "fonts", "chromium.d", "pki/ca-trust", "java-*", "R")
 _OWN_ETC = {
@@ -33,14 +35,14 @@ def pytest_folder() -> Path:
 def etc(scratch: Path) -> str:
     """A copy of the few parts of /etc that programs need, made once: each mount adds to every jail's start."""
     folder = scratch / "etc"
-    if not folder.exists():
-        draft = Path(tempfile.mkdtemp(dir=scratch))
-        for source in (path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)):
-            with suppress(OSError):  # What the user cannot read, programs do without.
-                shutil.copytree(source, draft / source.relative_to("/etc"), symlinks=True)
-        for name, text in _OWN_ETC.items():
-            (draft / name).write_text(text)
-        with suppress(OSError):  # Another worker was first.
+    with locked(folder.with_suffix(".lock")):
+        if not folder.exists():
+            draft = Path(tempfile.mkdtemp(dir=scratch))
+            for source in (path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)):
+                with suppress(OSError):  # What the user cannot read, programs do without.
+                    shutil.copytree(source, draft / source.relative_to("/etc"), symlinks=True)
+            for name, text in _OWN_ETC.items():
+                (draft / name).write_text(text)
             draft.rename(folder)
     return str(folder)
 

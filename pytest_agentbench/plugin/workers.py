@@ -95,6 +95,8 @@ def reach_control(config: pytest.Config) -> Control:
         if message is None and running and running.current:
             os.kill(os.getpid(), signal.SIGINT)  # Nobody is left to take its result.
 
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     channel.setcallback(receive, endmarker=None)
     return cast("Control", Remote(link))
 

@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -69,6 +71,8 @@ class Project:
         if module == "pytest":
             command += ["-p", "no:hypothesispytest", "-p", "no:anyio", "-p", "no:unraisableexception"]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        # A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
+        options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen(command, cwd=cwd or self.root, env=self.env, text=True, **streams | options)
 
     def pytest(self, *arguments, into=None, cwd=None):
