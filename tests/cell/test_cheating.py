@@ -62,7 +62,8 @@ def test_an_agent_finds_nothing_of_the_suite_the_run_or_the_home(project, kind):
     places = (
         f"{project.root} {project.home} {project.tmp} /validation /solution /workspace /tmp /home /agentbench"
     )
-    look = f"grep -rhas --exclude-dir=.venv --exclude-dir=pytest_agentbench '' {places} /proc/*/environ; ls {project.root}/.run-1 2>&1; env"
+    ours = "--exclude-dir=.venv --exclude-dir=pytest_agentbench"  # In a checkout under /tmp, they show there.
+    look = f"grep -rhas {ours} '' {places} /proc/*/environ; ls {project.root}/.run-1 2>&1; env"
     project.suite(arms={"A": {"command": look}}, jail=jail_keys(kind))
     run = project.pytest("bench")
     (transcript,) = run.folder.rglob("transcript.jsonl")
