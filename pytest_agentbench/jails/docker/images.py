@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import posixpath
@@ -20,6 +19,7 @@ from docker.utils.build import create_archive, exclude_paths
 from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, explain, find_engine
 from pytest_agentbench.jails.protocol import SYSTEM_PATH
+from pytest_agentbench.store.locking import locked
 from pytest_agentbench.suite.datasets import cache_folder
 from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.jail import JailSettings
@@ -108,10 +108,7 @@ def _build(client: APIClient, dockerfile: Path, hidden: Collection[Path]) -> str
     names = _context(dockerfile, hidden)
     content = _hash(dockerfile, names)
     tag = f"{_BUILT}:{content}"
-    locks = cache_folder() / "builds"
-    locks.mkdir(parents=True, exist_ok=True)
-    with (locks / f"{content}.lock").open("wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(cache_folder() / "builds" / f"{content}.lock"):
         if _id_of(client, tag):
             return tag
         log, failure = "", None
