@@ -45,6 +45,7 @@ def test_init_and_the_command_that_it_prints_give_a_report(place, source, pytest
         call(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", place, ROOT)
         package, python = next(place.glob("*.whl")), python_313()
     else:
+        need_program("git")
         package = f"git+file://{ROOT}"
         python = shutil.which("python3", path="/usr/bin") or lacking("the system has no Python")
         as_user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}

@@ -6,12 +6,11 @@ import pytest
 import yaml
 
 from tests.support.jails import ISOLATED, jail_keys, processes_with
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, need_program
 from tests.support.project import echo_task
 
 isolated = pytest.mark.parametrize("kind", ISOLATED)
 TEST = "from m import f\n\ndef test_f():\n    assert f() == 1\n"
-RIGHT = "echo 'f = lambda: 1' > m.py"
 
 
 def gallery(project, kind):
@@ -107,6 +106,7 @@ def test_a_hostile_agent_spoils_only_its_own_cell(project, kind):
 
 
 def test_history_is_one_fresh_commit_unless_the_task_keeps_it(project):
+    need_program("git")
     repo = project.write("bench/repo/a.txt", "the answer").parent
     git = "git -c user.name=t -c user.email=t@localhost"
     script = f"git init -q; git add .; {git} commit -qm one; echo broken > a.txt; {git} commit -qam two"

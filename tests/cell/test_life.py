@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from tests.support.jails import ALL, jail_keys
+from tests.support.needs import need_program
 from tests.support.project import echo_task, finish, wait_until
 
 
@@ -85,6 +86,7 @@ def test_a_service_that_dies_is_an_error_of_the_set_up(project):
 
 
 def test_an_arm_runs_at_a_git_ref_and_without_history_or_env_files(project):
+    need_program("git")
     agent = project.write("agent/say.sh", "echo old").parent
     commit = "git init -qb main; git add .; git -c user.name=t -c user.email=t@localhost commit -qm one"
     subprocess.run(commit, shell=True, cwd=project.root, check=True)

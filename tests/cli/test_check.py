@@ -1,6 +1,6 @@
 import subprocess
 
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, need_program
 from tests.support.project import echo_task
 
 SOLVED = "def answer():\n    return 'forty-two, of course'\n"
@@ -17,6 +17,7 @@ def task(name, **more):
 
 
 def test_names_each_task_that_cannot_be_trusted(project):
+    need_program("git")
     repo = project.write("bench/repo/m.py", SOLVED).parent
     git = "git -c user.name=t -c user.email=t@localhost"
     subprocess.run(

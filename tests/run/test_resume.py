@@ -72,10 +72,13 @@ def test_a_paid_run_survives_being_killed_again_and_again(project):
     again = "SELECT 1 FROM attempts AS a JOIN attempts AS b ON a.cell = b.cell AND a.id < b.id AND a.work LIKE '%yes%'"
     assert not rows(out, again), "finished work was bought again"
     assert not list(project.tmp.glob("agentbench-run-*"))
-    assert not [
-        p
-        for p in psutil.process_iter(["name"])
-        if p.info["name"] == "bwrap" and p.ppid() == 1 and is_alive(p)
+    wait_until(lambda: not orphaned_jails())  # Another test may have just killed a run of its own.
+
+
+def orphaned_jails():
+    found = psutil.process_iter(["name", "ppid"])
+    return [
+        each for each in found if (each.info["name"], each.info["ppid"]) == ("bwrap", 1) and is_alive(each)
     ]
 
 
