@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pytest_agentbench.errors import shown_path
 from pytest_agentbench.report.findings import build_findings
+from pytest_agentbench.report.sources import recorded_baseline
 from pytest_agentbench.report.terminal import print_lines, summary_lines
 from pytest_agentbench.report.writers import write_reports
 from pytest_agentbench.run.merging import merge
@@ -27,7 +28,7 @@ def run(options: argparse.Namespace) -> int:
     baseline = options.baseline and read_results(options.baseline)
     merge(options.runs, options.out)
     results = read_results(options.out)
-    findings = build_findings(results, baseline)
+    findings = build_findings(results, baseline or recorded_baseline(results))
     write_reports(results, findings, options.out)
     print_lines(
         [*summary_lines(findings), ("", ""), (f"Report: {shown_path(options.out)}/report.html", "bold")]

@@ -154,7 +154,7 @@ def _priced(route: Route, expected: float, worst: float, largest: int, budget: i
     cap = None if route.model.budget is None else float(route.model.budget * NANO)
     own_cap = "" if cap is None else f", cap {_dollars(cap)}"
     if route.price is None:
-        return f"price unknown{own_cap}. It cannot run without a price."
+        return f"price unknown{own_cap}. Give it a 'price', or plan where its provider can be reached."
     worst = min(limit for limit in (worst, cap, budget) if limit is not None)
     most = "bounded only by --budget" if worst == float("inf") else _dollars(worst)
     label = " (synthetic)" if route.info.synthetic else ""

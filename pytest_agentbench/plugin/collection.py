@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_agentbench.cell.freezing import digest
 from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.plugin import builtin, functions, workers
 from pytest_agentbench.plugin.catalog import Catalog, Entry
@@ -21,7 +22,7 @@ from pytest_agentbench.plugin.settings import Settings, read_settings
 from pytest_agentbench.plugin.starting import start_run
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.run import schedule
-from pytest_agentbench.run.messages import Greeting
+from pytest_agentbench.run.messages import Greeting, Share
 from pytest_agentbench.suite.finding import SUITE_FILE, nearest_suite
 from pytest_agentbench.suite.loading import PlacedTask
 from pytest_agentbench.suite.suites import Suite, read_suite
@@ -173,7 +174,7 @@ class Collection:
                     f"this suite has no tasks. {fix} in {shown_path(entry.suite.folder)}.", entry.suite.file
                 )
 
-    def _arrange(self, items: list[pytest.Item]) -> float:
+    def _arrange(self, items: list[pytest.Item]) -> Share | None:
         """Ordinary tests first, then cells. Returns this shard's share of them."""
         options, mode = self.greeting.options, self._config.getoption("agentbench_mode")
         entries = {entry.suite.name: entry for entry in self.catalog.entries.values()}
@@ -195,4 +196,4 @@ class Collection:
         if cells:
             self._config.hook.pytest_deselected(items=list(cells.values()))
         items[:] = chosen
-        return len(keys) / len(whole) if whole else 1
+        return Share(len(keys) / len(whole), digest(whole)) if whole and options.shard else None

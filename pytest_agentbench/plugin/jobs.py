@@ -101,19 +101,18 @@ class Jobs:
         config, alive = session.config, len(self._jobs)
         while alive:
             job, sent = events.get()
+            reports = [
+                config.hook.pytest_report_from_serializable(config=config, data=data) for data in sent or ()
+            ]
             if item := job.item:
-                reports = [
-                    config.hook.pytest_report_from_serializable(config=config, data=data)
-                    for data in sent or ()
-                ]
+                config.hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
                 if sent is None:
                     reports = [pytest.TestReport(item.nodeid, item.location, {}, "failed", None, "call")]
-                    cast("Any", config.pluginmanager.get_plugin("agentbench-ending")).lost(
-                        reports[0], "its worker died"
-                    )
-                config.hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-                for report in reports:
-                    config.hook.pytest_runtest_logreport(report=report)
+                    ending: Any = config.pluginmanager.get_plugin("agentbench-ending")
+                    ending.lost(reports[0], "its worker died")
+            for report in reports:
+                config.hook.pytest_runtest_logreport(report=report)
+            if item:
                 config.hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
             goes_on = sent is not None and waiting and not (session.shouldfail or session.shouldstop)
             place = waiting.popleft() if goes_on else None
@@ -140,16 +139,32 @@ class Jobs:
             link = _linked(pipe)
             coordinator = cast("Coordinator", Remote(link, "coordinator."))
             self._running.site = replace(self._running.site, coordinator=coordinator)
-            self._reports = []
-            while (place := link.call("exchange", self._reports)) is not None:
-                self._reports = []
-                # The next item is not known yet. Naming the session keeps its fixtures, and no others.
-                session.config.hook.pytest_runtest_protocol(item=session.items[place], nextitem=session)
-            cast("Any", session.config.pluginmanager.get_plugin("runner")).pytest_sessionfinish(session)
+            try:
+                while (place := link.call("exchange", self._take_reports())) is not None:
+                    # The next item is not known yet. Naming the session keeps its fixtures, and no others.
+                    session.config.hook.pytest_runtest_protocol(item=session.items[place], nextitem=session)
+            finally:
+                self._tear_down(session, link)
         except Exception:
             traceback.print_exc()
         finally:
             os._exit(0)
+
+    def _tear_down(self, session: pytest.Session, link: Link) -> None:
+        runner: Any = session.config.pluginmanager.get_plugin("runner")
+        try:
+            runner.pytest_sessionfinish(session)
+        except Exception:
+            name = f"session fixtures of process {os.getpid()}"
+            report = pytest.TestReport(
+                f"::{name}", ("", 0, name), {}, "failed", traceback.format_exc(), "teardown"
+            )
+            self.pytest_runtest_logreport(report)
+            link.call("exchange", self._take_reports())
+
+    def _take_reports(self) -> list[Any]:
+        taken, self._reports = self._reports or [], []
+        return taken
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._reports is not None:

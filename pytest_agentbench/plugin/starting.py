@@ -18,7 +18,7 @@ from pytest_agentbench.plugin.gating import gates_of
 from pytest_agentbench.plugin.planning import plan_of, secret_paths, staged
 from pytest_agentbench.plugin.running import Running
 from pytest_agentbench.plugin.state import CELL
-from pytest_agentbench.run.messages import Plan
+from pytest_agentbench.run.messages import Plan, Share
 from pytest_agentbench.run.scratch import is_alive
 from pytest_agentbench.run.site import Site
 from pytest_agentbench.store import trees
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def start_run(
-    config: pytest.Config, collection: Collection, items: list[pytest.Item], share: float, *, dry: bool
+    config: pytest.Config, collection: Collection, items: list[pytest.Item], share: Share | None, *, dry: bool
 ) -> None:
     catalog, options = collection.catalog, collection.greeting.options
     cells: dict[str, list[pytest.Item]] = defaultdict(list)

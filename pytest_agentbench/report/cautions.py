@@ -39,6 +39,7 @@ def cautions(
     if baseline and (lone := (*baseline.added, *baseline.removed)):
         yield f"In only one of the two runs, and left out against the baseline: {figures.listed(lone)}."
     for name, arm in arms.items():
+        yield from _run_again(name, cells[name])
         yield from _never_worked(name, cells[name])
         yield from _other_models(name, cells[name])
         yield from _false_claims(name, cells[name])
@@ -60,6 +61,13 @@ def always_failed(table: Table) -> tuple[str, ...]:
         )
         hopeless &= (failed > 0) & (passed == 0)
     return tuple(table.tasks[index].id for index in np.flatnonzero(hopeless).tolist())
+
+
+def _run_again(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
+    if again := sum(
+        any(request.attempt != cell.attempt for request in cell.requests) for cell in cells if cell.attempt
+    ):
+        yield f"The cost and tokens of {arm} include the lost attempts of {count(again, 'cell')} that ran again."
 
 
 def _never_worked(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:

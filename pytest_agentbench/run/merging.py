@@ -61,6 +61,9 @@ def _joined_run(sources: Sequence[_Source]) -> RunInfo:
             raise UserError(
                 f"its seed or number of shards is not that of {shown_path(first.folder)}.", folder
             )
+        if run.shard_of != first.run.shard_of:
+            problem = f"it is a shard of other tasks, arms or trials than {shown_path(first.folder)}"
+            raise UserError(f"{problem}. Give every shard the same options.", folder)
     if first.run.shard:
         shards = first.run.shard[1]
         if lacking := sorted(set(range(1, shards + 1)) - {run.shard[0] for run in runs if run.shard}):
@@ -74,6 +77,7 @@ def _joined_run(sources: Sequence[_Source]) -> RunInfo:
         budget=sum(budgets) if budgets else None,
         stop_reason=next((run.stop_reason for run in runs if run.stop_reason), None),
         shard=None,
+        shard_of=None,
     )
 
 

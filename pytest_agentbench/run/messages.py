@@ -58,12 +58,20 @@ class SuitePlan:
 
 
 @dataclass(frozen=True)
+class Share:
+    """A shard's part of the whole schedule."""
+
+    fraction: float
+    whole: str
+    """That schedule's hash."""
+
+
+@dataclass(frozen=True)
 class Plan:
     suites: Sequence[SuitePlan]
     cells: Mapping[CellKey, str]
     """In order, each with its item's id."""
-    share: float = 1
-    """Of all the cells, for a shard."""
+    share: Share | None = None
     origin: Path | None = None
     """The folder that its maker was started in, which may be on another machine."""
 

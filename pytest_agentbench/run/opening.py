@@ -62,7 +62,11 @@ class RunFolder:
 
     def open(self, plan: Plan) -> Journal:
         options = self.options
-        budget = None if options.budget is None else int(options.budget * plan.share)
+        budget = (
+            None
+            if options.budget is None
+            else int(options.budget * (plan.share.fraction if plan.share else 1))
+        )
         if self.journal is None:
             _require_budget(plan, budget)
             self.journal = self._create()
@@ -80,7 +84,14 @@ class RunFolder:
                 journal.plan(plan.cells)
                 baseline = str(options.baseline) if options.baseline else None
                 journal.save_run(
-                    replace(run, budget=budget, baseline=baseline, gates=options.gates, stop_reason=None)
+                    replace(
+                        run,
+                        budget=budget,
+                        baseline=baseline,
+                        gates=options.gates,
+                        shard_of=plan.share.whole if plan.share else None,
+                        stop_reason=None,
+                    )
                 )
         return journal
 

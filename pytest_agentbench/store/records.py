@@ -259,6 +259,8 @@ class RunInfo:
     """A `--lf` run: its cells were chosen by their results, so it gives no verdict and answers no gate."""
     baseline: str | None = None
     shard: tuple[int, int] | None = None
+    shard_of: str | None = None
+    """A hash of the whole schedule that this shard is a part of."""
     versions: Mapping[str, str] = field(default_factory=dict)
     git_commit: str | None = None
     gates: tuple[str, ...] = ()

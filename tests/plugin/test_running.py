@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.jails import processes_with
-from tests.support.project import echo_task
+from tests.support.project import echo_task, finish, wait_until
 
 ARMS = {"A": {"command": "sh"}, "B": {"agent": "idle"}}
 
@@ -187,3 +187,30 @@ def test_a_quick_agent_does_not_escape_the_disk_limit(project):
     spread = "for f in /tmp/a ~/a a; do head -c 900000 /dev/zero > $f; done; echo yes"
     project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt=spread)], jail={"disk": "1m"})
     assert project.pytest().endings == {"t[A-1]": "resource_limit"}
+
+
+def test_jobs_tear_down_session_fixtures_and_report_their_errors(project):
+    project.write(
+        "conftest.py",
+        """
+        import os, pytest
+
+        @pytest.fixture(scope="session", autouse=True)
+        def resource():
+            yield
+            open(f"closed-{os.getpid()}", "w").close()
+            raise RuntimeError("it would not close")
+        """,
+    )
+    project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt="touch here; sleep 50")], trials=2)
+    process = project.start("--jobs=2")
+    wait_until(lambda: len(list(project.tmp.glob("*/cell-*/workspace/here"))) == 2)
+    process.terminate()
+    assert (finish(process, None).code, len(list(project.root.glob("closed-*")))) == (2, 2)
+    project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt="echo yes")], trials=2)
+    run = project.pytest("--jobs=2", "--junitxml=junit.xml")
+    assert (run.code, "2 passed, 2 errors" in run.output, "would not close" in run.output) == (
+        1,
+        True,
+        True,
+    ), run.output

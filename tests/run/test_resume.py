@@ -66,6 +66,7 @@ def test_a_paid_run_survives_being_killed_again_and_again(project):
         assert (run.code, Counter(run.endings.values())) == (0, {"passed": trials * 8}), run
         assert 0 < upstream.tally.cost <= spent(out) <= 50 * 10**9
     assert run.report["spend"]["budget_usd"] == 50
+    assert "lost attempts" in " ".join(run.output.split())
     assert rows(
         out, 'SELECT count(*), count(DISTINCT cell) FROM results WHERE outcome LIKE \'%"status":"passed%\''
     ) == [(trials * 8, trials * 8)]

@@ -52,6 +52,7 @@ def test_three_shards_merged_are_one_run(project):
         ([], [], "would count twice"),
         (["--shard=1/3"], ["--shard=3/3"], "these shards are missing: 2/3"),
         (["--shard=1/2"], ["--shard=2/2", "changed"], "on arm 'B' (system)"),
+        (["--shard=1/2", "--trials=2"], ["--shard=2/2"], "a shard of other tasks, arms or trials"),
         (["--shard=1/2"], None, "the same run"),
     ],
 )
