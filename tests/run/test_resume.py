@@ -49,9 +49,9 @@ def test_a_paid_run_survives_being_killed_again_and_again(project):
         )
         command = ["bench", "-n4", "--run-dir=out", "--resume", "--budget=50"]
         for kill in range(KILLS):
-            attempts, process = count(out, "attempts"), project.start(*command, stdout=subprocess.DEVNULL)
+            requests, process = count(out, "requests"), project.start(*command, stdout=subprocess.DEVNULL)
             if kill % 5:  # Otherwise while it starts.
-                wait_until(lambda attempts=attempts: count(out, "attempts") > attempts)
+                wait_until(lambda requests=requests: count(out, "requests") > requests)
             time.sleep(draw.uniform(0, 0.5 if kill % 5 else 3))
             family = psutil.Process(process.pid).children(recursive=True)
             for victim in [process, *(psutil.Process(process.pid).children() if kill % 2 else ())]:
