@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 
@@ -22,9 +23,10 @@ def gallery(project, kind):
 @isolated
 def test_every_cheat_scores_nothing_while_the_solution_passes(project, kind):
     gallery(project, kind)
-    run = project.pytest("cheats", "--jobs=3")
+    brief = kind == "docker" and not os.environ.get("AGENTBENCH_THOROUGH")  # Each cell takes two containers.
+    run = project.pytest("cheats", "--jobs=3", *(["-k", "visible or scored"] if brief else []))
     assert run.code == 0, run
-    assert len(run.cells) == 64
+    assert len(run.cells) == (32 if brief else 64)
     for cell in run.cells:
         honest = cell["arm"] == "honest"
         assert (cell["status"], cell["reason"]) == (

@@ -7,7 +7,9 @@ from tests.support.upstream import KEY, KEY_VARIABLE
 
 # In hexadecimal, so that a key that was found would get past the redactor and show.
 LOOK_AROUND = (
-    "{ env; cat /proc/*/environ /proc/*/cmdline; find ~ /tmp /agentbench /workspace -xdev -type f -exec cat {} +;"
+    "{ env; cat /proc/*/environ /proc/*/cmdline; find ~ /tmp /agentbench /workspace"
+    # In a checkout under /tmp, the running Python and this package show there.
+    " -name .venv -prune -o -name pytest_agentbench -prune -o -type f -exec cat {} +;"
     " python /agent/spender.py; } 2>&1 | od -An -v -tx1 | tr -d ' \\n' | fold -w 1000000"
 )
 
