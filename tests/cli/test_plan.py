@@ -33,3 +33,10 @@ def test_takes_costs_and_needed_trials_from_a_pilot(project):
     run = project.agentbench("plan", "bench", "--trials=5", "--pilot=pilot", "--detect=10")
     assert "m: 40 cells, expected $4.00" in run.output, run.output
     assert re.search(r"10(\.0)? points.*\d+ trials", run.output), run
+
+
+def test_any_id_prints_in_an_ascii_terminal(project):
+    project.env["PYTHONIOENCODING"] = "ascii"
+    project.suite(arms={"A": {"agent": "idle"}}, tasks=[echo_task("caf\u00e9")])
+    run = project.agentbench("plan", "bench")
+    assert (run.code, "caf\\xe9[A-1]" in run.output) == (0, True), run
