@@ -7,6 +7,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+INCONCLUSIVE = 10
+"""The exit code when nothing failed, and yet not all is known to hold."""
+
 
 class AgentbenchError(Exception):
     """The root of our errors."""

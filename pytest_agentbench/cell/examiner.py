@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from pytest_agentbench.cell.grading import candidate_metrics, run_checks
-from pytest_agentbench.cell.guard import Guard, own_modules
+from pytest_agentbench.cell.guard import Guard
 from pytest_agentbench.cell.workspace import Changes, Workspace
 from pytest_agentbench.checks.protocol import Submission
 from pytest_agentbench.jails.protocol import INBOX, Door, Jail
@@ -52,7 +52,7 @@ class Examiner:
         fresh_jail = partial(self._fresh_jail, answers[-1] if answers else "")
         in_place = self._agent_jail if self._task.checked_in_place else None
         return Submission(
-            self._task, answers, self._workspace.path, own_modules(self._task), fresh_jail, in_place
+            self._task, answers, self._workspace.path, self._guard.own_modules, fresh_jail, in_place
         )
 
     def _fresh_jail(self, answer: str) -> Jail:

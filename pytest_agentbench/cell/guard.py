@@ -19,7 +19,7 @@ _LIBRARIES = sys.stdlib_module_names | {"pytest", "_pytest", "pluggy", "iniconfi
 _MODULE_ENDINGS = ("", ".py", ".pyc", ".so")
 
 
-def own_modules(task: Task) -> list[str]:
+def _own_modules(task: Task) -> list[str]:
     """Top-level modules that the fixture or solution has, or that the task calls editable."""
     names = [
         name for tree in (task.fixture, task.solution) if isinstance(tree, Path) for name in os.listdir(tree)
@@ -34,7 +34,7 @@ class Guard:
         self._task = task
         self._workspace = workspace
         self._at_start = at_start
-        self._own = own_modules(task)
+        self.own_modules = _own_modules(task)
 
     def save_start(self, changes: Changes) -> None:
         written, removed = (
@@ -83,7 +83,7 @@ class Guard:
             stem = part.partition(".")[0]
             is_module = part.removeprefix(stem) in _MODULE_ENDINGS or part.endswith(".so")
             shadows = is_module and (
-                stem in _START_UP or (depth == 0 and stem in _LIBRARIES and stem not in self._own)
+                stem in _START_UP or (depth == 0 and stem in _LIBRARIES and stem not in self.own_modules)
             )
             if (
                 shadows

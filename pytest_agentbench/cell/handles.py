@@ -77,10 +77,7 @@ class Ledger:
     @property
     def cost_usd(self) -> float:
         """A request whose cost is not known counts with its reservation, so this is never too low."""
-        return (
-            sum(request.reserved if request.cost is None else request.cost for request in self.requests)
-            / NANO
-        )
+        return sum(request.spent for request in self.requests) / NANO
 
     @property
     def tokens(self) -> int | None:

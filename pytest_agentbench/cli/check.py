@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_agentbench.cell.leaks import leaks
 from pytest_agentbench.cli.session import broke_off, drive
-from pytest_agentbench.errors import UserError
+from pytest_agentbench.errors import INCONCLUSIVE, UserError
 from pytest_agentbench.plugin.catalog import Entry
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.records import Outcome, Status
@@ -20,7 +20,6 @@ from pytest_agentbench.suite.finding import SUITE_FILE
 from pytest_agentbench.text import clip, count, printable
 
 PASSES_ON = True
-_INCONCLUSIVE = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +73,7 @@ def _judge(entries: Sequence[Entry], results: Results | None) -> int:
         f"{count(sound, 'task')} sound, {broken:,} broken"
         + (f", {unchecked:,} not checked." if unchecked else ".")
     )
-    return 1 if broken else _INCONCLUSIVE if unchecked else 0
+    return 1 if broken else INCONCLUSIVE if unchecked else 0
 
 
 def _errors(by_arm: Mapping[str, Sequence[Outcome]]) -> list[Outcome]:

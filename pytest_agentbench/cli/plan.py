@@ -171,9 +171,7 @@ def _pilot_costs(pilot: Results | None, suite: str) -> Mapping[tuple[str, str], 
     pairs = {(cell.key.arm, request.model) for cell in cells for request in cell.requests}
     return {
         (arm, model): fmean(
-            sum(r.reserved if r.cost is None else r.cost for r in cell.requests if r.model == model)
-            for cell in cells
-            if cell.key.arm == arm
+            sum(r.spent for r in cell.requests if r.model == model) for cell in cells if cell.key.arm == arm
         )
         for arm, model in pairs
     }

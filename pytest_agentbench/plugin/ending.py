@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
-from pytest_agentbench.errors import shown_path
+from pytest_agentbench.errors import INCONCLUSIVE, shown_path
 from pytest_agentbench.plugin.showing import STATUS, gate_reports, show_outcome
 from pytest_agentbench.run.control import Control
 from pytest_agentbench.store.records import NANO
@@ -21,7 +21,6 @@ from pytest_agentbench.text import printable
 if TYPE_CHECKING:
     from pytest_agentbench.report.findings import Findings
 
-INCONCLUSIVE = 10
 _PROGRESS_SECONDS = 30
 _TONES = {"good": {"green": True}, "bad": {"red": True}, "warn": {"yellow": True}, "bold": {"bold": True}}
 _CATEGORIES = {

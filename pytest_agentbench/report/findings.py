@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pytest_agentbench.errors import INCONCLUSIVE
 from pytest_agentbench.report.answers import GateAnswer, Judge
 from pytest_agentbench.report.arms import ArmFindings, Estimate, describe_arm, estimate
 from pytest_agentbench.report.baseline import Baseline, line_up
@@ -21,7 +22,6 @@ from pytest_agentbench.store.results import Results
 
 FORMAT = 1
 FAILED = 1
-INCONCLUSIVE = 10
 _MAIN = [name for name, metric in METRICS.items() if metric.main]
 _MOST_TAGS = 200
 

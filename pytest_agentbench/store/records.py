@@ -116,6 +116,11 @@ class Request:
     started: float
     trace: Trace
 
+    @property
+    def spent(self) -> int:
+        """Its cost, or its reservation while that is not known."""
+        return self.reserved if self.cost is None else self.cost
+
 
 @dataclass(frozen=True, slots=True)
 class Claim:
