@@ -18,3 +18,8 @@ def project(tmp_path):
     tmp = Path(tempfile.mkdtemp(prefix="ab-"))  # Short, since a socket's path is.
     yield Project(tmp_path / "project", tmp_path / "home", tmp)
     trees.remove(tmp)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold a time, as gzip's do, and xdist refuses workers whose ids differ."""
+    return argname if isinstance(val, bytes) else None
