@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,11 +10,9 @@ from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.suite.rows import read_rows
+from pytest_agentbench.suite.recordings import read_recording
 from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import count
-
-_COLUMNS = ("task_id", "completion")
 
 
 class Replay(Agent):
@@ -36,16 +33,3 @@ class Replay(Agent):
 
     def act(self, cell: Cell) -> str:
         return self._answers[cell.task.id][cell.trial - 1]
-
-
-def read_recording(file: Path) -> dict[str, list[str]]:
-    answers = defaultdict(list)
-    for line, row in read_rows(file, expect=_COLUMNS):
-        for name in _COLUMNS:
-            if not isinstance(row.get(name), str | int | float):
-                raise UserError(
-                    f"this row has no text under '{name}'. Give each a task_id and a completion.", file, line
-                )
-        task, completion = (str(getattr(row[name], "written", row[name])) for name in _COLUMNS)
-        answers[task.strip()].append(completion)
-    return dict(answers)

@@ -8,15 +8,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pytest_agentbench.agents.protocol import Install
-from pytest_agentbench.cell.freezing import Frozen, digest
+from pytest_agentbench.cell.freezing import Frozen
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.choice import Chosen
 from pytest_agentbench.jails.protocol import HOME, JailSpec
 from pytest_agentbench.jails.proxy import Proxy
 from pytest_agentbench.store import trees
+from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.store.locking import locked
 from pytest_agentbench.suite.arms import Arm
-from pytest_agentbench.suite.datasets import cache_folder
+from pytest_agentbench.suite.cache import cache_folder
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.text import clip
 

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
-import shutil
-import stat
-import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_agentbench.errors import Unavailable, UserError, shown_path
+from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.store import trees
+from pytest_agentbench.store.git import git
+from pytest_agentbench.store.hashing import digest, tree_hash
 from pytest_agentbench.store.locking import locked
 from pytest_agentbench.suite.arms import Mount
 from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
@@ -34,10 +31,6 @@ _ONE_COMMIT = {
 class Frozen(NamedTuple):
     path: Path
     hash: str
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 class Freezer:
@@ -68,7 +61,7 @@ class Freezer:
             history = (
                 source / ".git" if isinstance(source, Path) and os.path.lexists(source / ".git") else None
             )
-            content_hash = _hash(target)
+            content_hash = tree_hash(target)
             if history_kind == "keep" and history:
                 if not history.is_dir():
                     raise UserError("git: keep needs a whole clone, not a worktree or submodule.", history)
@@ -103,7 +96,7 @@ class Freezer:
                 source = _at_ref(path, mount.ref, Path(checkout)) if mount.ref else path
                 target.mkdir()
                 trees.lay(source, target, "it", self._skipper(path, (), source, (".env", ".env.*")))
-            return _hash(target)
+            return tree_hash(target)
 
         frozen = self._once(["mount", path, mount.ref], make)
         return frozen._replace(path=frozen.path / "it")
@@ -141,20 +134,6 @@ class Freezer:
         return Frozen(target, record.read_text())
 
 
-def _hash(root: Path) -> str:
-    entries = []
-    for name, found in trees.walk(root):
-        if stat.S_ISLNK(found.st_mode):
-            entries.append((name, "link", os.readlink(root / name)))
-        elif stat.S_ISREG(found.st_mode):
-            with open(f"{root}/{name}", "rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-            entries.append((name, "program" if found.st_mode & stat.S_IXUSR else "file", content))
-        else:
-            entries.append((name, "folder", ""))
-    return digest(sorted(entries))
-
-
 def _at_ref(path: Path, ref: str, into: Path) -> Path:
     folder = path if path.is_dir() else path.parent
     tar, tree = into / "tree.tar", into / "tree"
@@ -166,22 +145,3 @@ def _at_ref(path: Path, ref: str, into: Path) -> Path:
         raise UserError(f"cannot read {shown_path(path)} at the ref '{ref}' ({error}). {fix}") from None
     trees.unpack(tar, tree)
     return tree if path.is_dir() else tree / path.name
-
-
-def git(folder: Path, *words: str, env: Mapping[str, str] | None = None) -> str:
-    program = shutil.which("git")
-    if program is None:
-        raise Unavailable("it needs git. Install it")
-    # Under a git hook, these would point every command at the user's own repository.
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    done = subprocess.run(
-        [program, *words],
-        cwd=folder,
-        env=clean | dict(env or {}),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if done.returncode:
-        raise UserError(f"git {words[0]}: {done.stderr.strip()}")
-    return done.stdout

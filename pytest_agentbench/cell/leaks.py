@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from pytest_agentbench.cell.freezing import git
 from pytest_agentbench.errors import AgentbenchError
 from pytest_agentbench.store import trees
+from pytest_agentbench.store.git import git
 from pytest_agentbench.suite.arms import Arm
 from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.tasks import FileCopy, Task

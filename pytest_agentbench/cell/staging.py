@@ -11,12 +11,13 @@ from pathlib import Path
 
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.cell.building import build_arm
-from pytest_agentbench.cell.freezing import Freezer, digest
+from pytest_agentbench.cell.freezing import Freezer
 from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.gateway.routes import Route, check_script, secrets_of
 from pytest_agentbench.jails.choice import Chosen, JailChoice
 from pytest_agentbench.run.control import Control
 from pytest_agentbench.run.messages import ArmAccess
+from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.store.records import NANO, ArmInfo, TaskInfo
 from pytest_agentbench.suite.arms import Arm, Mount
 from pytest_agentbench.suite.fields import Place
@@ -130,7 +131,7 @@ class Stage:
             "mounts": {place: frozen.hash for place, frozen in mounts.items()},
             "version": install.version,
             "content": install.content and hashlib.sha256(install.content).hexdigest(),
-            **{f"model '{route.name}'": _identity(route) for route in routes.values()},
+            **{f"model '{route.name}'": self._identity(route, arm.place) for route in routes.values()},
         }
         parts = {key: digest(value)[:12] for key, value in keys.items() if value}
         shown = {place: frozen.path for place, frozen in mounts.items()}
@@ -155,11 +156,15 @@ class Stage:
             files={place: path for place, path in laid.items() if place[0] != "/"},
         )
 
+    def _identity(self, route: Route, place: Place) -> object:
+        script = self.suite.model(route.name, place).script  # The route's is on the controller's machine.
+        return [route.model.model_dump(include=_MODEL_IDENTITY), script and script.read_bytes()]
+
     def _route(self, name: str, place: Place) -> Route:
         if name not in self.routes:
             model = self.suite.model(name, place)
             check_script(model)
-            self.routes[name] = self.control.route(name, model)
+            self.routes[name] = self.control.route(name, model, Path.cwd())
             self.redactor = self.redactor.with_secrets(secrets_of([model]))
         return self.routes[name]
 
@@ -172,8 +177,3 @@ def require_keys_and_programs(suite: Suite, arms: Sequence[Arm], control: Contro
         for name in arm.roles.values():
             if lack := control.missing_key(suite.model(name, arm.place)):
                 raise Unavailable(lack)
-
-
-def _identity(route: Route) -> object:
-    script = route.model.script
-    return [route.model.model_dump(include=_MODEL_IDENTITY), script and script.read_bytes()]

@@ -2,36 +2,21 @@
 
 from __future__ import annotations
 
-import re
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from pytest_agentbench.checks.protocol import Check, Submission
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.store.records import CheckResult
-from pytest_agentbench.suite.fields import Section, Text
+from pytest_agentbench.suite.fields import Pattern, Section, Text
 from pytest_agentbench.text import clip
-
-
-def _pattern(text: str) -> str:
-    if "\b" in text:
-        raise ValueError("YAML reads \\b in double quotes as a backspace. Use single quotes")
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(
-            f"this is not a regular expression: {error}. Correct it, or use 'contains'"
-        ) from None
-    return text
 
 
 class AnswerRule(Section):
     equals: Text | None = Field(default=None, description="The whole answer, apart from space around it.")
     contains: Text | None = Field(default=None, description="Text that the answer holds.")
-    matches: Annotated[Text, AfterValidator(_pattern)] | None = Field(
-        default=None, description="A regular expression found in the answer."
-    )
+    matches: Pattern | None = Field(default=None, description="A regular expression found in the answer.")
     ignore_case: bool = Field(default=False, description="Letter case does not count.")
     turn: Literal["last", "any"] = Field(default="last", description="Which turn's answer to look at.")
 

@@ -52,11 +52,7 @@ class HarborCheck(Check):
             return self.result(False, f"/tests and /logs/verifier could not be cleared\n{cleared.output}")
         if isinstance(work.task.validation, Path):
             jail.put(work.task.validation, "/tests")
-        done = jail.run_as(self.user, self.harbor, env=self.env, timeout=seconds)
-        if done.timed_out:
-            raise CellFault(
-                "check_timeout", f"{done.output}\nIt did not end in {seconds:g} s (check_timeout).".strip()
-            )
+        done = work.in_time(jail.run_as(self.user, self.harbor, env=self.env, timeout=seconds))
         name, _, text = jail.run_as(_ROOT, _READ, timeout=_SECONDS).stdout.partition("\n")
         if (reward := reward_in(name, text)) is None:
             problem = f"{name} holds no reward: {text[:200]!r}" if name else "It wrote no reward file"

@@ -42,10 +42,12 @@ class Submission:
             done = jail.run(
                 command(jail) if callable(command) else command, stdin=stdin, timeout=seconds, last=True
             )
+        return self.in_time(done)
+
+    def in_time(self, done: Completed) -> Completed:
         if done.timed_out:
-            raise CellFault(
-                "check_timeout", f"{done.output}\nIt did not end in {seconds:g} s (check_timeout).".strip()
-            )
+            said = f"{done.output}\nIt did not end in {self.task.check_timeout:g} s (check_timeout)."
+            raise CellFault("check_timeout", said.strip())
         return done
 
 

@@ -7,8 +7,8 @@ import hashlib
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError, shown_path
-from pytest_agentbench.report.archive import write_archive
 from pytest_agentbench.report.sources import recorded_baseline
+from pytest_agentbench.report.writers.archive import write_archive
 from pytest_agentbench.store.results import read_results
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from pytest_agentbench.errors import shown_path
 from pytest_agentbench.report.findings import build_findings
 from pytest_agentbench.report.sources import recorded_baseline
-from pytest_agentbench.report.terminal import print_lines, summary_lines
-from pytest_agentbench.report.writers import write_reports
+from pytest_agentbench.report.writers.files import write_reports
+from pytest_agentbench.report.writers.terminal import pointer_lines, print_lines, summary_lines
 from pytest_agentbench.run.merging import merge
 from pytest_agentbench.store.results import read_results
 
@@ -30,7 +29,5 @@ def run(options: argparse.Namespace) -> int:
     results = read_results(options.out)
     findings = build_findings(results, baseline or recorded_baseline(results))
     write_reports(results, findings, options.out)
-    print_lines(
-        [*summary_lines(findings), ("", ""), (f"Report: {shown_path(options.out)}/report.html", "bold")]
-    )
+    print_lines([*summary_lines(findings), *pointer_lines(options.out)])
     return findings.exit_code

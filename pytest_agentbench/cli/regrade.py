@@ -8,9 +8,8 @@ from pathlib import Path
 from pytest_agentbench.cli.session import broke_off, drive
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.state import CELL
-from pytest_agentbench.run.agreement import listed
 from pytest_agentbench.store.results import read_results
-from pytest_agentbench.text import count, printable
+from pytest_agentbench.text import count, listed, printable
 
 PASSES_ON = True
 _SHOWN = 20

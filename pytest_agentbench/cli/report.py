@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_agentbench.errors import shown_path
+from pytest_agentbench.errors import INCONCLUSIVE
 from pytest_agentbench.report.findings import build_findings
 from pytest_agentbench.report.sources import (
     as_baseline_of,
@@ -18,8 +18,8 @@ from pytest_agentbench.report.sources import (
     with_arms,
     with_gates,
 )
-from pytest_agentbench.report.terminal import print_lines, summary_lines
-from pytest_agentbench.report.writers import refuse_to_overwrite, write_reports
+from pytest_agentbench.report.writers.files import refuse_to_overwrite, write_reports
+from pytest_agentbench.report.writers.terminal import pointer_lines, print_lines, summary_lines
 from pytest_agentbench.store.results import Results
 
 
@@ -69,6 +69,8 @@ def report(
     print_lines(summary_lines(findings))
     if options.out:
         write_reports(results, findings, options.out)
-        print(f"\nreport: {shown_path(options.out / 'report.html')}")
+        print_lines(pointer_lines(options.out))
     gated = {name: suite for name, suite in findings.suites.items() if results.suites[name].gates}
+    if results.run.shard:  # It answers none, and that must not read as a pass.
+        return INCONCLUSIVE if gated else 0
     return replace(findings, suites=gated).exit_code

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.report import figures
-from pytest_agentbench.report.exhibits import exchanges_of, exhibits_of
 from pytest_agentbench.report.metrics import METRICS
-from pytest_agentbench.report.terminal import Line, print_lines
 from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.report.writers.exhibits import exchanges_of, exhibits_of
+from pytest_agentbench.report.writers.terminal import Line, print_lines
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
 from pytest_agentbench.store.folder import holds_anything

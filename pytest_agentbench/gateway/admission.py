@@ -63,7 +63,6 @@ class Admission:
                 raise Refusal("the request was given up before it was sent.", 499)
             outcome = self._ledger.reserve(payer, amount, trace)
             if isinstance(outcome, Reservation):
-                visit.count_request()
                 return outcome
             if outcome.lasting:
                 raise self._refuse(visit, route, amount, outcome)

@@ -55,7 +55,7 @@ class Desk:
         if visit.handlers:
             await asyncio.wait(visit.handlers)
         after = visit.verdict()
-        return Verdict(before.fault and after.fault, after.requests, after.reached_model)
+        return Verdict(before.fault and after.fault, after.reached_model)
 
     async def close(self) -> None:
         await asyncio.gather(*(self.revoke(attempt, patience=0) for attempt in list(self._visits)))

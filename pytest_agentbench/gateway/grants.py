@@ -27,6 +27,4 @@ class Grant:
 class Verdict:
     fault: Fault | None = None
     """Overrides whatever the agent did."""
-    requests: int = 0
-    """Its rows in the ledger: each attempt to reach a provider."""
     reached_model: bool = False

@@ -15,8 +15,6 @@ from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.ledger import Ledger
 from pytest_agentbench.text import Redactor
 
-__all__ = ["Gateway", "Grant", "Verdict"]
-
 PATIENCE = 10.0
 
 

@@ -29,7 +29,6 @@ class Visit:
         self.repeats: dict[bytes, int] = {}
         """How often a scripted model has had each request."""
         self._turns = 0
-        self._requests = 0
         self._reached_model = False
         self._stopped_the_run = False
         self._limit: Fault | None = None
@@ -76,8 +75,5 @@ class Visit:
         self._stopped_the_run |= failure is not None and failure.cause in FATAL
         self._failure = Fault(failure.reason, failure.detail) if failure and failure.reason else None
 
-    def count_request(self) -> None:
-        self._requests += 1
-
     def verdict(self) -> Verdict:
-        return Verdict(self._limit or self._failure, self._requests, self._reached_model)
+        return Verdict(self._limit or self._failure, self._reached_model)

@@ -13,6 +13,8 @@ from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.protocol import JailSpec
 
 TICK = 0.05
+SPARE_PROCESSES = 32
+"""Allowed over the limit, so that the watch sees it passed before the kernel refuses a fork."""
 _IDLE_PAUSE = 0.25
 _DISK_PAUSE = 0.5
 _WATCHING_SHARE = 20  # A look that took t is followed by a pause of 20 t, so large jails are not slowed.

@@ -69,6 +69,10 @@ class Completed:
         return "\n".join(text.rstrip("\n") for text in (self.stdout, self.stderr) if text)
 
 
+def argv_of(command: str | Sequence[str]) -> list[str]:
+    return ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
+
+
 class Jail(ABC):
     """One cell's sandbox. It starts with the first command, and keeps its processes until `stop`."""
 
@@ -137,7 +141,7 @@ class Jail(ABC):
         """
         if self._closed:
             raise CellFault("cancelled", "the cell has ended")
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
+        argv = argv_of(command)
         if any("\0" in word for word in argv):
             return Completed(126, "", "a command cannot hold a NUL character\n")
         data = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin

@@ -16,7 +16,7 @@ from functools import cache
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails import view
-from pytest_agentbench.jails.limits import Usage, Watch
+from pytest_agentbench.jails.limits import SPARE_PROCESSES, Usage, Watch
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
 from pytest_agentbench.jails.streams import file_holding
 
@@ -35,7 +35,6 @@ _ISOLATION = [
     "--die-with-parent",
     "--as-pid-1",
 ]
-_SPARE_PROCESSES = 32  # The watch must see the limit passed before the kernel refuses a fork.
 
 
 @cache
@@ -96,7 +95,7 @@ class Sandbox:
         for kind, most in (
             (resource.RLIMIT_CORE, 0),
             (resource.RLIMIT_FSIZE, limits.disk + 1),
-            (resource.RLIMIT_NPROC, limits.processes + _SPARE_PROCESSES),
+            (resource.RLIMIT_NPROC, limits.processes + SPARE_PROCESSES),
         ):
             with contextlib.suppress(PermissionError):  # The user's own limit is lower.
                 resource.prlimit(pid, kind, (most, most))

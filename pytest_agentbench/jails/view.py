@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
+from pytest_agentbench.jails.hiding import masks, secret_places
+from pytest_agentbench.store import trees
 from pytest_agentbench.store.locking import locked
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
@@ -54,7 +56,7 @@ def arguments(mounts: Mapping[str, Path], hidden: Iterable[Path]) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _arguments(mounts: tuple[tuple[str, Path], ...], hidden: tuple[Path, ...]) -> tuple[str, ...]:
-    secret = {Path(os.path.realpath(path)) for path in (*hidden, Path.home())} - {Path("/")}
+    secret = secret_places(hidden)
     links = [path for path in _SYSTEM if os.path.islink(path)]
     shown = {path: Path(path) for path in _SYSTEM if path not in links and os.path.isdir(path)}
     shown |= {str(path): path for path in _python(secret)} | dict(mounts)
@@ -68,13 +70,8 @@ def _arguments(mounts: tuple[tuple[str, Path], ...], hidden: tuple[Path, ...]) -
         if through and place == str(source) and not covered:
             continue
         steps[place] = ["--ro-bind", str(real), place]
-        inside = {path for path in secret if path != real and path.is_relative_to(real)}
-        for path in inside:
-            if inside.isdisjoint(path.parents) and path.exists():
-                mask = str(place / path.relative_to(real))
-                steps.setdefault(
-                    mask, ["--tmpfs", mask] if path.is_dir() else ["--ro-bind", os.devnull, mask]
-                )
+        for mask, is_folder in masks(place, source, secret):
+            steps.setdefault(mask, ["--tmpfs", mask] if is_folder else ["--ro-bind", os.devnull, mask])
     words = [word for path in links for word in ("--symlink", os.readlink(path), path)]
     words += [word for place in sorted(steps) for word in steps[place]]
     return (
@@ -90,9 +87,7 @@ def _under(path: str, folder: str) -> bool:
 def _python(secret: set[Path]) -> Iterator[Path]:
     """A virtual environment's Python is a chain of links, and each one's install must be there."""
     prefixes = {Path(sys.prefix), Path(sys.base_prefix)}
-    program = Path(sys.executable)
-    while program.is_symlink():
-        program = Path(os.path.normpath(program.parent / os.readlink(program)))
+    for program in trees.link_chain(Path(sys.executable))[1:]:
         prefixes.add(program.parent.parent if program.parent.name == "bin" else program)
     for prefix in prefixes - {Path("/"), Path("/usr")}:
         if prefix.name == ".local" or any(path.is_relative_to(prefix.resolve()) for path in secret):
@@ -100,6 +95,5 @@ def _python(secret: set[Path]) -> Iterator[Path]:
         else:
             yield prefix
     yield pytest_folder()
-    yield Path(__file__).parents[
-        1
-    ]  # A pytest started inside loads this plugin, which may be installed in place.
+    # A pytest started inside loads this plugin, which may be installed in place.
+    yield Path(__file__).parents[1]

@@ -38,7 +38,7 @@ class Entry:
     def add(self, placed: PlacedTask) -> None:
         first = self.tasks.setdefault(placed.task.id, placed)
         if first.place != placed.place:
-            raise placed.place.error(f"the id '{placed.task.id}' is also used at {first.place}. Change one.")
+            raise placed.clash_with(first)
 
 
 class Catalog:

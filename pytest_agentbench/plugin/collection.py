@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from pytest_agentbench.cell.freezing import digest
 from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.plugin import builtin, functions, workers
 from pytest_agentbench.plugin.catalog import Catalog, Entry
@@ -23,6 +22,7 @@ from pytest_agentbench.plugin.starting import start_run
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.run import schedule
 from pytest_agentbench.run.messages import Greeting, Share
+from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.suite.finding import SUITE_FILE, nearest_suite
 from pytest_agentbench.suite.loading import PlacedTask
 from pytest_agentbench.suite.suites import Suite, read_suite

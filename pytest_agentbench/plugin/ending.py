@@ -1,27 +1,23 @@
-"""The controller's hooks once a run is open: progress, the reports, the summary and the exit code."""
+"""The controller's hooks for the end of a run: the reports, the summary and the exit code."""
 
 from __future__ import annotations
 
 import signal
 import threading
-import time
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import pytest
 
 from pytest_agentbench.errors import INCONCLUSIVE, shown_path
-from pytest_agentbench.plugin.showing import STATUS, gate_reports, show_outcome
+from pytest_agentbench.plugin.showing import STATUS, gate_reports
 from pytest_agentbench.run.control import Control
-from pytest_agentbench.store.records import NANO
 from pytest_agentbench.store.results import Results
 from pytest_agentbench.text import printable
 
 if TYPE_CHECKING:
     from pytest_agentbench.report.findings import Findings
 
-_PROGRESS_SECONDS = 30
 _TONES = {"good": {"green": True}, "bad": {"red": True}, "warn": {"yellow": True}, "bold": {"bold": True}}
 _CATEGORIES = {
     "measured": ("measured", "m", "MEASURED"),
@@ -33,50 +29,18 @@ _OURS_TO_SET = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCod
 
 class Ending:
     def __init__(self, config: pytest.Config, control: Control) -> None:
-        assert control.plan is not None
         assert control.coordinator is not None
         self._config, self._control, self._coordinator = config, control, control.coordinator
-        self._cells = {nodeid: key for key, nodeid in control.plan.cells.items()}
-        self._suites = {suite.info.name: suite.info for suite in control.plan.suites}
-        self._started = self._last_progress = time.monotonic()
         self._expected_failures: list[str] = []
         self._other_failure = False
         self._interrupted = False
         self._reporting_gates = False
         self._lines: list[tuple[str, str]] = []
-        self.results: Results | None = None
         if threading.current_thread() is threading.main_thread():
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             restoring = ExitStack()
             restoring.callback(signal.signal, signal.SIGTERM, before)
             config.add_cleanup(restoring.close)
-
-    def lost(self, report: pytest.TestReport, why: str, *, again: bool = False) -> bool:
-        """Makes the report of a dead worker's item that of its cell. Returns whether to run it again."""
-        if (key := self._cells.get(report.nodeid)) is None:
-            return False
-        again = again and not self._coordinator.has_ended(key)
-        outcome = self._coordinator.abandon(key, why, again=again)
-        report.when = "call"
-        show_outcome(report, key, outcome, None, gated=bool(self._suites[key.suite].gates))
-        if again:
-            report.outcome, report.longrepr = "skipped", (report.fspath, 1, f"{why}, so it runs again")
-            vars(report).pop("wasxfail", None)
-            setattr(report, STATUS, "not_run")
-        return again
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any, error: object) -> None:
-        """xdist replaces a lost worker with one in the same place, and breaks off if that is out of reach."""
-        if error and _is_distant(node):
-            node.gateway.spec = type(node.gateway.spec)("execmodel=main_thread_only//popen")
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_handlecrashitem(self, report: pytest.TestReport, sched: Any) -> None:
-        """A cell that may have killed its own worker is not tried again. One whose host was cut off is."""
-        cut_off = _is_distant(vars(report)["node"])
-        if self.lost(report, "its worker's host was lost" if cut_off else "its worker died", again=cut_off):
-            sched.mark_test_pending(report.nodeid)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
@@ -99,17 +63,6 @@ class Ending:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._other_failure |= report.failed
 
-    def pytest_runtest_logfinish(self) -> None:
-        now, terminal = time.monotonic(), self._config.pluginmanager.get_plugin("terminalreporter")
-        if terminal and now - self._last_progress >= _PROGRESS_SECONDS:
-            self._last_progress = now
-            ended, due, spent = self._coordinator.progress()
-            if 0 < ended < due:
-                minutes = (now - self._started) / ended * (due - ended) / 60
-                left = f"about {minutes:.0f} min" if minutes >= 1 else "under a minute"
-                money = f", ${spent / NANO:,.2f} spent" if spent else ""
-                terminal.write(f"\nagentbench: {ended:,} of {due:,} cells{money}, {left} to go\n", flush=True)
-
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._interrupted = excinfo.type is KeyboardInterrupt or "keyboard-interrupt" in str(excinfo.value)
 
@@ -123,28 +76,23 @@ class Ending:
         why = (
             "it was interrupted" if self._interrupted else "-x stopped it" if failed_out else "pytest stopped"
         )
-        self.results = self._coordinator.close(why)
+        results = self._coordinator.close(why)
         if self._config.getoption("agentbench_mode") == "check":
             return
         for nodeid in self._expected_failures:
             self._tell_last_failed(nodeid, "failed")
-        code = self._report(self.results)
+        code = self._report(results)
         if session.exitstatus in _OURS_TO_SET or failed_out:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED if other_failure else code
 
     def _report(self, results: Results) -> int:
         from pytest_agentbench.report.findings import build_findings
-        from pytest_agentbench.report.terminal import summary_lines
-        from pytest_agentbench.report.writers import write_reports
+        from pytest_agentbench.report.writers.files import write_reports
+        from pytest_agentbench.report.writers.terminal import pointer_lines, summary_lines
 
         assert results.folder is not None
-        findings = build_findings(
-            _without_gates(results) if results.run.shard else results, self._control.baseline
-        )
+        findings = build_findings(results, self._control.baseline)
         self._lines, code = summary_lines(findings), findings.exit_code
-        if results.run.shard:
-            code = _exit_code_of_shard(results)
-            self._lines.append(("This is one shard: `agentbench merge` answers the gates.", "warn"))
         self._log_gates(findings, results)
         folder = shown_path(results.folder)
         try:
@@ -152,7 +100,7 @@ class Ending:
         except OSError as error:
             self._lines.append((f"The reports could not be written to {folder}: {error.strerror}.", "bad"))
             return code or INCONCLUSIVE
-        self._lines += [("", ""), (f"Report: {folder}/report.html", "bold")]
+        self._lines += pointer_lines(results.folder)
         if (
             any(not cell.outcome.status.final for cell in results.cells)
             and code
@@ -185,22 +133,3 @@ class Ending:
             terminalreporter.write_sep("=", "agentbench")
         for text, tone in self._lines:
             terminalreporter.write_line(printable(text), **_TONES.get(tone, {}))
-
-
-def _is_distant(node: Any) -> bool:
-    return bool(node.workerinput["agentbench"]["distant"])
-
-
-def _without_gates(results: Results) -> Results:
-    return replace(results, suites={name: replace(info, gates=()) for name, info in results.suites.items()})
-
-
-def _exit_code_of_shard(results: Results) -> int:
-    """A part of the cells answers no gate, so where there are gates a shard has only to be whole."""
-    statuses = {
-        (bool(results.suites[cell.key.suite].gates), cell.outcome.status.value) for cell in results.cells
-    }
-    if (False, "failed") in statuses:
-        return pytest.ExitCode.TESTS_FAILED
-    lacking = any(info.skipped and not info.optional for info in results.suites.values())
-    return INCONCLUSIVE if lacking or results.run.stop_reason or (False, "error") in statuses else 0

@@ -108,8 +108,8 @@ class Jobs:
                 config.hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
                 if sent is None:
                     reports = [pytest.TestReport(item.nodeid, item.location, {}, "failed", None, "call")]
-                    ending: Any = config.pluginmanager.get_plugin("agentbench-ending")
-                    ending.lost(reports[0], "its worker died")
+                    losses: Any = config.pluginmanager.get_plugin("agentbench-losses")
+                    losses.lost(reports[0], "its worker died")
             for report in reports:
                 config.hook.pytest_runtest_logreport(report=report)
             if item:

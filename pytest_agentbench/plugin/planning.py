@@ -14,7 +14,7 @@ from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.run.messages import RunOptions, SuitePlan
 from pytest_agentbench.store.folder import RUNS
 from pytest_agentbench.store.records import CellKey, SuiteInfo
-from pytest_agentbench.suite.datasets import cache_folder
+from pytest_agentbench.suite.cache import cache_folder
 
 
 def staged(entry: Entry, items: Sequence[pytest.Item], stage: Stage, catalog: Catalog) -> Stage:

@@ -95,10 +95,13 @@ class Running:
     def _close(self) -> None:
         attempt, self.current = self.current, None
         if attempt and (removal := attempt.close()):
-            self.pytest_unconfigure()
+            self._await_removal()
             self._removal = removal
 
     def pytest_unconfigure(self) -> None:
+        self._await_removal()
+
+    def _await_removal(self) -> None:
         if self._removal:
             self._removal.wait()
 

@@ -70,12 +70,7 @@ def start_run(
         collection.remarks.append(_remark(entry, own))
     items[:] = [item for item in items if item not in gone]
     opening = collection.control.propose(
-        Plan(
-            suites,
-            {item.stash[CELL]: item.nodeid for item in items if CELL in item.stash},
-            share,
-            config.invocation_params.dir,
-        )
+        Plan(suites, {item.stash[CELL]: item.nodeid for item in items if CELL in item.stash}, share)
     )
     site = workers.site_of(config, collection.control, scratch, opening.folder, options.seed or 0)
     _store_fixtures(stages.values(), opening.wanted_fixtures, site)

@@ -77,8 +77,15 @@ def pytest_xdist_node_collection_finished(node: Any) -> None:
 
 def take_charge(config: pytest.Config) -> None:
     from pytest_agentbench.plugin.ending import Ending
+    from pytest_agentbench.plugin.losses import Losses
+    from pytest_agentbench.plugin.progress import Progress
 
-    config.pluginmanager.register(Ending(config, config.stash[CONTROL]), _ENDING)
+    control, register = config.stash[CONTROL], config.pluginmanager.register
+    assert control.plan is not None
+    assert control.coordinator is not None
+    register(Ending(config, control), _ENDING)
+    register(Losses(control.plan, control.coordinator), "agentbench-losses")
+    register(Progress(config, control.coordinator), "agentbench-progress")
 
 
 def reach_control(config: pytest.Config) -> Control:

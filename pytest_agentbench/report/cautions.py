@@ -14,10 +14,10 @@ from pytest_agentbench.report.columns import Table
 from pytest_agentbench.report.usage import cell_figures
 from pytest_agentbench.store.records import NANO, SuiteInfo
 from pytest_agentbench.store.results import CellResult
-from pytest_agentbench.text import count
+from pytest_agentbench.text import count, listed
 
 _CLAIM_TOLERANCE = 0.25
-_SNAPSHOT = re.compile(r"[-@_](\d{4}-?\d\d-?\d\d|\d\d-\d\d(\d\d)?|\d{3,4}|latest)$")
+_SNAPSHOT = re.compile(r"[-@_](\d{4}-?\d\d-?\d\d|\d\d-\d\d(\d\d)?|\d{3,4}|latest|(?<=@)main)$")
 
 
 def cautions(
@@ -29,15 +29,15 @@ def cautions(
 ) -> Iterator[str]:
     scored = {name: arm.passed + arm.failed for name, arm in arms.items()}
     if len(set(scored.values())) > 1:
-        counts = figures.listed([f"{name} {number:,}" for name, number in scored.items()], 8)
+        counts = listed([f"{name} {number:,}" for name, number in scored.items()], 8)
         yield f"The arms have unequal scored cells ({counts}). Comparisons use whole pairs only."
     if in_place := [task.id for task in table.tasks if task.checked_in_place]:
-        names = figures.listed(in_place)
+        names = listed(in_place)
         yield f"Checked in the agent's own container, which is weaker than a fresh jail: {names}."
     if baseline and baseline.changed:
-        yield f"Changed since the baseline, and left out against it: {figures.listed(baseline.changed, 10)}."
+        yield f"Changed since the baseline, and left out against it: {listed(baseline.changed, 10)}."
     if baseline and (lone := (*baseline.added, *baseline.removed)):
-        yield f"In only one of the two runs, and left out against the baseline: {figures.listed(lone)}."
+        yield f"In only one of the two runs, and left out against the baseline: {listed(lone)}."
     for name, arm in arms.items():
         yield from _run_again(name, cells[name])
         yield from _never_worked(name, cells[name])

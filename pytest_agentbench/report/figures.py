@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from pytest_agentbench.report.metrics import metric_named
 
@@ -63,8 +62,3 @@ def gap(metric: str, value: float) -> str:
 
 def p_value(p: float) -> str:
     return "p<0.0001" if p < 1e-4 else f"p={number(p, 2)}"
-
-
-def listed(names: Sequence[str], most: int = 5) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pytest_agentbench.errors import INCONCLUSIVE
-from pytest_agentbench.report.answers import GateAnswer, Judge
 from pytest_agentbench.report.arms import ArmFindings, Estimate, describe_arm, estimate
 from pytest_agentbench.report.baseline import Baseline, line_up
 from pytest_agentbench.report.cautions import always_failed, cautions
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import Comparison, Match, compare_all, matches_of
-from pytest_agentbench.report.gates import parse_gate
+from pytest_agentbench.report.gates.judge import Judge
+from pytest_agentbench.report.gates.parsing import parse_gate
+from pytest_agentbench.report.gates.reading import GateAnswer
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.store.records import NANO, ArmInfo, ModelInfo, RunInfo, Status, SuiteInfo
@@ -50,6 +51,8 @@ class SuiteFindings:
     arms: Mapping[str, ArmFindings]
     comparisons: Sequence[Comparison]
     gates: Sequence[GateAnswer]
+    unanswered_gates: tuple[str, ...]
+    """Those of a shard, which leaves them to the merged run, or of a suite that was skipped."""
     changes: Sequence[Comparison]
     """Of figures that are neither good nor bad in themselves, such as the arms' own metrics."""
     baseline: BaselineFindings | None
@@ -73,9 +76,13 @@ class SuiteFindings:
     jail: str | None
 
     @property
+    def gated(self) -> bool:
+        return bool(self.gates or self.unanswered_gates)
+
+    @property
     def exit_code(self) -> int:
         """Of a suite that was not skipped."""
-        if self.gates:
+        if self.gated:
             outcomes = {gate.outcome for gate in self.gates}
             return FAILED if "failed" in outcomes else INCONCLUSIVE if "undecided" in outcomes else 0
         if any(arm.failed for arm in self.arms.values()):
@@ -106,10 +113,12 @@ class Findings:
     def exit_code(self) -> int:
         ran = [suite for suite in self.suites.values() if suite.skipped is None]
         codes = {suite.exit_code for suite in ran}
-        excused = any(suite.arms for suite in ran)
+        excused = self.run.shard or any(suite.arms for suite in ran)
         if any(
             suite.skipped is not None and not (suite.optional and excused) for suite in self.suites.values()
         ):
+            codes.add(INCONCLUSIVE)
+        if self.run.shard and self.stop_reason:
             codes.add(INCONCLUSIVE)
         return FAILED if FAILED in codes else max(codes, default=0)
 
@@ -156,10 +165,12 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     warnings = list(cautions(replace(suite, models=models), whole, cells, arms, baseline))
     if earlier is not None and baseline is None and cells:
         warnings.append("The baseline run has no suite of this name, so nothing is compared with it.")
+    answerable = suite.skipped is None and not results.run.shard
     return SuiteFindings(
         arms=arms,
         comparisons=compare_all(matches, _MAIN, confidence),
-        gates=_gates(results.run, suite, Judge(table, baseline, confidence)),
+        gates=_gates(results.run, suite, Judge(table, baseline, confidence)) if answerable else [],
+        unanswered_gates=() if answerable else suite.gates,
         changes=compare_all(matches, others, confidence),
         baseline=None if baseline is None or results.run.debugging else _against(baseline, table, confidence),
         tags={} if results.run.debugging else _by_tag(table, suite, confidence),
@@ -176,7 +187,7 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
         settled_after=suite.settled_after,
         skipped=suite.skipped,
         optional=suite.optional,
-        synthetic=bool(cells) and suite.skipped is None and any(model.synthetic for model in models.values()),
+        synthetic=bool(cells) and any(model.synthetic for model in models.values()),
         unjailed="none" in (suite.jail or "").replace(",", " ").split(),
         note=suite.note,
         warnings=tuple(warnings),
@@ -188,8 +199,6 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
 
 
 def _gates(run: RunInfo, suite: SuiteInfo, judge: Judge) -> list[GateAnswer]:
-    if suite.skipped is not None:
-        return []
     if run.debugging:
         reason = "A --lf run answers no gate, since its cells were chosen by their results."
         return [GateAnswer(text, "undecided", None, reason) for text in suite.gates]

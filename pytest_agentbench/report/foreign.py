@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.report import figures
 from pytest_agentbench.store.records import (
     NANO,
     STATUS_OF_REASON,
@@ -26,7 +25,7 @@ from pytest_agentbench.store.records import (
 )
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.suite.rows import Row, read_rows
-from pytest_agentbench.text import clip, encodable
+from pytest_agentbench.text import clip, encodable, listed
 
 _TOKEN_CLASSES = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 _COUNTS = ("tokens", "requests", *_TOKEN_CLASSES)
@@ -87,7 +86,7 @@ def _require_columns(rows: Sequence[Row], path: Path) -> None:
     if not present.keys() & {"passed", "status", "score"}:
         missing.append("passed")
     if missing:
-        found = figures.listed([clip(name, 40) for name in present], 12)
+        found = listed([clip(name, 40) for name in present], 12)
         problem = f"there is no column named {' or '.join(repr(name) for name in missing)} (found: {found})."
         raise UserError(f"{problem} Name the columns task, arm, trial and passed.", path)
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.report import figures
-from pytest_agentbench.report.answers import Judge, estimates
 from pytest_agentbench.report.baseline import Baseline
 from pytest_agentbench.report.columns import Columns, Table, cells_by_arm, table_of, table_over
 from pytest_agentbench.report.comparisons import matches_of
-from pytest_agentbench.report.gates import Arithmetic, Gate, Reference, parse_gate
+from pytest_agentbench.report.gates.judge import Judge
+from pytest_agentbench.report.gates.parsing import parse_gate
+from pytest_agentbench.report.gates.tree import Arithmetic, Gate, Reference, estimates
 from pytest_agentbench.report.metrics import METRICS, metric_named
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.power import detectable_difference, trials_needed

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.report.foreign import read_table
-from pytest_agentbench.report.gates import check_gate, gate_arms
+from pytest_agentbench.report.gates.checking import gate_arms, misfit
 from pytest_agentbench.store.evidence import JOURNAL
-from pytest_agentbench.store.records import SuiteInfo
 from pytest_agentbench.store.results import Results, read_results
 
 
@@ -45,9 +44,9 @@ def with_gates(results: Results, gates: Sequence[str], *, has_baseline: bool) ->
     """Adds each gate to every suite that has what it names. One that fits no suite is an error."""
     suites = dict(results.suites)
     for gate in gates:
-        misfits = {name: _misfit(gate, suite, has_baseline) for name, suite in suites.items()}
+        misfits = {name: misfit(gate, suite, has_baseline=has_baseline) for name, suite in suites.items()}
         if misfits and all(misfits.values()):
-            raise next(filter(None, misfits.values()))
+            raise UserError(f"--gate: {next(iter(misfits.values()))}")
         for name, suite in suites.items():
             if misfits[name] is None and gate not in suite.gates:
                 suites[name] = replace(suite, gates=(*suite.gates, gate))
@@ -62,11 +61,3 @@ def as_baseline_of(earlier: Results, results: Results) -> Results:
     (name,), (suite,) = results.suites, earlier.suites.values()
     cells = [replace(cell, key=cell.key._replace(suite=name)) for cell in earlier.cells]
     return replace(earlier, suites={name: replace(suite, name=name)}, cells=cells)
-
-
-def _misfit(gate: str, suite: SuiteInfo, has_baseline: bool) -> UserError | None:
-    try:
-        check_gate(gate, suite, has_baseline=has_baseline)
-    except UserError as error:
-        return error
-    return None

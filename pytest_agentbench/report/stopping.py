@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pytest_agentbench.report.answers import Judge
 from pytest_agentbench.report.baseline import line_up
 from pytest_agentbench.report.columns import cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import compare_all, matches_of
-from pytest_agentbench.report.gates import parse_gate
+from pytest_agentbench.report.gates.judge import Judge
+from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.store.results import Results
 

@@ -7,25 +7,18 @@ from dataclasses import replace
 
 from pytest_agentbench.store.records import ArmInfo, SuiteInfo, TaskInfo
 
-_SHOWN = 8
-
 
 def differences(old: SuiteInfo, new: SuiteInfo) -> Iterator[str]:
     for task in new.tasks.values():
         if (was := old.tasks.get(task.id)) and was.hash != task.hash:
-            yield f"task '{task.id}' ({changed_parts(was, task)})"
+            yield f"task '{task.id}' ({_changed_parts(was, task)})"
     arms = {arm.name: arm for arm in old.arms}
     for arm in new.arms:
         if arm.name in arms and arms[arm.name].hash != arm.hash:
-            yield f"arm '{arm.name}' ({changed_parts(arms[arm.name], arm)})"
+            yield f"arm '{arm.name}' ({_changed_parts(arms[arm.name], arm)})"
 
 
-def listed(changes: list[str]) -> str:
-    more = f", and {len(changes) - _SHOWN:,} more" if len(changes) > _SHOWN else ""
-    return ", ".join(changes[:_SHOWN]) + more
-
-
-def changed_parts(old: TaskInfo | ArmInfo, new: TaskInfo | ArmInfo) -> str:
+def _changed_parts(old: TaskInfo | ArmInfo, new: TaskInfo | ArmInfo) -> str:
     return ", ".join(
         key for key in sorted({*old.parts, *new.parts}) if old.parts.get(key) != new.parts.get(key)
     )

@@ -11,13 +11,14 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.routes import Route, missing_key, resolve_route
 from pytest_agentbench.run import agreement
 from pytest_agentbench.run.coordinator import Coordinator
-from pytest_agentbench.run.messages import ArmAccess, Greeting, Opening, Plan, RunOptions
+from pytest_agentbench.run.messages import Greeting, Opening, Plan, RunOptions
 from pytest_agentbench.run.opening import RunFolder
 from pytest_agentbench.run.scratch import Scratch
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import fixture_path
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.suite.models import Model
+from pytest_agentbench.text import listed
 
 
 class Control:
@@ -54,8 +55,14 @@ class Control:
         """Keys are needed where the gateway is, and nowhere else."""
         return missing_key(model)
 
-    def route(self, name: str, model: Model) -> Route:
-        """Resolved once, so that every worker has the same price and none loads the table."""
+    def route(self, name: str, model: Model, origin: Path) -> Route:
+        """Resolved once, so that every worker has the same price and none loads the table.
+
+        `origin` is the folder that the caller started in, which may be on another machine.
+        """
+        if model.script and model.script.is_relative_to(origin):
+            here = Path.cwd() / model.script.relative_to(origin)  # The gateway reads the script itself.
+            model = model.model_copy(update={"script": here}) if here.exists() else model
         with self._lock:
             if (key := (name, model.model_dump_json())) not in self._routes:
                 self._routes[key] = resolve_route(name, model)
@@ -75,11 +82,8 @@ class Control:
             if self.plan and self.coordinator:
                 for ours, theirs in zip(self.plan.suites, plan.suites, strict=False):
                     if changes := list(agreement.differences(ours.info, theirs.info)):
-                        raise UserError(
-                            f"workers disagree on {agreement.listed(changes)}. Give all the same files."
-                        )
+                        raise UserError(f"workers disagree on {listed(changes)}. Give all the same files.")
                 return self.coordinator.opening
-            plan = _with_scripts_here(plan)
             journal = self.folder.open(plan)
             path = self.folder.path
             self.coordinator = Coordinator(
@@ -118,27 +122,3 @@ class Control:
         if self._scratch:
             self._scratch.close()
             self._scratch = None
-
-
-def _with_scripts_here(plan: Plan) -> Plan:
-    """The gateway reads a scripted model's files itself, and a remote worker has named its own copy."""
-    if plan.origin in (None, Path.cwd()):
-        return plan
-
-    def moved(route: Route) -> Route:
-        script = route.model.script
-        if not (script and plan.origin and script.is_relative_to(plan.origin)):
-            return route
-        here = Path.cwd() / script.relative_to(plan.origin)
-        return (
-            replace(route, model=route.model.model_copy(update={"script": here})) if here.exists() else route
-        )
-
-    def access(arm: ArmAccess) -> ArmAccess:
-        return replace(arm, routes={role: moved(route) for role, route in arm.routes.items()})
-
-    suites = [
-        replace(suite, access={name: access(arm) for name, arm in suite.access.items()})
-        for suite in plan.suites
-    ]
-    return replace(plan, suites=suites)

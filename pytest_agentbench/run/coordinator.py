@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_agentbench.errors import CellFault
+from pytest_agentbench.gateway.grants import Grant
 from pytest_agentbench.gateway.routes import secrets_of
 from pytest_agentbench.run.brakes import Breaker, TrialCounter
 from pytest_agentbench.run.messages import Admission, Opening, Plan
@@ -175,8 +176,7 @@ class Coordinator:
 
     def progress(self) -> tuple[int, int, int]:
         """Cells ended and due in this session, and nano-dollars spent or held in the whole run."""
-        ((spent,),) = self._journal.rows("SELECT total(iif(state = 'settled', cost, reserved)) FROM requests")
-        return len(self._ended), len(self.waiting), int(spent)
+        return len(self._ended), len(self.waiting), self._journal.spent()
 
     def close(self, why: str) -> Results:
         """`why` is the reason to give if cells are left."""
@@ -234,7 +234,7 @@ class Coordinator:
         access = self._suites[key.suite].access.get(key.arm)
         if not (access and access.routes):
             return {}
-        from pytest_agentbench.gateway.server import Gateway, Grant
+        from pytest_agentbench.gateway.server import Gateway
 
         if self._gateway is None:
             arms = [arm for suite in self._suites.values() for arm in suite.access.values()]

@@ -17,6 +17,7 @@ from pytest_agentbench.store.evidence import EXCHANGES, JOURNAL, evidence_path
 from pytest_agentbench.store.folder import FolderLock, holds_anything, new_run_id
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import CellKey, RunInfo, SuiteInfo
+from pytest_agentbench.text import listed
 
 
 class _Source(NamedTuple):
@@ -87,7 +88,7 @@ def _joined_suites(sources: Sequence[_Source]) -> list[SuiteInfo]:
         for name, suite in journal.suites().items():
             for other, earlier in seen.setdefault(name, []):
                 if changes := list(agreement.differences(earlier, suite)):
-                    what = f"it disagrees with {shown_path(other)} on {agreement.listed(changes)} of suite '{name}'"
+                    what = f"it disagrees with {shown_path(other)} on {listed(changes)} of suite '{name}'"
                     raise UserError(f"{what}. Merge only runs of the same files.", folder)
             seen[name].append((folder, suite))
     joined = []

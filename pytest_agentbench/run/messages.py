@@ -72,8 +72,6 @@ class Plan:
     cells: Mapping[CellKey, str]
     """In order, each with its item's id."""
     share: Share | None = None
-    origin: Path | None = None
-    """The folder that its maker was started in, which may be on another machine."""
 
 
 @dataclass(frozen=True)

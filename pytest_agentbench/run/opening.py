@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-import subprocess
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,8 +15,10 @@ from pytest_agentbench.run.messages import Earlier, Greeting, Plan, RunOptions
 from pytest_agentbench.run.schedule import DEFAULT_SEED
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.folder import RUNS, FolderLock, holds_anything, latest_run, new_run_id
+from pytest_agentbench.store.git import commit_of
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import RunInfo, SuiteInfo
+from pytest_agentbench.text import listed
 
 
 class RunFolder:
@@ -111,7 +112,7 @@ class RunFolder:
             shard=options.shard,
             versions={name: version(name) for name in ("pytest-agentbench", "pytest")}
             | {"python": platform.python_version()},
-            git_commit=_git_commit(options.root),
+            git_commit=commit_of(options.root),
         )
         return Journal.create(self.path / JOURNAL, info)
 
@@ -124,7 +125,7 @@ class RunFolder:
     def _extended(self, old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:
         if changes := list(agreement.differences(old, new)):
             raise UserError(
-                f"suite '{new.name}' has changed since this run began: {agreement.listed(changes)}. Undo that, or"
+                f"suite '{new.name}' has changed since this run began: {listed(changes)}. Undo that, or"
                 " start a new run. If only checks changed, `agentbench regrade` brings the run up to date.",
                 self.path,
             )
@@ -187,13 +188,3 @@ def _require_budget(plan: Plan, budget: int | None) -> None:
             if route.paid and budget is None:
                 fix = "Pass --budget=USD, the most that the run may spend."
                 raise UserError(f"model '{route.name}' costs money. {fix}", suite.info.path)
-
-
-def _git_commit(root: Path) -> str | None:
-    try:
-        done = subprocess.run(
-            ["git", "rev-parse", "HEAD"], cwd=root, capture_output=True, text=True, check=True
-        )
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return done.stdout.strip()

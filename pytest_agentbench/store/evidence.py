@@ -11,7 +11,7 @@ JOURNAL = "journal.sqlite"
 
 # A file that would be empty is not written.
 TRANSCRIPT = "transcript.jsonl"
-"""One object a line: `role` (user, agent, model, tool, stderr or setup), `text` and perhaps `name`."""
+"""One object a line: `role` (such as user, model or tool), `text` and perhaps `name`."""
 DIFF = "changes.diff"
 CHECKS = "checks.log"
 EXCHANGES = "requests.jsonl"

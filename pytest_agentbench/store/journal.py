@@ -175,10 +175,6 @@ class Journal:
     def save_work(self, attempt: int, work: Work) -> None:
         self.write_unsynced("UPDATE attempts SET work = ? WHERE id = ?", encode(work), attempt)
 
-    def work(self, attempt: int) -> Work | None:
-        (stored,) = self.rows("SELECT work FROM attempts WHERE id = ?", attempt)[0]
-        return None if stored is None else decode(Work, stored)
-
     def finish(self, cell: int, attempt: int | None, outcome: Outcome) -> None:
         statement = "INSERT INTO results (cell, attempt, written, outcome) VALUES (?, ?, ?, ?)"
         self.write(statement, cell, attempt, time.time(), encode(outcome))
@@ -201,6 +197,12 @@ class Journal:
         while page := self.rows(query, last, *values):
             for last, owner, model, role, state, reserved, cost, started, trace in page:
                 yield Request(last, owner, model, role, state, reserved, cost, started, decode(Trace, trace))
+
+    def spent(self) -> int:
+        """The most that the run can have cost so far: what is settled, and what is open or held."""
+        return int(
+            self.rows("SELECT coalesce(sum(iif(state = 'settled', cost, reserved)), 0) FROM requests")[0][0]
+        )
 
     def recall(self, cell: int, name: str) -> str | None:
         rows = self.rows("SELECT value FROM memories WHERE cell = ? AND name = ?", cell, name)

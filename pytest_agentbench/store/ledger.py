@@ -68,13 +68,6 @@ class Ledger:
             for _, account, _ in self._accounts_of(Payer(attempt, model)):
                 account.spent += spent
 
-    @property
-    def committed(self) -> int:
-        """The most that the run can have cost so far."""
-        with self._lock:
-            run = self._accounts["run", None]
-            return run.spent + run.open
-
     def reserve(self, payer: Payer, amount: int, trace: Trace) -> Reservation | Shortfall:
         """Sets `amount` aside if it fits under every cap. Checking and reserving are one step."""
         with self._lock:

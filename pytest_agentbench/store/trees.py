@@ -99,6 +99,14 @@ def copy_entry(source: Path, root: Path, name: str) -> None:
         lay(source, root, name)
 
 
+def link_chain(path: Path) -> list[Path]:
+    """The path, and each that its links lead through."""
+    chain = [path]
+    while chain[-1].is_symlink():
+        chain.append(Path(os.path.normpath(chain[-1].parent / chain[-1].readlink())))
+    return chain
+
+
 def is_under(name: str, folder: str) -> bool:
     return folder in (".", name) or name.startswith(folder + "/")
 

@@ -77,7 +77,7 @@ def _size(value: object) -> object:
     return int(float(found[1]) * 1024 ** " kmgt".index(found[2].lower() or " "))
 
 
-def listed(value: object) -> object:
+def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -89,7 +89,7 @@ ExistingPath = Annotated[AnyPath, AfterValidator(must_exist)]
 Size = Annotated[int, Field(gt=0), BeforeValidator(_size), WithJsonSchema({"type": ["string", "integer"]})]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Texts = Annotated[
-    tuple[Text, ...], BeforeValidator(listed), WithJsonSchema({"type": ["array", "string", "number"]})
+    tuple[Text, ...], BeforeValidator(as_list), WithJsonSchema({"type": ["array", "string", "number"]})
 ]
 """A list, where one item may stand alone."""
 Command = Text | Annotated[tuple[Text, ...], Field(min_length=1)]
@@ -110,10 +110,23 @@ def _variable(name: str) -> str:
     return name
 
 
+def _pattern(text: str) -> str:
+    if "\b" in text:
+        raise ValueError("YAML reads \\b in double quotes as a backspace. Use single quotes")
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(
+            f"this is not a regular expression: {error}. Put a backslash before symbols"
+        ) from None
+    return text
+
+
+Pattern = Annotated[Text, AfterValidator(_pattern)]
 InnerPath = Annotated[Text, AfterValidator(_inside)]
 """A path that stays inside a folder."""
 Commands = Annotated[
-    tuple[Command, ...], BeforeValidator(listed), WithJsonSchema({"type": ["array", "string"]})
+    tuple[Command, ...], BeforeValidator(as_list), WithJsonSchema({"type": ["array", "string"]})
 ]
 Environment = dict[Annotated[Text, AfterValidator(_variable)], Annotated[Text, Field(pattern=r"^[^\x00]*$")]]
 

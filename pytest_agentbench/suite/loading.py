@@ -29,6 +29,9 @@ class PlacedTask:
     task: Task
     place: Place
 
+    def clash_with(self, first: PlacedTask) -> UserError:
+        return self.place.error(f"the id '{self.task.id}' is also used at {first.place}. Change one.")
+
 
 class TaskLoader:
     def __init__(
@@ -47,9 +50,7 @@ class TaskLoader:
         found: dict[str, PlacedTask] = {}
         for placed in self._all():
             if first := found.get(placed.task.id):
-                raise placed.place.error(
-                    f"the id '{placed.task.id}' is also used at {first.place}. Change one."
-                )
+                raise placed.clash_with(first)
             found[placed.task.id] = placed
         if sets := self._suite.settings.task_sets:
             for name, tags in tags_by_task(sets, found).items():

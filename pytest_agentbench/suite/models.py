@@ -56,7 +56,7 @@ class Model(Section):
         default=None, description="Most requests at once, over all workers."
     )
     budget: Dollars | None = Field(default=None, description="Most USD that the run may spend on this model.")
-    timeout: Seconds = Field(default=600, description="Seconds for each attempt to reach the provider.")
+    timeout: Seconds = Field(default=600, description="Seconds for each attempt, to the reply's last byte.")
     settings: dict[Text, Json] = Field(default={}, description="Set in each request, such as `temperature`.")
     provider: Text | None = Field(
         default=None, description="OpenRouter's provider to pin. Default: the cheapest."

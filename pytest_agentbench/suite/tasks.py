@@ -31,7 +31,7 @@ from pytest_agentbench.suite.fields import (
     Section,
     Text,
     Texts,
-    listed,
+    as_list,
 )
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.parsing import parse
@@ -108,7 +108,7 @@ Tree = Annotated[
     Discriminator(_shape),
 ]
 """A folder, or its files by name: each as text, or as `{path: FILE}`."""
-_Paths = Annotated[tuple[InnerPath, ...], BeforeValidator(listed)]
+_Paths = Annotated[tuple[InnerPath, ...], BeforeValidator(as_list)]
 Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValidator(_without_blanks)]
 
 

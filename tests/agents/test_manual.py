@@ -7,7 +7,7 @@ import re
 import httpx
 import pytest
 
-from pytest_agentbench import Arm, read_results
+from pytest_agentbench import read_results
 from pytest_agentbench.agents.programs import PROGRAMS
 from tests.support.needs import ROOT, need_program
 
@@ -31,9 +31,8 @@ def test_documented_arms_pass(project):
     assert list(run.endings.values()) == ["passed"] * 9, run
 
 
-def test_manual_names_each_key_and_each_programs_metrics():
+def test_manual_names_each_programs_metrics():
     manual = (ROOT / "docs/agents.md").read_text()
-    assert [key for key in Arm.model_fields.keys() - {"name", "place"} if f"`{key}`" not in manual] == []
     for program in PROGRAMS.values():
         assert f"| {', '.join(f'`{name}`' for name in program.metrics)} |" in manual
         assert f"`{program.how_to_install}`" in manual

@@ -17,11 +17,13 @@ HEAD = """# Keys
 
 Every key of `suite.yaml` and `task.yaml`. `agentbench init` writes JSON Schemas of both, for editors.
 """
+CHECKS = pytest_agentbench_checks()
 SECTIONS = {
     "suite.yaml": [SuiteSection],
     "A task": [Task],
     "A service": [Service],
-    "A check": list(pytest_agentbench_checks().values()),
+    "A check": [kind for name, kind in CHECKS.items() if name != "harbor"],
+    "A harbor check": [CHECKS["harbor"]],
     "answer": [AnswerRule],
     "A dataset": [DatasetSection],
     "An arm": [ArmSection],
@@ -46,9 +48,9 @@ def page():
     lines = [HEAD]
     for title, models in SECTIONS.items():
         lines += [f"## {title}", "", "| key | meaning | default |", "| --- | --- | --- |"]
-        for name, field in {
-            name: field for model in models for name, field in model.model_fields.items()
-        }.items():
+        rows = [pair for model in models for pair in model.model_fields.items()]
+        for name, field in dict(rows).items():
+            assert {other.description for key, other in rows if key == name} == {field.description}, name
             meaning = field.description.replace("|", "\\|")
             lines.append(f"| `{name}` | {meaning} | {default_of(field)} |")
         lines.append("")

@@ -7,8 +7,9 @@ import httpx
 import pytest
 
 from pytest_agentbench.gateway import faults
+from pytest_agentbench.gateway.grants import Grant
 from pytest_agentbench.gateway.routes import resolve_route
-from pytest_agentbench.gateway.server import Gateway, Grant
+from pytest_agentbench.gateway.server import Gateway
 from pytest_agentbench.store.evidence import EXCHANGES
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import CellKey, RunInfo

@@ -24,7 +24,7 @@ def test_fault_that_outlasts_three_attempts_is_not_the_agents(bench, status, rea
     _, cell = bench.paid({"fault": status})
     assert cell.ask().status_code == status
     verdict = cell.end()
-    assert (verdict.fault.reason, verdict.requests, verdict.reached_model) == (reason, 3, False)
+    assert (verdict.fault.reason, len(cell.rows), verdict.reached_model) == (reason, 3, False)
     assert (bench.settled, bench.stops) == (0, [])
 
 
@@ -33,7 +33,7 @@ def test_agents_own_retry_is_metered_and_mends_the_fault_without_using_a_turn(be
     cell = bench.cell(upstream.model(), max_requests=1)
     assert (cell.ask().status_code, cell.ask().status_code) == (503, 200)
     verdict = cell.end()
-    assert (verdict.fault, verdict.requests) == (None, len(upstream.requests))
+    assert (verdict.fault, len(cell.rows)) == (None, len(upstream.requests))
 
 
 def test_error_inside_a_200_is_retried_unseen_and_stays_held(bench, wire, stream):
@@ -55,7 +55,7 @@ def test_model_may_have_nothing_to_add_to_a_tools_result(bench):
     _, cell = bench.paid({"say": ""}, "messages")
     cell.ask("messages", [{"type": "tool_result", "tool_use_id": "1", "content": "ok"}])
     verdict = cell.end()
-    assert (verdict.fault, verdict.requests) == (None, 1)
+    assert (verdict.fault, len(cell.rows)) == (None, 1)
 
 
 def test_stream_that_breaks_is_held_and_breaks_for_the_agent_too(bench, wire):

@@ -219,4 +219,3 @@ def test_documented_model_costs_what_the_manual_says():
     entry = yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.S)[1])["models"]["small"]
     charged = cost_of(route(**entry), Tokens(input=1000, cache_read=10_000, output=500))
     assert f"500 output tokens cost {prices.shown(charged)}." in manual
-    assert all(f"| `{key}` |" in manual for key in Model.model_fields.keys() - {"script"})

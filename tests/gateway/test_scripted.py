@@ -61,7 +61,7 @@ def test_documented_rules_answer_solve_and_fail_as_they_say(bench, scripted, tmp
     assert bench.cell(model).say("What is the capital of France?") == "Paris."
     assert bench.cell(model, task="fix-parser", arm="hasty").say() == "I do not know."
     flaky = bench.cell(model, task="flaky")
-    assert (flaky.say(), flaky.end().requests) == ("Third time lucky.", 3)
+    assert (flaky.say(), len(flaky.rows)) == ("Third time lucky.", 3)
 
     def careful(trial):
         return bench.cell(model, task="fix-parser", arm="careful", trial=trial)
@@ -130,7 +130,7 @@ def test_recording_answers_by_task_and_trial(bench, scripted, tmp_path):
     assert [bench.cell(model, task="1", trial=trial).say() for trial in (1, 2)] == ["first\u2028", "second"]
     unrecorded = bench.cell(model, task="2")
     unrecorded.ask()
-    assert "no line has the task_id '2'" in unrecorded.end().fault.detail
+    assert "no row has the task_id '2'" in unrecorded.end().fault.detail
 
 
 def test_reply_is_cut_off_at_the_output_limit(bench):
@@ -156,7 +156,11 @@ def test_scripts_exception_is_an_error_with_its_line_whatever_it_says(bench, scr
         ("s.yaml", "rules:\n- steps: [{fault: brokn}]\n", r"s.yaml:2: .* Did you mean 'broken'"),
         ("s.yaml", "rules:\n- steps: [{shell: ls, call: look}]\n", r"s.yaml:2: .* Make two steps"),
         ("s.yaml", "rules:\n- steps: [{lay: nowhere}]\n", r"nowhere: .* does not exist"),
-        ("s.yaml", "rules:\n- steps: [{replay: s.yaml}]\n", r"s.yaml:1: each line must be a JSON object"),
+        (
+            "s.yaml",
+            "rules:\n- steps: [{replay: s.yaml}]\n",
+            r"s.yaml:2: this row has no text under 'task_id'",
+        ),
         ("s.yaml", "", r"s.yaml: this file should be a mapping"),
         ("s.py", "x = 1\ndef reply(:\n", r"s.py:2: the script raised SyntaxError"),
         ("s.py", "x = 1\n", r"s.py: .* needs a function reply"),

@@ -101,7 +101,7 @@ def test_ledger_equals_the_providers_own_bill(bench, wire, stream):
     assert (tokens.cache_write or 0, tokens.reasoning) == (tally.cache_write, 13)
     assert (row.trace.served, row.trace.tool_calls, row.trace.finished) == ("paid-1", ("look",), True)
     assert 0 < row.trace.first_content_seconds <= row.trace.seconds
-    assert (verdict.fault, verdict.requests, verdict.reached_model) == (None, 1, True)
+    assert (verdict.fault, len(cell.rows), verdict.reached_model) == (None, 1, True)
 
 
 def test_sdk_does_not_retry_a_refusal_for_lack_of_budget(bench, wire, stream, monkeypatch):

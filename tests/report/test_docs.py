@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from pytest_agentbench.cli import main
-from pytest_agentbench.report.gates import check_gate
+from pytest_agentbench.report.gates.checking import check_gate
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.store.records import TaskInfo
 from tests.support.needs import ROOT

@@ -27,6 +27,9 @@ def suite_of(results):
         ("P F E", {"gates": GATE}, 10),
         ("P F F E", {"gates": (*GATE, "A.pass_rate > 0.9")}, 1),
         ("PNN", {"gates": GATE, "settled_after": 1}, 0),
+        ("F F E", {"gates": GATE, "run": RunInfo(shard=(1, 2))}, 0),
+        ("F N", {"gates": GATE, "run": RunInfo(shard=(1, 2), stop_reason="no money")}, 10),
+        ("P F", {"run": RunInfo(shard=(1, 2))}, 1),
         ("", {"skipped": "set KEY", "optional": True}, 10),
     ],
 )
@@ -147,7 +150,12 @@ def test_a_system_prompt_that_varies_is_noticed():
 
 @pytest.mark.parametrize(
     ("served", "warns"),
-    [("gpt-5", False), ("openai/gpt-5-2025-08-07", False), ("gpt-5-mini-2025-08-07", True)],
+    [
+        ("gpt-5", False),
+        ("gpt-5@main", False),
+        ("openai/gpt-5-2025-08-07", False),
+        ("gpt-5-mini-2025-08-07", True),
+    ],
 )
 def test_another_model_than_the_one_asked_for_is_flagged(served, warns):
     run = with_requests(results_of({"A": "P"}), lambda cell: [request(cell, asked="gpt-5", served=served)])

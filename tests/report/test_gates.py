@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.gates import check_gate, gate_arms
+from pytest_agentbench.report.gates.checking import check_gate, gate_arms
 from pytest_agentbench.store.records import TaskInfo
 from tests.support.results import request, results_of, with_outcomes, with_requests
 
@@ -98,7 +98,7 @@ def test_an_arm_may_be_named_baseline():
 
 
 def test_parsing_gates_loads_no_numpy():
-    code = "import sys, pytest_agentbench.report.gates; sys.exit('numpy' in sys.modules)"
+    code = "import sys, pytest_agentbench.report.gates.checking; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

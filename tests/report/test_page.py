@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.page import page_chunks
+from pytest_agentbench.report.writers.page import page_chunks
 from pytest_agentbench.store.records import TaskInfo
 from pytest_agentbench.store.results import read_results
 from tests.support.needs import need_program

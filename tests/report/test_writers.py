@@ -4,8 +4,8 @@ import pytest
 from junitparser import JUnitXml, Properties
 
 from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.terminal import summary_lines
-from pytest_agentbench.report.writers import write_reports
+from pytest_agentbench.report.writers.files import write_reports
+from pytest_agentbench.report.writers.terminal import summary_lines
 from pytest_agentbench.store.records import ModelInfo, RunInfo
 from tests.support.results import HOSTILE, request, results_of, with_outcomes, with_requests
 
@@ -107,3 +107,27 @@ def test_the_summary_fits_the_terminal_and_says_what_to_distrust():
     assert "is better than A on these tasks" in " ".join(
         text.strip() for text, tone in lines if tone == "good"
     )
+
+
+def test_a_suite_that_one_shard_skipped_shows_the_cells_of_the_others(write):
+    run = results_of({"A": "P F"}, skipped="set KEY", gates=("A.pass_rate > 0",))
+    files, terminal = write(run), "\n".join(text for text, _ in summary_lines(build_findings(run)))
+    for text in (terminal, files["report.md"], files["report.html"]):
+        assert "partly skipped: set KEY" in text
+        assert "50.0%" in text
+    assert json.loads(files["report.json"])["exit_code"] == 10
+
+
+def test_a_shards_junit_file_blames_no_cell_that_gates_will_judge(write):
+    run = results_of({"A": "P F"}, run=RunInfo(shard=(1, 2)), gates=("A.pass_rate > 0.9",))
+    (suite,) = JUnitXml.fromstring(write(run)["junit.xml"].encode())
+    assert (suite.tests, suite.failures, suite.errors) == (2, 0, 0)
+
+
+def test_roles_have_a_table_apart_and_a_ratio_from_one_pair_has_no_interval(write):
+    run = with_requests(
+        results_of({"A": "P", "B": "P"}), lambda cell: [request(cell), request(cell, role="planner")]
+    )
+    before, by_role = write(run)["report.md"].split("### Tokens and cost by role")
+    assert ("planner" in before, "| A | planner | 1 |" in by_role) == (False, True)
+    assert "| cost | 1.00x | undecided (too few to bound it)" in before

@@ -34,6 +34,7 @@ def test_three_shards_merged_are_one_run(project):
     for shard in shards:
         assert (shard.code, len(shard.cells), shard.report["spend"]["budget_usd"]) == (0, 8, 1), shard
         assert len({(cell["task"], cell["trial"]) for cell in shard.cells}) == 4
+    assert project.agentbench("report", shards[0].folder).code == 10
     merged = project.agentbench(
         "merge", *(shard.folder for shard in reversed(shards)), "--out=all", into="all"
     )

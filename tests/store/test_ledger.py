@@ -32,7 +32,7 @@ def test_shortfall_passes_while_an_open_request_could_still_free_enough(journal)
 def test_free_request_fits_an_overdrawn_budget(journal):
     ledger = Ledger(journal, 10)
     ledger.settle(ledger.reserve(PAYER, 10, TRACE), 25, TRACE)
-    assert ledger.committed == 25
+    assert journal.spent() == 25
     assert isinstance(ledger.reserve(PAYER, 0, TRACE), Reservation)
 
 
@@ -42,7 +42,7 @@ def test_request_closes_only_once(journal):
     ledger.hold(reservation, TRACE)
     with pytest.raises(ValueError, match="not open"):
         ledger.settle(reservation, 0, TRACE)
-    assert ledger.committed == 10
+    assert journal.spent() == 10
 
 
 def test_threads_cannot_overshoot_together(journal):
@@ -115,7 +115,7 @@ def test_any_order_of_reserve_settle_and_crash_keeps_every_cap(tmp_path_factory,
                 else:
                     charged[reservation] = number % (reservation.amount + 1)
                     ledger.settle(reservation, charged[reservation], TRACE)
-            assert ledger.committed == sum(charged.values()) <= BUDGET
+            assert journal.spent() == sum(charged.values()) <= BUDGET
 
         stored = {row.id: row.cost if row.state == "settled" else row.reserved for row in journal.requests()}
         assert stored == {reservation.id: amount for reservation, amount in charged.items()}

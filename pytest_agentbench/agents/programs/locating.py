@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pytest_agentbench.errors import Unavailable
 from pytest_agentbench.gateway.shapes import as_text, load
+from pytest_agentbench.store import trees
 
 _HEAD = 2**16
 
@@ -90,12 +91,9 @@ def _python(program: Path, shebang: str) -> Path | None:
 
 def _python_files(python: Path) -> Iterator[Path]:
     """A virtual environment's Python is a chain of links, and each one's install must be there."""
-    while True:
-        prefix = python.parent.parent
-        yield prefix if any(prefix.glob("lib/python*")) and not _is_shared(prefix) else python
-        if not python.is_symlink():
-            return
-        python = Path(os.path.normpath(python.parent / python.readlink()))
+    for link in trees.link_chain(python):
+        prefix = link.parent.parent
+        yield prefix if any(prefix.glob("lib/python*")) and not _is_shared(prefix) else link
 
 
 def _is_shared(folder: Path) -> bool:

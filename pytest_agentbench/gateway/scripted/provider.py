@@ -12,7 +12,7 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted.conversation import Answer, Conversation
 from pytest_agentbench.gateway.scripted.dialects import DIALECTS
 from pytest_agentbench.gateway.scripted.script import Script
-from pytest_agentbench.gateway.scripted.steps import Step, Usage
+from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Step, Usage
 from pytest_agentbench.gateway.shapes import Object, as_text, dump, load
 from pytest_agentbench.gateway.wires import WIRES, find_target
 from pytest_agentbench.gateway.wires.base import Target
@@ -123,7 +123,7 @@ def _perform(step: Step, conversation: Conversation, target: Target, body: Objec
 
 
 def _answer(step: Step, conversation: Conversation) -> Answer:
-    text = step.say if step.say is not None else "" if step.call else "Done."
+    text = step.say if step.say is not None else "" if step.call else LAST_WORD
     wanted = _count(text) + (_count(step.call + dump(step.arguments).decode()) if step.call else 0)
     output = min(wanted, conversation.max_output or wanted)
     cut_off = output < wanted and step.call is None

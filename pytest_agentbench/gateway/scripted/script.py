@@ -7,22 +7,19 @@ import importlib.util
 import sys
 import traceback
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted import shell
 from pytest_agentbench.gateway.scripted.conversation import Conversation
-from pytest_agentbench.gateway.scripted.steps import Rule, Rules, Step
-from pytest_agentbench.gateway.shapes import load
+from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Rule, Rules, Step
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.recordings import read_recording
 from pytest_agentbench.suite.yamlfile import read_yaml
 from pytest_agentbench.text import slug
 
 FIXED_SENTENCE = "This is a scripted reply."
-LAST_WORD = "Done."
 
 Reply = Callable[[Conversation], object]
 
@@ -53,13 +50,13 @@ class Script(ABC):
 
     def _recording(self, path: Path) -> dict[str, list[str]]:
         if path not in self._recordings:
-            self._recordings[path] = _read_recording(path)
+            self._recordings[path] = read_recording(path)
         return self._recordings[path]
 
     def _recorded(self, path: Path, conversation: Conversation) -> str:
         answers = self._recording(path).get(conversation.task)
         if not answers:
-            raise UserError(f"no line has the task_id '{conversation.task}'. Add one.", path)
+            raise UserError(f"no row has the task_id '{conversation.task}'. Add one.", path)
         return answers[(conversation.trial - 1 + conversation.repeat) % len(answers)]
 
 
@@ -136,14 +133,3 @@ def _blame(error: BaseException, path: Path) -> UserError:
     ]
     line = lines[-1] if lines else getattr(error, "lineno", None)
     return UserError(f"the script raised {type(error).__name__}: {error}. Correct it.", path, line)
-
-
-def _read_recording(path: Path) -> dict[str, list[str]]:
-    answers = defaultdict(list)
-    for number, line in enumerate(read_text(path, 256 * MEGABYTE).split("\n"), 1):
-        if line.strip():
-            row = load(line) or {}
-            if "task_id" not in row or not isinstance(row.get("completion"), str):
-                raise UserError("each line must be a JSON object with task_id and completion.", path, number)
-            answers[str(row["task_id"])].append(row["completion"])
-    return dict(answers)

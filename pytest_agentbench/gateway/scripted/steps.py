@@ -11,20 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.gateway.scripted.conversation import Conversation
-from pytest_agentbench.suite.fields import ExistingPath, Json, Section, Text, Texts
+from pytest_agentbench.suite.fields import ExistingPath, Json, Pattern, Section, Text, Texts
 
+LAST_WORD = "Done."
 FAULTS = ("error", "empty", "broken", "no_usage")
 _ACTIONS = ("call", "shell", "lay", "replay")
-
-
-def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(
-            f"this is not a regular expression ({error}). Put a backslash before symbols"
-        ) from None
-    return text
 
 
 def _fault(name: str) -> str:
@@ -37,7 +28,6 @@ def _said(step: object) -> object:
     return step if isinstance(step, dict | Step) else {"say": step}
 
 
-Pattern = Annotated[Text, AfterValidator(_pattern)]
 Pause = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 

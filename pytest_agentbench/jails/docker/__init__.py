@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_agentbench.errors import CellFault, Unavailable
-from pytest_agentbench.jails.protocol import WORKSPACE, Completed, Jail, JailSpec
+from pytest_agentbench.jails.protocol import WORKSPACE, Completed, Jail, JailSpec, argv_of
 from pytest_agentbench.suite.jail import JailSettings
 
 if TYPE_CHECKING:
@@ -72,9 +72,8 @@ class Docker(Jail):
     ) -> Completed:
         """Runs a command as one of the image's users, by default the image's own, with that user's home."""
         session = self._started()
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
         variables = {**self._environment(), **(env or {})}
-        return session.run(argv, b"", variables, timeout, WORKSPACE, user or session.image.user)
+        return session.run(argv_of(command), b"", variables, timeout, WORKSPACE, user or session.image.user)
 
     def _execute(
         self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool

@@ -20,7 +20,7 @@ from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, explain, find_engine
 from pytest_agentbench.jails.protocol import SYSTEM_PATH
 from pytest_agentbench.store.locking import locked
-from pytest_agentbench.suite.datasets import cache_folder
+from pytest_agentbench.suite.cache import cache_folder, is_offline
 from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.saved import MEGABYTE, read_text
@@ -79,7 +79,7 @@ def pull(client: APIClient, name: str) -> str:
     if found := _id_of(client, name):
         return found
     fix = f"Run: docker pull {name}"
-    if os.environ.get("AGENTBENCH_OFFLINE"):
+    if is_offline():
         raise Unavailable(f"the image {name} is not here, and AGENTBENCH_OFFLINE is set. {fix}")
     try:
         errors = [step["error"] for step in client.pull(name, stream=True, decode=True) if "error" in step]

@@ -15,13 +15,14 @@ from typing import Any
 from docker.types import Mount, Ulimit
 
 from pytest_agentbench.jails.docker.engine import Engine
+from pytest_agentbench.jails.hiding import masks, secret_places
+from pytest_agentbench.jails.limits import SPARE_PROCESSES
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
-from pytest_agentbench.suite.datasets import cache_folder
+from pytest_agentbench.suite.cache import cache_folder
 
 SPARE_PYTEST = f"{INBOX}.pytest"
 OUR_PROCESSES = 10
 """The keeper, the relay, and the threads with which the engine starts a command."""
-_SPARE_PROCESSES = 32  # The watch should see the limit passed before the kernel refuses a fork.
 _PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 # What package managers and servers need of root. Docker's own default has these and more.
 _ROOTS_CAPABILITIES = [
@@ -44,7 +45,7 @@ def host_options(spec: JailSpec, engine: Engine) -> dict[str, Any]:
         "mem_limit": limits.memory,
         "memswap_limit": limits.memory,
         "nano_cpus": int(min(limits.cpus or 0, engine.cpus) * 1e9),
-        "pids_limit": limits.processes + _SPARE_PROCESSES,
+        "pids_limit": limits.processes + SPARE_PROCESSES,
         "oom_score_adj": 1000,
         "ulimits": [
             Ulimit(name=name, soft=most, hard=most)
@@ -67,15 +68,10 @@ def _mounts(spec: JailSpec, engine: Engine) -> Iterator[Mount]:
         )
     for place, source in (shown | writable).items():
         yield Mount(place, os.path.realpath(source), "bind", read_only=place not in writable)
-    secret = {Path(os.path.realpath(path)) for path in (*spec.hidden, Path.home())}
+    secret = secret_places(spec.hidden)
     for place, source in spec.mounts.items():
-        real = Path(os.path.realpath(source))
-        under = {path for path in secret if path != real and path.is_relative_to(real) and path.exists()}
-        for path in under:
-            mask = str(place / path.relative_to(real))
-            if not under.isdisjoint(path.parents):
-                continue
-            if path.is_dir():
+        for mask, is_folder in masks(place, source, secret):
+            if is_folder:
                 yield Mount(mask, None, "tmpfs", read_only=True)
             else:
                 yield Mount(mask, os.devnull, "bind", read_only=True)

@@ -12,11 +12,11 @@ from __future__ import annotations
 import difflib
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from pytest_agentbench.errors import UserError, suggest
+from pytest_agentbench.report.gates.tree import Arithmetic, End, Expression, Gate, Number, Reference
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.text import clip
 
@@ -38,57 +38,6 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Number:
-    value: float
-
-
-@dataclass(frozen=True)
-class Reference:
-    metric: str
-    arm: str | None = None
-    """None stands for every arm."""
-    selector: str | None = None
-    """A tag or a task."""
-    baseline: bool = False
-
-
-@dataclass(frozen=True)
-class Arithmetic:
-    operator: str
-    left: Expression
-    right: Expression
-
-
-@dataclass(frozen=True)
-class End:
-    """One end of the interval of `inner`."""
-
-    side: str
-    inner: Expression
-
-
-Expression = Number | Reference | Arithmetic | End
-
-
-@dataclass(frozen=True)
-class Gate:
-    text: str
-    left: Expression
-    relation: str
-    right: Expression
-
-    @property
-    def references(self) -> list[Reference]:
-        return [*references(self.left), *references(self.right)]
-
-    def rewritten(self, change: Callable[[Reference], Reference]) -> Gate:
-        return replace(self, left=_rewritten(self.left, change), right=_rewritten(self.right, change))
-
-    def for_arm(self, arm: str) -> Gate:
-        return self.rewritten(lambda each: replace(each, arm=arm) if each.arm is None else each)
-
-
 def parse_gate(text: str, suite: SuiteInfo | None = None) -> Gate:
     """`baseline.cost` reads the baseline run, unless `suite` has an arm of that name."""
     gate = _Parser(text).gate()
@@ -99,60 +48,7 @@ def parse_gate(text: str, suite: SuiteInfo | None = None) -> Gate:
     )
 
 
-def gate_arms(text: str) -> frozenset[str]:
-    """The arms of this run that the gate names."""
-    return frozenset(each.arm for each in parse_gate(text).references if each.arm and not each.baseline)
-
-
-def check_gate(text: str, suite: SuiteInfo, *, has_baseline: bool) -> None:
-    """Raises `UserError` unless the suite could answer the gate."""
-    arms = [arm.name for arm in suite.arms]
-    selectors = dict.fromkeys([*(tag for task in suite.tasks.values() for tag in task.tags), *suite.tasks])
-    gate = parse_gate(text, suite)
-    for side, other in ((gate.left, gate.right), (gate.right, gate.left)):
-        is_rate = isinstance(side, Reference) and side.metric == "pass_rate"
-        if is_rate and isinstance(other, Number) and 1 < other.value <= 100:
-            _reject(text, f"a rate is from 0 to 1. Write {other.value / 100:g} or {other.value:g}%.")
-    for reference in gate.references:
-        if reference.baseline and not has_baseline:
-            _reject(text, "it reads a baseline run, and there is none. Name one with --baseline=DIR.")
-        if reference.arm and not reference.baseline and reference.arm not in arms:
-            unquoted = next(
-                (arm for arm in arms if re.search(rf"(?<!['\"\w]){re.escape(arm)}[.\[]", text)), ""
-            )
-            quote = reference.arm in unquoted and not unquoted.isidentifier()
-            fix = f"Put quotes around the name: '{unquoted}'." if quote else suggest(reference.arm, arms)
-            _reject(text, f"unknown arm '{reference.arm}'. {fix}")
-        if reference.selector and reference.selector not in selectors:
-            _reject(
-                text,
-                f"no tag or task is named '{reference.selector}'. {suggest(reference.selector, selectors)}",
-            )
-
-
-def references(expression: Expression) -> Iterator[Reference]:
-    match expression:
-        case Reference():
-            yield expression
-        case Arithmetic(_, left, right):
-            yield from references(left)
-            yield from references(right)
-        case End(_, inner):
-            yield from references(inner)
-
-
-def _rewritten(expression: Expression, change: Callable[[Reference], Reference]) -> Expression:
-    match expression:
-        case Reference():
-            return change(expression)
-        case Arithmetic(operator, left, right):
-            return Arithmetic(operator, _rewritten(left, change), _rewritten(right, change))
-        case End(side, inner):
-            return End(side, _rewritten(inner, change))
-    return expression
-
-
-def _reject(text: str, problem: str) -> NoReturn:
+def reject(text: str, problem: str) -> NoReturn:
     shown = " ".join(clip(text, 200).split())
     raise UserError(f'gate "{shown}": {problem}')
 
@@ -173,7 +69,7 @@ class _Parser:
         found = (match for match in _TOKEN.finditer(text.rstrip()) if match.lastgroup)
         self._tokens = [_Token(str(match.lastgroup), match[str(match.lastgroup)]) for match in found]
         if len(self._tokens) > _MOST_TOKENS:
-            _reject(text, "it is too long. Split it into several gates.")
+            reject(text, "it is too long. Split it into several gates.")
         self._tokens.append(_Token("end", ""))
         self._at = 0
         self._in_interval = False
@@ -185,7 +81,7 @@ class _Parser:
         if self._next.kind != "end":
             self._expected("the end", "Give each condition as a gate of its own.")
         if not gate.references:
-            _reject(self._text, "it names no metric. Write it like B.pass_rate >= 0.8.")
+            reject(self._text, "it names no metric. Write it like B.pass_rate >= 0.8.")
         return gate
 
     @property
@@ -205,7 +101,7 @@ class _Parser:
             fix = "Write numbers with a point, like 0.8."
         elif re.search(r"(?<![\w'\"@/.-])\w+[-@/:][\w@/:.-]*\.[a-z]", self._text):
             fix = "Put quotes around an arm's name that is not one plain word: 'gpt-5-mini'.cost."
-        _reject(self._text, f"expected {what}, but {found}. {fix}")
+        reject(self._text, f"expected {what}, but {found}. {fix}")
 
     def _sum(self) -> Expression:
         left = self._product()
@@ -242,15 +138,15 @@ class _Parser:
     def _number(self, written: str) -> Number:
         value = float(written.removesuffix("%")) / (100 if written.endswith("%") else 1)
         if not math.isfinite(value):
-            _reject(self._text, f"{clip(written, 40)} is too large. Use a smaller number.")
+            reject(self._text, f"{clip(written, 40)} is too large. Use a smaller number.")
         return Number(value)
 
     def _end(self) -> End:
         side = self._advance().text
         if side not in ("low", "high"):
-            _reject(self._text, f"unknown function '{side}'. {suggest(side, ('low', 'high'))}")
+            reject(self._text, f"unknown function '{side}'. {suggest(side, ('low', 'high'))}")
         if self._in_interval:
-            _reject(self._text, "an interval's end has no interval. Remove the inner low() or high().")
+            reject(self._text, "an interval's end has no interval. Remove the inner low() or high().")
         self._advance()
         self._in_interval = True
         inner = self._bracketed()
@@ -274,7 +170,7 @@ class _Parser:
         baseline = owners[:1] == [("word", _BASELINE)]
         if len(owners) > 1 + baseline:
             written = ".".join(owner.name for owner in owners)
-            _reject(self._text, f"if {written} is an arm, put quotes around it. Else start with 'baseline.'.")
+            reject(self._text, f"if {written} is an arm, put quotes around it. Else start with 'baseline.'.")
         self._refuse_misspelling(metric)
         return Reference(metric.name, owners[-1].name if owners[baseline:] else None, selector, baseline)
 
@@ -288,4 +184,4 @@ class _Parser:
         main = [name for name, known in METRICS.items() if known.main]
         if near := difflib.get_close_matches(metric.text.lower(), main, n=1, cutoff=0.8):
             fix = f"Did you mean '{near[0]}'? If an arm records it, put quotes around it."
-            _reject(self._text, f"unknown metric '{metric.text}'. {fix}")
+            reject(self._text, f"unknown metric '{metric.text}'. {fix}")

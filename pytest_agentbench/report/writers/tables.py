@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from pytest_agentbench.report import figures, sentences
+from pytest_agentbench.report import figures
 from pytest_agentbench.report.arms import ArmFindings, Estimate, Summary
 from pytest_agentbench.report.comparisons import Comparison
 from pytest_agentbench.report.findings import SuiteFindings
 from pytest_agentbench.report.metrics import METRICS, metric_named
 from pytest_agentbench.report.spending import Spending
+from pytest_agentbench.report.writers import sentences
+from pytest_agentbench.text import listed
 
 NONE = "-"
 _USUAL_K = ("1", "2", "3", "4", "5", "10", "20", "50", "100")
@@ -54,7 +56,8 @@ def detail_tables(suite: SuiteFindings) -> list[TextTable]:
         repeats_table(suite),
         _figures(suite),
         _comparisons("Other paired changes", suite.changes),
-        _spending(suite),
+        _spending("model", {name: arm.by_model for name, arm in suite.arms.items()}),
+        _spending("role", {name: arm.by_role for name, arm in suite.arms.items() if len(arm.by_role) > 1}),
         _counts(suite),
         _agents(suite),
         _models(suite),
@@ -107,8 +110,8 @@ def _turnover(suite: SuiteFindings) -> TextTable:
             figures.p_value(moved.mcnemar_p),
             NONE if moved.rescue is None else figures.percent(moved.rescue),
             NONE if moved.retention is None else figures.percent(moved.retention),
-            figures.listed(moved.tasks_won, 3) or NONE,
-            figures.listed(moved.tasks_lost, 3) or NONE,
+            listed(moved.tasks_won, 3) or NONE,
+            listed(moved.tasks_lost, 3) or NONE,
         ]
         for each in sentences.all_comparisons(suite)
         if (moved := each.turnover)
@@ -165,10 +168,12 @@ def repeats_table(suite: SuiteFindings) -> TextTable:
 
 
 def _figures(suite: SuiteFindings) -> TextTable:
-    summaries: dict[str, dict[str, Summary]] = {metric: {} for metric in METRICS}
+    # The arms' own come first, since a long table is cut short in Markdown.
+    own = [metric for arm in suite.arms.values() for metric in arm.metrics]
+    summaries: dict[str, dict[str, Summary]] = {metric: {} for metric in (*own, *METRICS)}
     for name, arm in suite.arms.items():
         for metric, summary in {**arm.figures, **arm.metrics}.items():
-            summaries.setdefault(metric, {})[name] = summary
+            summaries[metric][name] = summary
     rows = [
         [
             metric_named(metric).label,
@@ -185,27 +190,29 @@ def _figures(suite: SuiteFindings) -> TextTable:
     return TextTable("For each cell", ["figure", "arm", "mean", "median", "quartiles", "cells"], rows)
 
 
-def _spending(suite: SuiteFindings) -> TextTable:
-    def row(arm: str, part: str, spent: Spending) -> list[str]:
-        counts = (spent.requests, spent.input_tokens, spent.cached_tokens, spent.output_tokens)
-        held = figures.dollars(spent.held_usd) if spent.held_usd else NONE
-        unknown = f"{spent.unknown:,}" if spent.unknown else NONE
-        served = figures.listed(spent.served) or NONE
-        return [arm, part, *map(figures.number, counts), sentences.total_cost(spent), held, unknown, served]
-
-    rows = []
-    for name, arm in suite.arms.items():
-        rows += [row(name, model, spent) for model, spent in arm.by_model.items()]
-        rows += [
-            row(name, f"role: {role}", spent) for role, spent in arm.by_role.items() if len(arm.by_role) > 1
+def _spending(part: str, arms: Mapping[str, Mapping[str, Spending]]) -> TextTable:
+    rows = [
+        [
+            arm,
+            name,
+            *map(
+                figures.number, (spent.requests, spent.input_tokens, spent.cached_tokens, spent.output_tokens)
+            ),
+            sentences.total_cost(spent),
+            figures.dollars(spent.held_usd) if spent.held_usd else NONE,
+            f"{spent.unknown:,}" if spent.unknown else NONE,
+            listed(spent.served) or NONE,
         ]
-    header = ["arm", "model", "requests", "input", "cached", "output", "cost", "held", "unpriced", "served"]
-    return TextTable("Tokens and cost by model", header, rows)
+        for arm, parts in arms.items()
+        for name, spent in parts.items()
+    ]
+    header = ["arm", part, "requests", "input", "cached", "output", "cost", "held", "unpriced", "served"]
+    return TextTable(f"Tokens and cost by {part}", header, rows)
 
 
 def _counts(suite: SuiteFindings) -> TextTable:
     def tally(counts: Mapping[str, int]) -> str:
-        return figures.listed([f"{word} {number:,}" for word, number in counts.items()], _MOST_WORDS)
+        return listed([f"{word} {number:,}" for word, number in counts.items()], _MOST_WORDS)
 
     rows = [
         [name, what, tally(counts)]
@@ -220,7 +227,7 @@ def _agents(suite: SuiteFindings) -> TextTable:
     def prompts(arm: ArmFindings) -> str:
         if arm.same_system_prompt is None:
             return NONE
-        hashes = figures.listed([each[:12] for each in arm.system_prompts], 3)
+        hashes = listed([each[:12] for each in arm.system_prompts], 3)
         return f"{'the same in every cell' if arm.same_system_prompt else 'differs between cells'}: {hashes}"
 
     rows = [

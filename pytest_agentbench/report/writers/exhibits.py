@@ -12,7 +12,7 @@ from pytest_agentbench.report import figures
 from pytest_agentbench.store import evidence
 from pytest_agentbench.store.records import NANO, Request
 from pytest_agentbench.store.results import CellResult, Results
-from pytest_agentbench.text import clip, printable
+from pytest_agentbench.text import clip, listed, printable
 
 _MOST_LINE_BYTES = 4 * 2**20
 _TRANSCRIPT_BYTES = 16 * 2**20
@@ -76,7 +76,7 @@ def _request_line(number: int, request: Request) -> str:
         f"cost {cost}" if request.state == "settled" else f"{figures.dollars(request.reserved / NANO)} held",
         "" if trace.seconds is None else figures.figure("seconds", trace.seconds),
         f"retry {trace.retry}" if trace.retry else "",
-        f"calls {figures.listed(trace.tool_calls)}" if trace.tool_calls else "",
+        f"calls {listed(trace.tool_calls)}" if trace.tool_calls else "",
         clip(trace.error or "", 300),
     ]
     return f"{number}. {', '.join(filter(None, parts))}"

@@ -11,10 +11,11 @@ from pytest_agentbench.report.comparisons import Comparison, Judgement
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.metrics import metric_named
 from pytest_agentbench.report.spending import Spending
-from pytest_agentbench.text import count
+from pytest_agentbench.text import count, listed
 
 TONES = {"better": "good", "passed": "good", "worse": "bad", "failed": "bad", "undecided": "warn"}
 _USELESS_SPREAD = 1000
+_UNBOUNDED = "too few to bound it"
 
 
 class Story(NamedTuple):
@@ -47,12 +48,13 @@ def run_notices(findings: Findings) -> Iterator[str]:
         outcome = "; a comparison or a gate was still open after the last look" * unsettled
         yield f"--stop-early: intervals are wider, so that they hold at every look{outcome}"
     if shard := findings.run.shard:
-        yield f"shard {shard[0]} of {shard[1]}: merge the shards for the whole run's verdict"
+        yield f"shard {shard[0]} of {shard[1]}: `agentbench merge` gives the whole run's verdict, and answers its gates"
 
 
 def suite_notices(suite: SuiteFindings) -> Iterator[str]:
     if suite.skipped is not None:
-        yield f"skipped{' (optional)' * suite.optional}: {suite.skipped}"
+        yield f"{'partly ' * bool(suite.arms)}skipped{' (optional)' * suite.optional}: {suite.skipped}"
+    if not suite.arms:
         return
     if suite.synthetic:
         yield "scripted model: these figures are synthetic"
@@ -74,6 +76,8 @@ def between(metric: str, interval: Estimate | Range) -> str:
 
 
 def change_between(metric: str, interval: Comparison | Judgement) -> str:
+    if metric_named(metric).amount and interval.high > interval.low * _USELESS_SPREAD:
+        return _UNBOUNDED
     return f"{figures.change(metric, interval.low)} to {figures.change(metric, interval.high)}"
 
 
@@ -88,7 +92,7 @@ def endings(arm: ArmFindings) -> str:
     for status, number in (("failed", arm.failed), ("error", arm.error), ("not_run", arm.not_run)):
         if number:
             given = arm.reasons.get(status, {}).items()
-            reasons = figures.listed([why if n == number else f"{n:,} {why}" for why, n in given], 10)
+            reasons = listed([why if n == number else f"{n:,} {why}" for why, n in given], 10)
             words = count(number, "error") if status == "error" else f"{number:,} {status.replace('_', ' ')}"
             parts.append(f"{words} ({reasons})" if reasons else words)
     if arm.measured:
@@ -123,7 +127,7 @@ def hopeless(suite: SuiteFindings) -> str | None:
     if not suite.always_failed:
         return None
     tasks = count(len(suite.always_failed), "task")
-    return f"No arm ever passed {tasks}: {figures.listed(suite.always_failed, 3)}."
+    return f"No arm ever passed {tasks}: {listed(suite.always_failed, 3)}."
 
 
 def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
@@ -155,14 +159,13 @@ def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
 
 def _aside(comparison: Comparison) -> str:
     label = metric_named(comparison.metric).label
-    if comparison.kind == "ratio" and comparison.high > comparison.low * _USELESS_SPREAD:
-        return f"{label} {changed(comparison)} (too few pairs to bound it)"
     return f"{label} {changed(comparison)} ({change_between(comparison.metric, comparison)})"
 
 
 def _what_is_open(lead: Comparison) -> str:
     if lead.kind == "ratio":
-        said = f"It may still be anywhere from {change_between(lead.metric, lead)}."
+        ends = change_between(lead.metric, lead)
+        said = "It may still be anything." if ends == _UNBOUNDED else f"It may still be anywhere from {ends}."
     else:
         worse, better = figures.gap(lead.metric, lead.low), figures.gap(lead.metric, lead.high)
         said = f"It may still be {worse} worse or {better} better."

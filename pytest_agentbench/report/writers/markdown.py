@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from pytest_agentbench.report import sentences
 from pytest_agentbench.report.findings import Findings, SuiteFindings
-from pytest_agentbench.report.tables import TextTable, arms_table, detail_tables
+from pytest_agentbench.report.writers import sentences
+from pytest_agentbench.report.writers.tables import TextTable, arms_table, detail_tables
 from pytest_agentbench.text import printable
 
 _COMMENT_LIMIT = 60_000  # GitHub takes 65,536 characters.
@@ -48,7 +48,7 @@ def _blocks(findings: Findings, *, details: bool) -> Iterator[str]:
     for name, suite in findings.suites.items():
         yield f"## {escape(name)}"
         yield from (f"> {escape(notice)}" for notice in sentences.suite_notices(suite))
-        if suite.skipped is None:
+        if suite.skipped is None or suite.arms:
             yield from _suite(suite, details=details)
     if spent := sentences.spend(findings):
         yield escape(spent)

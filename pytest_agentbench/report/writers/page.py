@@ -10,10 +10,10 @@ from importlib import resources
 
 import jinja2
 
-from pytest_agentbench.report import charts, sentences, tables
-from pytest_agentbench.report.exhibits import exhibits_of
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.report.writers import charts, sentences, tables
+from pytest_agentbench.report.writers.exhibits import exhibits_of
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.records import Status
 from pytest_agentbench.store.results import CellResult, Results

@@ -6,10 +6,13 @@ import os
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from pytest_agentbench.report import figures, sentences
+from pytest_agentbench.errors import shown_path
+from pytest_agentbench.report import figures
 from pytest_agentbench.report.findings import Findings, SuiteFindings
-from pytest_agentbench.report.tables import arms_table, repeats_table
+from pytest_agentbench.report.writers import sentences
+from pytest_agentbench.report.writers.tables import arms_table, repeats_table
 from pytest_agentbench.text import printable
 
 WIDTH = 100
@@ -25,6 +28,10 @@ def summary_lines(findings: Findings) -> list[Line]:
     if spent := sentences.spend(findings):
         closing += _wrapped(spent, "", 0)
     return [line for block in (*blocks, closing) if block for line in (("", ""), *block)][1:]
+
+
+def pointer_lines(folder: Path) -> list[Line]:
+    return [("", ""), (f"Report: {shown_path(folder)}/report.html", "bold")]
 
 
 def print_lines(lines: Sequence[Line]) -> None:
@@ -46,7 +53,7 @@ def aligned(rows: Sequence[Sequence[str]], indent: int = 2) -> list[str]:
 
 
 def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
-    if suite.skipped is not None:
+    if suite.skipped is not None and not suite.arms:
         yield from _wrapped(f"{name}: {next(sentences.suite_notices(suite))}", "warn", 0)
         return
     yield from _wrapped(f"{name}: {sentences.shape(suite)}", "bold", 0)

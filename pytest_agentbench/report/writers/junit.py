@@ -11,8 +11,8 @@ from html import escape
 from itertools import starmap
 from typing import NamedTuple
 
-from pytest_agentbench.report.answers import GateAnswer
 from pytest_agentbench.report.findings import Findings, SuiteFindings
+from pytest_agentbench.report.gates.reading import GateAnswer
 from pytest_agentbench.store.records import Status
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable
@@ -44,9 +44,9 @@ def junit_chunks(results: Results, findings: Findings) -> Iterator[str]:
 
 
 def _suite(name: str, suite: SuiteFindings, cells: Sequence[CellResult]) -> Iterator[str]:
-    cases = [_cell_case(cell, gated=bool(suite.gates)) for cell in cells]
+    cases = [_cell_case(cell, gated=suite.gated) for cell in cells]
     cases += [_gate_case(name, gate) for gate in suite.gates]
-    if suite.skipped is not None and not cases:
+    if suite.skipped is not None:
         cases.append(_Case(name, {"suite": name}, tag="skipped", kind="skipped", message=suite.skipped))
     tags = Counter(case.tag for case in cases)
     suite_name = _quoted(name)

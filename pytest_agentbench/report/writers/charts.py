@@ -6,9 +6,10 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from pytest_agentbench.report import figures, sentences
+from pytest_agentbench.report import figures
 from pytest_agentbench.report.findings import SuiteFindings
 from pytest_agentbench.report.metrics import metric_named
+from pytest_agentbench.report.writers import sentences
 
 
 class Axis(NamedTuple):

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.report.findings import Findings
-from pytest_agentbench.report.junit import junit_chunks
-from pytest_agentbench.report.machine import render_json, result_lines
-from pytest_agentbench.report.markdown import render_markdown
-from pytest_agentbench.report.page import page_chunks
+from pytest_agentbench.report.writers.junit import junit_chunks
+from pytest_agentbench.report.writers.machine import render_json, result_lines
+from pytest_agentbench.report.writers.markdown import render_markdown
+from pytest_agentbench.report.writers.page import page_chunks
 from pytest_agentbench.store.results import Results
 
 

@@ -1,0 +1,51 @@
+"""Answers a gate for each arm that it stands for, and gives the worst answer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_agentbench.report.baseline import Baseline
+from pytest_agentbench.report.columns import Table
+from pytest_agentbench.report.gates.reading import GateAnswer, Reading
+from pytest_agentbench.report.gates.tree import (
+    Gate,
+)
+from pytest_agentbench.stats.confidence import Confidence
+
+
+class Judge:
+    def __init__(self, table: Table, baseline: Baseline | None, confidence: Confidence) -> None:
+        self._table = table
+        self._baseline = baseline
+        self._confidence = confidence
+
+    def answer(self, gate: Gate) -> GateAnswer:
+        answers = []
+        for arm, bound in self._for_each_arm(gate):
+            answer, slack = self._reading(bound).answer(bound)
+            if answer.outcome == "passed" and self._reading(bound).cannot_fail(bound):
+                reason = f"{answer.reason} With so few cells it cannot fail: add trials or tasks."
+                answer = replace(answer, reason=reason, toothless=True)
+            if arm is not None:
+                answer = replace(answer, reason=f"For {arm}, {answer.reason}")
+            answers.append((("failed", "undecided", "passed").index(answer.outcome), slack, answer))
+        if not answers:
+            return GateAnswer(gate.text, "undecided", None, "There are no cells to judge it on.")
+        worst = min(answers, key=lambda each: each[:2])[2]
+        return replace(worst, reason=worst.reason[0].upper() + worst.reason[1:])
+
+    def settles(self, gate: Gate) -> bool:
+        """Whether more trials would hardly change the answer: the gate's whole interval is on one side."""
+        return all(self._reading(bound).settles(bound) for _, bound in self._for_each_arm(gate))
+
+    def _for_each_arm(self, gate: Gate) -> list[tuple[str | None, Gate]]:
+        if all(reference.arm for reference in gate.references):
+            return [(None, gate)]
+        return [(arm, gate.for_arm(arm)) for arm in self._table.arms]
+
+    def _reading(self, gate: Gate) -> Reading:
+        if self._baseline is None or not any(reference.baseline for reference in gate.references):
+            return Reading(self._table, None, self._confidence)
+        sequential = self._confidence.sequential or self._baseline.sequential
+        confidence = replace(self._confidence, sequential=sequential)
+        return Reading(self._table.on_tasks(self._baseline.shared), self._baseline.table, confidence)
