@@ -41,9 +41,11 @@ class CellFault(AgentbenchError):
 
 def shown_path(path: Path | str) -> str:
     """A path as the user would type it from here."""
-    absolute = Path(os.path.abspath(path))
-    here = Path.cwd()
-    return str(absolute.relative_to(here) if absolute.is_relative_to(here) else path)
+    absolute, here = os.path.abspath(path), os.getcwd()
+    if absolute == here:
+        return "."
+    below = os.path.join(here, "")
+    return absolute.removeprefix(below) if absolute.startswith(below) else str(path)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

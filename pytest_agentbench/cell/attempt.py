@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -21,6 +20,7 @@ from pytest_agentbench.cell.grading import outcome_of
 from pytest_agentbench.cell.guard import Guard
 from pytest_agentbench.cell.handles import AgentHandle, Ledger
 from pytest_agentbench.cell.preparing import set_up
+from pytest_agentbench.cell.spares import Spares
 from pytest_agentbench.cell.staging import Stage
 from pytest_agentbench.cell.workspace import Changes, Snapshot, Workspace
 from pytest_agentbench.errors import CellFault
@@ -55,7 +55,7 @@ _MANY_FILES = 1000
 
 class Attempt:
     def __init__(
-        self, key: CellKey, admission: Admission, stage: Stage, site: Site, *, in_python: bool
+        self, key: CellKey, admission: Admission, stage: Stage, site: Site, spares: Spares, *, in_python: bool
     ) -> None:
         self.key = key
         self.phase: Literal["setup", "agent", "checks"] = "setup"
@@ -64,10 +64,10 @@ class Attempt:
         self.task, self.arm = stage.tasks[key.task].task, self._staged_arm.arm
         self.evidence_folder = evidence_path(key, admission.attempt)
         self._evidence = Evidence(site, self.evidence_folder, stage.redactor)
-        self._folder = site.scratch / f"cell-{admission.attempt}"
+        self._folder = site.scratch / f"workspace-{admission.attempt}"
+        self._spares = spares
         self._notes = Notes()
-        self._numbers = itertools.count()
-        self._jails = ExitStack()
+        self._jails, self._loans = ExitStack(), ExitStack()
         self._workspace: Workspace | None = None
         self._agent_jail: Jail | None = None
         self._at_start: Snapshot | None = None
@@ -79,9 +79,8 @@ class Attempt:
 
     def open_workspace(self, task: Task) -> Path:
         trees.remove(self._folder)
-        self._folder.mkdir()
         fixture = task.fixture if isinstance(task.fixture, Path) else None
-        self._workspace = workspace = Workspace(self._folder / "workspace", fixture, task.jail)
+        self._workspace = workspace = Workspace(self._folder, fixture, task.jail)
         try:
             workspace.fill()
         except CellFault as fault:
@@ -99,7 +98,7 @@ class Attempt:
         arm = self._staged_arm
         doors = {GATEWAY_DOOR: door_to(self._site.gateway)} if self._admission.keys else {}
         jail = self._new_jail(
-            task, workspace, {**arm.mounts, **arm.agent.mounts(task)}, doors, arm.install.path
+            task, workspace, {**arm.mounts, **arm.agent.mounts(task)}, {}, doors, arm.install.path
         )
         self._agent_jail = jail
         if self._work is None:
@@ -183,7 +182,7 @@ class Attempt:
                 self._site.coordinator.save_work(self._admission.attempt, self._work)
         self.phase = "checks"
         if self._work.fault is None or STATUS_OF_REASON[self._work.fault.reason] is Status.FAILED:
-            new_jail = partial(self._new_jail, task, workspace)
+            new_jail = partial(self._new_jail, task, workspace, doors={})
             examiner = Examiner(task, space, self._guard(space), new_jail, self._changes, jail)
             self._checks, metrics = examiner.examine(self._work)
             self._work = replace(self._work, metrics={**self._work.metrics, **metrics})
@@ -209,6 +208,7 @@ class Attempt:
     def close(self) -> Popen[bytes] | None:
         """A large workspace is removed by a process that the caller waits for later."""
         self._jails.close()
+        self._loans.close()
         self._evidence.close()
         if self._at_start and len(self._at_start) > _MANY_FILES:
             return trees.start_removing(self._folder)
@@ -263,19 +263,22 @@ class Attempt:
         task: Task,
         workspace: Path,
         mounts: dict[str, Path],
-        doors: dict[str, Door],
+        env: Mapping[str, str],
+        doors: Mapping[str, Door],
         path: Sequence[str] = (),
     ) -> Jail:
         if task.jail.allow:
-            doors = doors | {"proxy": Proxy(task.jail.allow, partial(self._notes.say, "setup", name="proxy"))}
-        self._folder.mkdir(exist_ok=True)
+            doors = {
+                **doors,
+                "proxy": Proxy(task.jail.allow, partial(self._notes.say, "setup", name="proxy")),
+            }
         spec = JailSpec(
             task.jail,
             workspace,
-            self._folder / f"jail-{next(self._numbers)}",
+            self._loans.enter_context(self._spares.lend()),
             mounts=mounts,
             hidden=self._stage.hidden,
-            env=task.env,
+            env={**task.env, **env},
             path=path,
             doors=doors,
             owner=self._site.scratch,

@@ -29,11 +29,11 @@ def diff_of(changes: Changes, before: Path | None, after: Path) -> str:
 
 
 def _lines(name: str, before: Path | None, after: Path) -> Iterator[str]:
-    if (after / name).is_symlink():
-        yield f"{name} is a link to {os.readlink(after / name)}\n"
+    if os.path.islink(path := f"{after}/{name}"):
+        yield f"{name} is a link to {os.readlink(path)}\n"
         return
     old, new = (root and trees.read_file(root, name, _LARGEST_FILE) for root in (before, after))
-    if old is None and not os.path.lexists(after / name):
+    if old is None and not os.path.lexists(path):
         yield f"{name} was removed\n"
     elif any(_unreadable(content) for content in (old, new) if content):
         yield f"{name} was {'removed' if new is None else 'written'} (binary or large)\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
@@ -21,6 +22,7 @@ class Evidence:
         self._folder = folder
         self._local = site.path(folder)
         self._redactor = redactor
+        self._made = False
 
     def clean(self, text: str) -> str:
         return self._redactor.text(encodable(text))
@@ -40,18 +42,24 @@ class Evidence:
 
     def write_changes(self, workspace: Path, changes: Changes) -> None:
         if changes:
-            self._local.mkdir(parents=True, exist_ok=True)
+            self._make_folder()
             clean = self._redactor.data if self._redactor else None
             trees.pack(workspace, changes.written, self.path(CHANGES), changes.removed, clean)
-        self._site.send([self._folder / CHANGES, self._folder / PROTECTED])
+        self._site.send(self._folder, [CHANGES, PROTECTED])
 
     def fetch_work(self) -> None:
-        self._site.fetch([self._folder / CHANGES, self._folder / PROTECTED])
+        self._site.fetch(self._folder, [CHANGES, PROTECTED])
 
     def close(self) -> None:
         self._site.forget(self._folder)
 
     def _write(self, name: str, text: str) -> None:
-        self._local.mkdir(parents=True, exist_ok=True)
-        self.path(name).write_bytes(text.encode())
-        self._site.send([self._folder / name])
+        self._make_folder()
+        with open(f"{self._local}/{name}", "wb") as file:
+            file.write(text.encode())
+        self._site.send(self._folder, [name])
+
+    def _make_folder(self) -> None:
+        if not self._made:
+            os.makedirs(self._local, exist_ok=True)
+            self._made = True

@@ -11,7 +11,7 @@ from pytest_agentbench.cell.grading import candidate_metrics, run_checks
 from pytest_agentbench.cell.guard import Guard
 from pytest_agentbench.cell.workspace import Changes, Workspace
 from pytest_agentbench.checks.protocol import Submission
-from pytest_agentbench.jails.protocol import INBOX, Door, Jail
+from pytest_agentbench.jails.protocol import INBOX, Jail
 from pytest_agentbench.store.records import CheckResult, Work
 from pytest_agentbench.suite.tasks import Task
 
@@ -24,11 +24,11 @@ class Examiner:
         task: Task,
         workspace: Workspace,
         guard: Guard,
-        new_jail: Callable[[dict[str, Path], dict[str, Door]], Jail],
+        new_jail: Callable[[dict[str, Path], dict[str, str]], Jail],
         changes: Changes | None,
         agent_jail: Jail,
     ) -> None:
-        """`changes` saves a look at the workspace, if they are known."""
+        """`new_jail` takes mounts and variables. `changes` saves a look at the workspace, if they are known."""
         self._task, self._workspace, self._guard = task, workspace, guard
         self._new_jail, self._changes, self._agent_jail = new_jail, changes, agent_jail
         self._put_back: set[str] = set()
@@ -64,9 +64,7 @@ class Examiner:
             self._put_back |= new
             self.log.append(f"Put back as the task had them: {', '.join(sorted(new)[:100])}")
         hidden = self._task.validation
-        jail = self._new_jail({"/validation": hidden} if isinstance(hidden, Path) else {}, {})
+        mounts = {"/validation": hidden} if isinstance(hidden, Path) else {}
+        jail = self._new_jail(mounts, {"AGENTBENCH_ANSWER_FILE": f"{INBOX}/{_ANSWER_FILE}"})
         (jail.spec.inbox / _ANSWER_FILE).write_bytes(answer.encode())
-        jail.spec = replace(
-            jail.spec, env={**jail.spec.env, "AGENTBENCH_ANSWER_FILE": f"{INBOX}/{_ANSWER_FILE}"}
-        )
         return jail

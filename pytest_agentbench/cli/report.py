@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from pytest_agentbench.errors import INCONCLUSIVE
+from pytest_agentbench.memory import collector_paused
 from pytest_agentbench.report.findings import build_findings
 from pytest_agentbench.report.sources import (
     as_baseline_of,
@@ -40,20 +38,10 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with _collector_paused():
+    with collector_paused():
         results = read_source(options.source)
         baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
         return report(results, baseline, options, [options.source, options.baseline])
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A large run is millions of records with no cycles, and looking for cycles is slow."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def report(

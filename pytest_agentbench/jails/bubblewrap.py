@@ -27,9 +27,10 @@ _UNBLOCK = (
     " in a container: --privileged"
 )
 # The mark tells a jail that failed from a command that did, and cannot be written if we have died meanwhile.
-# The shell stays as process 1, since signals work otherwise for that one.
+# The shell stays as process 1, since signals work otherwise for that one. It starts a path quickly,
+# and any other name in a subshell, so that none is taken for a built-in.
 _STARTED = b"+"
-_LAUNCH = 'printf + >&2 || exit; (exec "$@"); exit $?'
+_LAUNCH = 'printf + >&2 || exit; case $1 in /*) "$@" ;; *) (exec "$@") ;; esac; exit $?'
 
 
 class Bubblewrap(Jail):
@@ -132,14 +133,14 @@ class _Session:
         listeners = [socket.socket(fileno=descriptor) for descriptor in descriptors]
         started.set_result(sandbox)
 
-        def goes_on() -> bool:
+        def pause() -> float | None:
             try:
-                sandbox.watch.check()
+                return sandbox.watch.check() if sandbox.process.poll() is None else None
             except CellFault:
                 sandbox.kill()
-            return sandbox.process.poll() is None
+                return None
 
-        keep_doors(dict(zip(listeners, spec.doors.values(), strict=True)), goes_on)
+        keep_doors(dict(zip(listeners, spec.doors.values(), strict=True)), pause)
 
     def run(
         self, argv: list[str], env: dict[str, str], cwd: str, streams: Streams, timeout: float | None

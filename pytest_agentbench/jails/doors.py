@@ -43,8 +43,8 @@ def _pour(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def keep_doors(listeners: Mapping[socket.socket, Door], goes_on: Callable[[], bool]) -> None:
-    """Serves each connection in a thread, asking `goes_on` at every tick."""
+def keep_doors(listeners: Mapping[socket.socket, Door], pause: Callable[[], float | None]) -> None:
+    """Serves each connection in a thread, until `pause` gives no time to wait for the next."""
     slots = threading.Semaphore(MAX_CONNECTIONS)
 
     def serve(door: Door, connection: socket.socket) -> None:
@@ -59,8 +59,8 @@ def keep_doors(listeners: Mapping[socket.socket, Door], goes_on: Callable[[], bo
         for listener, door in listeners.items():
             listener.setblocking(False)
             selector.register(listener, selectors.EVENT_READ, (listener, door))
-        while goes_on():
-            for key, _ in selector.select(TICK):
+        while seconds := pause():
+            for key, _ in selector.select(seconds):
                 if not slots.acquire(timeout=TICK):
                     continue
                 listener, door = key.data

@@ -8,7 +8,7 @@ Closing that socket early kills the command. It imports only built-in modules, t
 import _signal  # type: ignore[import-not-found]
 import _socket
 import marshal
-import os
+import posix
 import select
 import sys
 
@@ -23,33 +23,41 @@ def listener(port: int) -> _socket.socket:
     return door
 
 
+def execute(argv: "list[str]", env: "dict[str, str]") -> None:
+    if argv[0].startswith("/"):
+        posix.execve(argv[0], argv, env)
+    import os
+
+    os.execvpe(argv[0], argv, env)
+
+
 def spawn(request: int, streams: "list[int]") -> int:
-    argv, env, cwd = marshal.loads(os.read(request, os.fstat(request).st_size))
-    if pid := os.fork():
+    argv, env, cwd = marshal.loads(posix.read(request, posix.fstat(request).st_size))
+    if pid := posix.fork():
         return pid
     try:
-        os.setsid()
+        posix.setsid()
         for number, stream in enumerate(streams):
-            os.dup2(stream, number)
+            posix.dup2(stream, number)
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
-        os.chdir(cwd)
-        os.execvpe(argv[0], argv, env)
+        posix.chdir(cwd)
+        execute(argv, env)
     except OSError as error:
-        os.write(2, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+        posix.write(2, f"{argv[0]}: {error.strerror}\n".encode(errors="surrogateescape"))
     finally:
-        os._exit(127)
+        posix._exit(127)
 
 
 def reap(running: "dict[int, int]") -> None:
     try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        while (ended := posix.waitpid(-1, posix.WNOHANG))[0]:
             if (status := running.pop(ended[0], None)) is not None:
                 try:
-                    os.write(status, b"%d" % os.waitstatus_to_exitcode(ended[1]))
+                    posix.write(status, b"%d" % posix.waitstatus_to_exitcode(ended[1]))
                 except OSError:
                     pass
-                os.close(status)
+                posix.close(status)
     except ChildProcessError:
         pass
 
@@ -57,7 +65,7 @@ def reap(running: "dict[int, int]") -> None:
 def kill(pid: int) -> None:
     for target in (pid, -pid):
         try:
-            os.kill(target, _signal.SIGKILL)
+            posix.kill(target, _signal.SIGKILL)
         except OSError:
             pass
 
@@ -69,7 +77,7 @@ def main() -> None:
     host.sendmsg([b"."], [(*RIGHTS, rights)] if doors else [])
     for door in doors:
         door.close()
-    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    woken, wake = posix.pipe2(posix.O_NONBLOCK | posix.O_CLOEXEC)
     _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     _signal.signal(_signal.SIGCHLD, lambda *_: None)
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
@@ -78,9 +86,9 @@ def main() -> None:
         ready = select.select([0, woken, *running.values()], [], [])[0]
         for pid in [pid for pid, status in running.items() if status in ready]:
             kill(pid)
-            os.close(running.pop(pid))
+            posix.close(running.pop(pid))
         if woken in ready:
-            os.read(woken, 4096)
+            posix.read(woken, 4096)
             reap(running)
         if 0 in ready:
             data, attached, _, _ = host.recvmsg(1, _socket.CMSG_SPACE(20), _socket.MSG_CMSG_CLOEXEC)
@@ -89,7 +97,7 @@ def main() -> None:
             request, *streams, status = memoryview(attached[0][2]).cast("i")
             running[spawn(request, streams)] = status
             for descriptor in (request, *streams):
-                os.close(descriptor)
+                posix.close(descriptor)
 
 
 if __name__ == "__main__":

@@ -40,12 +40,13 @@ class Watch:
         self._next_disk = time.monotonic() + _DISK_PAUSE
         self.breach: CellFault | None = None
 
-    def check(self) -> None:
-        """Raises the limit that has been passed, now or earlier. Cheap to call often."""
+    def check(self) -> float:
+        """Raises the limit that has been passed, now or earlier. Else gives the seconds until the next look."""
         with self._lock:
             self.breach = self.breach or self._look()
         if self.breach:
             raise self.breach
+        return max(TICK, min(self._next_usage, self._next_disk) - time.monotonic())
 
     def _look(self) -> CellFault | None:
         now = time.monotonic()

@@ -19,6 +19,8 @@ WORKSPACE = "/workspace"
 HOME = "/home/agent"
 INBOX = "/agentbench"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+WRITABLE_PARTS, READ_ONLY_PART = ("home", "tmp"), "inbox"
+"""The folders in a jail's `scratch`."""
 _FIRST_DOOR = 47801
 _LISTENING = "0A"
 
@@ -54,7 +56,7 @@ class JailSpec:
 
     @cached_property
     def inbox(self) -> Path:
-        return self.scratch / "inbox"
+        return self.scratch / READ_ONLY_PART
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,9 @@ class Jail(ABC):
     def __init__(self, spec: JailSpec) -> None:
         self.spec = spec
         self._closed = False
-        for folder in (spec.scratch, spec.home, spec.tmp, spec.inbox):
-            folder.mkdir(exist_ok=True)
+        for name in (*WRITABLE_PARTS, READ_ONLY_PART):
+            if not os.path.isdir(folder := f"{spec.scratch}/{name}"):
+                os.makedirs(folder)
 
     @classmethod
     @abstractmethod

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Self
 
-from pytest_agentbench.jails.limits import TICK, over_limit
+from pytest_agentbench.jails.limits import over_limit
 from pytest_agentbench.jails.protocol import Completed
 
 _CHUNK = 2**16
@@ -55,20 +55,21 @@ class Streams:
         while self.theirs:
             os.close(self.theirs.pop())
 
-    def follow(self, ended: int, timeout: float | None, check: Callable[[], None] | None = None) -> bool:
-        """Reads until the descriptor `ended` is readable. False if the time ran out first."""
+    def follow(self, ended: int, timeout: float | None, check: Callable[[], float] = lambda: 60) -> bool:
+        """Reads until the descriptor `ended` is readable. False if the time ran out first.
+
+        `check` gives the seconds until it wants to be called again.
+        """
         self.handed_over()
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._selector.register(ended, selectors.EVENT_READ)
         while (left := deadline - time.monotonic()) > 0:
-            ready = [key.fd for key, _ in self._selector.select(min(TICK if check else 60, left))]
+            ready = [key.fd for key, _ in self._selector.select(min(check(), left))]
             for descriptor in ready:
                 if descriptor != ended:
                     self._read(descriptor, _LARGEST_PIPE if ended in ready else _CHUNK)
             if ended in ready:
                 return True
-            if check:
-                check()
         return False
 
     def completed(self, returncode: int, *, timed_out: bool) -> Completed:

@@ -15,7 +15,7 @@ import time
 from typing import TYPE_CHECKING
 
 from pytest_agentbench.jails.doors import keep_doors
-from pytest_agentbench.jails.limits import Usage, Watch
+from pytest_agentbench.jails.limits import TICK, Usage, Watch
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, Completed, Jail, JailSpec
 from pytest_agentbench.jails.streams import Streams
 
@@ -50,7 +50,9 @@ class Unjailed(Jail):
         self._ports = {door: listener.getsockname()[1] for door, listener in self._listeners.items()}
         if spec.doors:
             doors = {self._listeners[name]: door for name, door in spec.doors.items()}
-            threading.Thread(target=keep_doors, args=(doors, lambda: not self._closed), daemon=True).start()
+            threading.Thread(
+                target=keep_doors, args=(doors, lambda: None if self._closed else TICK), daemon=True
+            ).start()
 
     @classmethod
     def probe(cls) -> str:

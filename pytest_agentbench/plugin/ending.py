@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import pytest
 
 from pytest_agentbench.errors import INCONCLUSIVE, shown_path
+from pytest_agentbench.memory import collector_paused
 from pytest_agentbench.plugin.showing import STATUS, gate_reports
 from pytest_agentbench.run.control import Control
 from pytest_agentbench.store.results import Results
@@ -85,6 +86,7 @@ class Ending:
         if session.exitstatus in _OURS_TO_SET or failed_out:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED if other_failure else code
 
+    @collector_paused()
     def _report(self, results: Results) -> int:
         from pytest_agentbench.report.findings import build_findings
         from pytest_agentbench.report.writers.files import write_reports

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_agentbench.memory import collector_paused
 from pytest_agentbench.plugin.state import ASKED_TASKS, ATTEMPT, CELL, collection_of
 from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.text import printable
@@ -69,7 +70,11 @@ class SkippedSuite(pytest.Item):
 
 
 class SuiteFile(pytest.File):
-    def collect(self) -> Iterator[pytest.Item]:
+    @collector_paused()
+    def collect(self) -> list[pytest.Item]:
+        return list(self._items())
+
+    def _items(self) -> Iterator[pytest.Item]:
         collection = collection_of(self.config)
         found = collection.tasks_of(self.path)
         if found is None:

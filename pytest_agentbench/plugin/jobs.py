@@ -174,6 +174,7 @@ class Jobs:
 
 def _fall_silent(config: pytest.Config) -> None:
     """The controller does the printing. Captured output needs files of this process's own."""
+    config.pluginmanager.unregister(name="agentbench-progress")  # It reads the journal, which no fork may.
     capture: Any = config.pluginmanager.get_plugin("capturemanager")
     if capture:
         capture.stop_global_capturing()

@@ -9,6 +9,7 @@ from subprocess import Popen
 import pytest
 
 from pytest_agentbench.cell.attempt import Attempt
+from pytest_agentbench.cell.spares import Spares
 from pytest_agentbench.cell.staging import Stage
 from pytest_agentbench.errors import CellFault, shown_path
 from pytest_agentbench.plugin.catalog import Catalog
@@ -30,6 +31,7 @@ class Running:
     ) -> None:
         self.site = site
         self._stages = stages
+        self._spares = Spares(site.scratch)
         self._gated = gated
         self._functions = {entry.suite.name: entry.sources for entry in catalog.entries.values()}
         self._removal: Popen[bytes] | None = None
@@ -45,7 +47,7 @@ class Running:
             pytest.skip()
         in_python = key.task in self._functions[key.suite]
         self.current = item.stash[ATTEMPT] = Attempt(
-            key, admission, self._stages[key.suite], self.site, in_python=in_python
+            key, admission, self._stages[key.suite], self.site, self._spares, in_python=in_python
         )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

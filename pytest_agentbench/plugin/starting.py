@@ -12,6 +12,7 @@ import pytest
 from pytest_agentbench.cell.staging import Stage
 from pytest_agentbench.errors import Unavailable, shown_path
 from pytest_agentbench.jails.choice import JailChoice
+from pytest_agentbench.memory import collector_paused
 from pytest_agentbench.plugin import workers
 from pytest_agentbench.plugin.catalog import Entry
 from pytest_agentbench.plugin.gating import gates_of
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from pytest_agentbench.plugin.collection import Collection
 
 
+@collector_paused()
 def start_run(
     config: pytest.Config, collection: Collection, items: list[pytest.Item], share: Share | None, *, dry: bool
 ) -> None:
@@ -103,7 +105,7 @@ def _store_fixtures(stages: Iterable[Stage], wanted: frozenset[str], site: Site)
         target.parent.mkdir(parents=True, exist_ok=True)
         trees.pack(folder, [inner for inner, _ in trees.walk(folder)], target.with_suffix(".part"))
         target.with_suffix(".part").replace(target)
-        site.send([fixture_path(name)])
+        site.send(fixture_path(name).parent, [target.name])
 
 
 def _remark(entry: Entry, items: Sequence[pytest.Item]) -> str:

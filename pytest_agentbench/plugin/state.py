@@ -46,7 +46,10 @@ def control_of(config: pytest.Config) -> Control:
 
 def collection_of(config: pytest.Config) -> Collection:
     if COLLECTION not in config.stash:
-        from pytest_agentbench.plugin.collection import Collection
+        from pytest_agentbench.memory import collector_paused
+
+        with collector_paused():
+            from pytest_agentbench.plugin.collection import Collection
 
         config.stash[COLLECTION] = Collection(config)
         config.pluginmanager.register(config.stash[COLLECTION], "agentbench-collection")

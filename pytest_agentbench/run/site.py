@@ -30,10 +30,10 @@ class Site:
     def path(self, name: PurePosixPath) -> Path:
         return self.folder / name
 
-    def send(self, names: Iterable[PurePosixPath]) -> None:
+    def send(self, folder: PurePosixPath, names: Iterable[str]) -> None:
         """Returns once those of these files that exist are in the run's folder."""
 
-    def fetch(self, names: Iterable[PurePosixPath]) -> None:
+    def fetch(self, folder: PurePosixPath, names: Iterable[str]) -> None:
         """Returns once those of these files that the run has are at their `path`."""
 
     def forget(self, name: PurePosixPath) -> None:
@@ -46,8 +46,8 @@ class DistantSite(Site):
     def path(self, name: PurePosixPath) -> Path:
         return self.scratch / "outbox" / name
 
-    def send(self, names: Iterable[PurePosixPath]) -> None:
-        for name in names:
+    def send(self, folder: PurePosixPath, names: Iterable[str]) -> None:
+        for name in map(folder.joinpath, names):
             if self.path(name).is_file():
                 with self.path(name).open("rb") as file:
                     piece = None
@@ -55,8 +55,8 @@ class DistantSite(Site):
                         offset, piece = file.tell(), file.read(_PIECE)
                         self.control.store(name, offset, piece)
 
-    def fetch(self, names: Iterable[PurePosixPath]) -> None:
-        for name in names:
+    def fetch(self, folder: PurePosixPath, names: Iterable[str]) -> None:
+        for name in map(folder.joinpath, names):
             offset = 0
             while piece := self.control.fetch(name, offset, _PIECE):
                 self.path(name).parent.mkdir(parents=True, exist_ok=True)

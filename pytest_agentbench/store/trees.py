@@ -74,11 +74,18 @@ def write_file(root: Path, name: str, content: bytes, mode: int = 0o644) -> None
 
 def read_file(root: Path, name: str, limit: int = _SMALL_FILE) -> bytes | None:
     """The start of a regular file, or None if there is none or the way to it has a link."""
-    path = root / name
-    if os.path.realpath(path) != os.path.join(os.path.realpath(root), name) or not path.is_file():
+    path = str(root)
+    try:
+        for part in name.split("/"):
+            found = os.lstat(path := f"{path}/{part}")
+            if part == ".." or stat.S_ISLNK(found.st_mode):
+                return None
+    except OSError:
         return None
-    with path.open("rb") as file:
-        return file.read(min(limit, path.stat().st_size))
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    with open(path, "rb") as file:
+        return file.read(min(limit, found.st_size))
 
 
 def lay(source: Path, root: Path, name: str = "", skip: Callable[[str], bool] | None = None) -> None:

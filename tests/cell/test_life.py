@@ -226,7 +226,7 @@ def test_a_run_folder_is_private_and_a_killed_runs_workspaces_are_swept(project)
         arms={"A": {"command": "touch here; sleep 30"}, "B": {"command": "echo yes"}}, tasks=[echo_task()]
     )
     process = project.start("bench", "--arms=A")
-    wait_until(lambda: list(project.tmp.glob("*/cell-*/workspace/here")))
+    wait_until(lambda: list(project.tmp.glob("*/workspace-*/here")))
     process.kill()
     finish(process, None)
     run = project.pytest("bench", "--arms=B")

@@ -28,7 +28,7 @@ def test_names_each_task_that_cannot_be_trusted(project):
     )
     project.write("bench/test_it.py", PYTHON_TASK)
     # The seed is not given to checks, so this one counts the cells through the jail's own name for its workspace.
-    flaky = {"run": "grep -q answer m.py && ! grep -Eq 'cell-[0-9]*[02468]/workspace' /proc/self/mountinfo"}
+    flaky = {"run": "grep -q answer m.py && ! grep -Eq 'workspace-[0-9]*[02468] ' /proc/self/mountinfo"}
     tasks = [
         task("sound"),
         task("easy", checks=[{"run": "true"}]),

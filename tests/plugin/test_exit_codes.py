@@ -72,7 +72,7 @@ def test_x_stops_the_run_and_marks_it_incomplete(project, way):
 def test_an_interrupted_run_writes_its_reports_and_leaves_nothing(project, way, sent):
     project.suite(arms={"A": {"command": "touch here; sleep 50"}}, tasks=[echo_task()], trials=4)
     process = project.start("bench", way, "--run-dir=out")
-    wait_until(lambda: list(project.tmp.glob("*/cell-*/workspace/here")))
+    wait_until(lambda: list(project.tmp.glob("*/workspace-*/here")))
     process.send_signal(sent)
     run = finish(process, project.root / "out")
     assert (run.code, run.report["complete"]) == (2, False), run

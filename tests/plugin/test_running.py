@@ -204,7 +204,7 @@ def test_jobs_tear_down_session_fixtures_and_report_their_errors(project):
     )
     project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt="touch here; sleep 50")], trials=2)
     process = project.start("--jobs=2")
-    wait_until(lambda: len(list(project.tmp.glob("*/cell-*/workspace/here"))) == 2)
+    wait_until(lambda: len(list(project.tmp.glob("*/workspace-*/here"))) == 2)
     process.terminate()
     assert (finish(process, None).code, len(list(project.root.glob("closed-*")))) == (2, 2)
     project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt="echo yes")], trials=2)

@@ -93,7 +93,7 @@ def test_work_that_was_not_yet_graded_is_graded_and_not_done_again(project):
     check = {"run": "touch checking; sleep 3; grep -x done made"}
     project.suite(arms={"A": {"command": "echo done > made"}}, tasks=[echo_task(checks=[check])])
     process = project.start("--run-dir=out")
-    wait_until(lambda: list(project.tmp.glob("*/cell-*/workspace/checking")))
+    wait_until(lambda: list(project.tmp.glob("*/workspace-*/checking")))
     process.kill()
     finish(process, None)
     run = project.pytest("--resume", into="out")
