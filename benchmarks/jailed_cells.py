@@ -1,18 +1,18 @@
 """Cells of one command and one check, beside bare bubblewrap, Inspect with no isolation, and a container a cell.
 
-    python benchmarks/jailed_cells.py [--cells 1000] [--inspect PYTHON] [--image IMAGE]
+    python benchmarks/jailed_cells.py [--cells 1000] [--inspect PYTHON] [--image IMAGE] [--parts]
 
 PYTHON has inspect-ai installed. IMAGE is on a running Docker engine. Each time is a whole process's, start-up
 included, and the median of the rounds, in which the contenders take turns. One cell in ten must fail.
+--parts adds the two things that a run cannot do without: our jails with no pytest, and pytest with no jail.
 """
 
 import argparse
 import json
-import shutil
 import statistics
 import sys
 
-from measuring import WITH_US, measure, project, statuses
+from measuring import PYTEST, WITH_US, measure, project, statuses
 
 AGENT = "echo $(($(cat) % 10)) > out"
 CHECK = "! grep -qx 0 out"
@@ -34,6 +34,36 @@ def cell(number):
 cells = int(sys.argv[1])
 with ThreadPoolExecutor(int(sys.argv[2])) as pool:
     assert sorted(pool.map(cell, range(cells))) == [0] * (cells - cells // 10) + [1] * (cells // 10)
+"""
+JAILS_ALONE = """
+import sys, tempfile
+from multiprocessing import Pool
+from pathlib import Path
+from pytest_agentbench import JailSpec
+from pytest_agentbench.jails.bubblewrap import Bubblewrap
+from pytest_agentbench.suite.jail import JailSettings
+
+def start(owner):
+    global spec
+    workspace, scratch = (Path(tempfile.mkdtemp(dir=owner)) for _ in range(2))
+    spec = JailSpec(JailSettings(), workspace, scratch, owner=Path(owner))
+
+def cell(number):
+    Bubblewrap(spec).run(AGENT, stdin=str(number), last=True)
+    code = Bubblewrap(spec).run(CHECK, last=True).returncode
+    (spec.workspace / "out").unlink()
+    return code
+
+cells = int(sys.argv[1])
+with tempfile.TemporaryDirectory() as owner, Pool(int(sys.argv[2]), start, [owner]) as pool:
+    assert sorted(pool.map(cell, range(cells), 10)) == [0] * (cells - cells // 10) + [1] * (cells // 10)
+"""
+EMPTY_TESTS = """
+import pytest
+
+@pytest.mark.parametrize("number", range(%d))
+def test_nothing(number):
+    pass
 """
 INSPECT = """
 import sys
@@ -70,6 +100,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--inspect")
     parser.add_argument("--image")
+    parser.add_argument("--parts", action="store_true")
     options = parser.parse_args()
     cells, size = options.cells, [str(options.cells), str(options.jobs)]
     constants = f"AGENT, CHECK = {AGENT!r}, {CHECK!r}\n"
@@ -81,17 +112,21 @@ def main():
         commands["Inspect, no isolation"] = [options.inspect, "-c", constants + INSPECT, *size]
     if options.image:
         commands["a container a cell"] = [sys.executable, "-c", constants + PEER, *size, options.image]
+    if options.parts:
+        commands["our jails alone"] = [sys.executable, "-c", constants + JAILS_ALONE, *size]
+        commands["pytest alone"] = [*PYTEST, "empty.py"]
     dataset = {"file": "rows.jsonl", "prompt": "{{ row.n }}", "checks": [{"run": CHECK}]}
     times = {name: [] for name in commands}
     with project(arms={"A": {"command": AGENT}}, datasets=[dataset], gates=["A.pass_rate >= 0.9"]) as folder:
         (folder / "rows.jsonl").write_text(
             "".join(json.dumps({"n": number}) + "\n" for number in range(cells))
         )
-        for _ in range(options.rounds):
+        (folder / "empty.py").write_text(EMPTY_TESTS % cells)
+        for number in range(options.rounds):
             for name, command in commands.items():
                 times[name].append(measure(command, folder).seconds)
             assert statuses(folder / "run") == {"passed": cells - cells // 10, "failed": cells // 10}
-            shutil.rmtree(folder / "run")
+            (folder / "run").rename(folder / f".run-{number}")  # Removing it would slow the next round.
     ours = statistics.median(times["agentbench"])
     for name, seconds in times.items():
         median = statistics.median(seconds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from pytest_agentbench.jails.protocol import READ_ONLY_PART, WRITABLE_PARTS
@@ -29,8 +29,11 @@ class Spares:
         try:
             yield folder
         finally:
-            with suppress(OSError):  # It is then not lent again, and goes with the run's scratch.
+            try:
                 _reset(folder, stamps)
+            except OSError:
+                trees.remove(folder)
+            else:
                 self._free.append(folder)
 
 

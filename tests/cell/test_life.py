@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.support.jails import ALL, jail_keys
+from tests.support.jails import ALL, ISOLATED, jail_keys
 from tests.support.needs import need_program
 from tests.support.project import echo_task, finish, wait_until
 
@@ -232,3 +232,28 @@ def test_a_run_folder_is_private_and_a_killed_runs_workspaces_are_swept(project)
     run = project.pytest("bench", "--arms=B")
     assert run.folder.stat().st_mode & 0o077 == 0
     assert not list(project.tmp.iterdir())
+
+
+@pytest.mark.parametrize("kind", ISOLATED)
+def test_nothing_that_a_jail_leaves_outside_its_workspace_reaches_a_later_one(project, kind):
+    look = "stat -c %a.%Y ~ /tmp | grep -E '^(711|.*[.]7$)'; find ~ /tmp -mindepth 1; cat /agentbench/%s"
+    leave = ["touch ~/left /tmp/left", "chmod 711 ~ /tmp", "touch -d @7 ~ /tmp", "true"]
+    tasks = [
+        {
+            "id": f"t{number}",
+            "prompt": f"({look.replace('%s', 'answer.txt')}) 2>/dev/null; echo clean; {command}",
+            "checks": [
+                {"answer": {"equals": "clean"}},
+                {"run": f'test -z "$({look.replace("%s", "prompt.txt")})" && {command}'},
+            ],
+        }
+        for number, command in enumerate(leave)
+    ]
+    project.suite(
+        arms={"A": {"command": "sh"}},
+        tasks=tasks,
+        jail=jail_keys(kind),
+        trials=2 if kind == "bubblewrap" else 1,
+    )
+    run = project.pytest("bench")
+    assert set(run.endings.values()) == {"passed"}, run

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import execnet
 import psutil
@@ -30,8 +30,28 @@ def ip(words):
     return subprocess.run(["ip", *words.split()], capture_output=True).returncode
 
 
+def socket_server(project, address):
+    """The command that serves on port 8888, and the start of the `--tx` that reaches it."""
+    script = os.path.join(os.path.dirname(execnet.__file__), "script", "socketserver.py")
+    return f"exec {sys.executable} -u {script} {address}:8888", f"socket={address}:8888"
+
+
+def ssh_server(project, address):
+    key = project.home / f"key-{address}"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    server = (
+        f"mount -t tmpfs none /run; mkdir /run/sshd; exec {need_program('sshd')} -D -f /dev/null -h {key}"
+        f" -o ListenAddress={address}:8888 -o AuthorizedKeysFile={key}.pub -o StrictModes=no"
+        f" -o 'SetEnv=HOME={project.home} TMPDIR={project.tmp}'"
+    )
+    client = (
+        f"-F none -p 8888 -i {key} -o UserKnownHostsFile={key}.known -o StrictHostKeyChecking=no {address}"
+    )
+    return server, f"ssh={client}//python={sys.executable}"
+
+
 @contextmanager
-def host(project, number):
+def host(project, number, serve):
     name, net = f"ab{os.getpid()}h{number}", f"10.213.{os.getpid() % 100 * 2 + number}"
     if ip(f"netns add {name}"):
         lacking("network namespaces need root")
@@ -43,34 +63,36 @@ def host(project, number):
         for step in (f"addr add {net}.2/30 dev eth0", "link set eth0 up", "link set lo up"):
             ip(f"-n {name} {step}")
         private = "; ".join(f"mount -t tmpfs none {path}" for path in (project.root, project.tmp))
-        script = os.path.join(os.path.dirname(execnet.__file__), "script", "socketserver.py")
-        command = [
-            "ip",
-            "netns",
-            "exec",
-            name,
-            "sh",
-            "-c",
-            f"{private}; exec {sys.executable} -u {script} {net}.2:8888",
-        ]
+        script, address = serve(project, f"{net}.2")
+        command = ["ip", "netns", "exec", name, "sh", "-c", f"{private}; {script}"]
         env = {key: value for key, value in project.env.items() if key != KEY_VARIABLE}
         server = subprocess.Popen(command, cwd="/", env=env, stdout=subprocess.DEVNULL)
         wait_until(lambda: b":22B8" in open(f"/proc/{server.pid}/net/tcp", "rb").read())  # noqa: SIM115
-        yield name, f"socket={net}.2:8888//chdir={project.tmp}/work"
+        yield name, f"{address}//chdir={project.tmp}/work"
     finally:
         if server:
-            psutil.Process(server.pid).kill()
+            for child in psutil.Process(server.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            server.kill()
             server.wait()
         ip(f"link delete {name}")
         ip(f"netns delete {name}")
 
 
 @pytest.mark.parametrize("cut", [False, True])
-def test_two_hosts_share_one_budget_and_one_journal(project, cut):
+@pytest.mark.parametrize("serve", [socket_server, ssh_server])
+def test_two_hosts_share_one_budget_and_one_journal(project, serve, cut):
     need_program("ip")
+    if serve is ssh_server and not os.environ.get("AGENTBENCH_THOROUGH"):
+        pytest.skip("it needs openssh-server, and AGENTBENCH_THOROUGH=1")
     out = project.root / "runs/out"
     project.env["AGENTBENCH_HOST_TIMEOUT"] = "6"
-    with Upstream({"say": "yes", "delay": 0.1}) as upstream, host(project, 0) as one, host(project, 1) as two:
+    with (
+        Upstream({"say": "yes", "delay": 0.1}) as upstream,
+        host(project, 0, serve) as one,
+        host(project, 1, serve) as two,
+    ):
         project.env[KEY_VARIABLE] = upstream.key
         arms = {"A": {"command": ["python3", "-c", ASK], "model": "paid"}}
         project.suite(
@@ -99,3 +121,13 @@ def test_two_hosts_share_one_budget_and_one_journal(project, cut):
         assert (results.evidence(cell) / "requests.jsonl").exists()
     assert project.agentbench("show", out, "t[A-24]", "--workspace=back").code == 0
     assert sorted(os.listdir(project.root / "back")) == ["a", "made"]
+
+
+def test_a_remote_worker_uses_a_scripted_model_whose_file_it_has_elsewhere(project):
+    need_program("ip")
+    project.write("bench/script.yaml", {"rules": [{"steps": ["yes"]}]})
+    models = {"m": {"api": "scripted", "script": "script.yaml"}}
+    project.suite(models=models, arms={"A": {"agent": "chat", "model": "m"}}, tasks=[echo_task()])
+    with host(project, 0, socket_server) as (_, address):
+        run = project.pytest(project.root / "bench", "--dist=load", "--rsyncdir=bench", f"--tx={address}")
+    assert run.endings == {"t[A-1]": "passed"}, run
