@@ -50,13 +50,13 @@ class Coordinator:
         *,
         regrade: bool,
     ) -> None:
-        self._journal, self._folder, self._baseline = journal, folder, baseline
+        self._journal, self._folder, self._scratch, self._baseline = journal, folder, scratch, baseline
         self._suites = {suite.info.name: suite for suite in plan.suites}
         self._run = journal.run()
         self._cells = journal.cells()
         self._lock = threading.RLock()
         self._exit = ExitStack()
-        self._serving = False
+        self._gateway: Gateway | None = None
         self._running: dict[int, _Running] = {}
         self._ended: dict[CellKey, Outcome] = {}
         self._halt: Outcome | None = None
@@ -83,7 +83,6 @@ class Coordinator:
         self._started: set[Block] = {block_of(key) for key in self.opening.leave_out}
         self._breaker = Breaker(self._suites, plan.cells)
         self._trials = TrialCounter(self.waiting)
-        self._gateway = self._make_gateway(scratch) if self.waiting else None
 
     def begin(self, key: CellKey) -> Admission | Outcome:
         """An outcome means that the cell must not run: it has run already, or the run is stopping."""
@@ -231,27 +230,23 @@ class Coordinator:
                 self._settled[key.suite] = trial
                 self._journal.save_suite(replace(self._journal.suites()[key.suite], settled_after=trial))
 
-    def _make_gateway(self, scratch: Path) -> Gateway | None:
-        arms = [arm for suite in self._suites.values() for arm in suite.access.values()]
-        if not (models := [route.model for arm in arms for route in arm.routes.values()]):
-            return None
-        from pytest_agentbench.gateway.server import Gateway
-
-        return Gateway(
-            self._journal,
-            budget=self._run.budget,
-            socket_path=scratch / GATEWAY_SOCKET,
-            redactor=Redactor(secrets_of(models)),
-            on_stop=self.stop,
-        )
-
     def _grant(self, key: CellKey, attempt: int) -> dict[str, str]:
         access = self._suites[key.suite].access.get(key.arm)
-        if not (access and access.routes and self._gateway):
+        if not (access and access.routes):
             return {}
-        if not self._serving:  # Not sooner: it starts a thread, and `--jobs` must fork first.
-            self._exit.enter_context(self._gateway)
-            self._serving = True
+        from pytest_agentbench.gateway.server import Gateway
+
+        if self._gateway is None:
+            arms = [arm for suite in self._suites.values() for arm in suite.access.values()]
+            redactor = Redactor(secrets_of(route.model for arm in arms for route in arm.routes.values()))
+            gateway = Gateway(
+                self._journal,
+                budget=self._run.budget,
+                socket_path=self._scratch / GATEWAY_SOCKET,
+                redactor=redactor,
+                on_stop=self.stop,
+            )
+            self._gateway = self._exit.enter_context(gateway)
         evidence = self._folder / evidence_path(key, attempt)
         seed = cell_seed(self._run.seed, key)
         return self._gateway.grant(
