@@ -1,4 +1,7 @@
-"""Benchmarks AI agents with pytest. All that is public is named here, and imported at its first use."""
+"""Benchmarks AI agents with pytest. All that is public is named here, and imported at its first use.
+
+PYTEST_DONT_REWRITE: the `agentbench` command imports this before it starts pytest, which would warn of that.
+"""
 
 from __future__ import annotations
 

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 
 import pytest
 
-from pytest_agentbench.plugin import discovery, fixtures, hookspecs, options, workers
+
+class _PlainImports:
+    """pytest would rewrite all our modules as tests, and do so on every run where it cannot cache them."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_agentbench.") else None
+
+
+sys.meta_path.insert(0, _PlainImports)
+
+from pytest_agentbench.plugin import discovery, fixtures, hookspecs, options, workers  # noqa: E402
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
