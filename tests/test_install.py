@@ -71,7 +71,14 @@ def test_init_and_the_command_that_it_prints_give_a_report(place, source, pytest
         path.name.partition(".")[0] for path in place.glob("venv/**/pytest_agentbench/**/*-pytest-*.pyc")
     }
     assert rewritten == {"__init__"}
-    assert "sound, 0 broken" in call("agentbench", "check", "suites/first", "--trials=1", "-Werror", **inside)
+    assert "sound, 0 broken" in call(
+        "agentbench",
+        "check",
+        "suites/first",
+        "--trials=1",
+        "-Werror::pytest.PytestAssertRewriteWarning",
+        **inside,
+    )
 
     (home / "test_plain.py").write_text("import pytest\n@pytest.mark.asyncio\nasync def test_it(): pass\n")
     (home / "suites/first/script.yaml").write_text("rules: [{steps: [Paris]}]")

@@ -61,11 +61,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_is_whole():
+    stub = (ROOT / "pytest_agentbench/__init__.pyi").read_text()
     assert keys.PAGE.read_text() == keys.page(), "run: python -m tests.docs.keys"
     manual = "".join(page.read_text() for page in PAGES)
     for name in [*(f"--{option}" for option in OPTIONS), *dir(pytest_agentbench)]:
         assert f"`{name}" in manual
     for name in dir(pytest_agentbench):
-        assert getattr(pytest_agentbench, name).__name__ == name
+        public = getattr(pytest_agentbench, name)
+        assert f"from {public.__module__} import {name} as {name}" in stub
     for page in ROOT.glob("docs/*.md"):
         assert f"(docs/{page.name})" in PAGES[0].read_text()
