@@ -6,7 +6,6 @@ PYTEST_DONT_REWRITE: the `agentbench` command imports this before it starts pyte
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING
 
 _HOMES = {
     "Agent": "agents.protocol",
@@ -40,6 +39,7 @@ _HOMES = {
     "code_of": "checks.code",
     "read_results": "store.results",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 REDACTED = "[redacted]"
 _SHORTEST_SECRET = 8  # Shorter values are placeholders such as "none", and would blank ordinary words.
+_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+_SHORTEST_GUESSED_SECRET = 16
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -46,6 +48,14 @@ def count(number: int, noun: str) -> str:
 def listed(names: Sequence[str], most: int = 5) -> str:
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def likely_secrets(variables: Mapping[str, str]) -> list[str]:
+    return [
+        value
+        for name, value in variables.items()
+        if name.upper().endswith(_SECRET_WORDS) and len(value) >= _SHORTEST_GUESSED_SECRET
+    ]
 
 
 class Redactor:

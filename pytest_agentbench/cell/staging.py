@@ -23,14 +23,12 @@ from pytest_agentbench.suite.arms import Arm, Mount
 from pytest_agentbench.suite.fields import Place
 from pytest_agentbench.suite.suites import Suite
 from pytest_agentbench.suite.tasks import Task
-from pytest_agentbench.text import Redactor
+from pytest_agentbench.text import Redactor, likely_secrets
 
 _TREES = ("fixture", "validation", "solution")
 _NOT_IDENTITY = {"id", "tags", "group", "needs", "solution", "solution_answer", "solution_command"}
 _GRADING = {"checks", "validation", "check_timeout", "protect", "editable"}
 _MODEL_IDENTITY = {"id", "api", "base_url", "max_output", "settings", "provider", "provider_tools"}
-_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
-_SHORTEST_GUESSED_SECRET = 16
 
 
 @dataclass(frozen=True)
@@ -69,12 +67,10 @@ class Stage:
     def __post_init__(self) -> None:
         self.hidden = (self.root, *self.secrets)
         self._freezer = Freezer(self.scratch / "frozen", self.secrets)
-        guessed = [
-            value
-            for name, value in os.environ.items()
-            if name.upper().endswith(_SECRET_WORDS) and len(value) >= _SHORTEST_GUESSED_SECRET
-        ]
-        self.redactor = Redactor([*guessed, *secrets_of(self.suite.settings.models.values())])
+        self._identities: dict[str, object] = {}
+        self.redactor = Redactor(
+            [*likely_secrets(os.environ), *secrets_of(self.suite.settings.models.values())]
+        )
 
     def add_task(self, task: Task, place: Place, source: str | None = None) -> None:
         """`source` is a Python task's code."""
@@ -131,7 +127,7 @@ class Stage:
             "mounts": {place: frozen.hash for place, frozen in mounts.items()},
             "version": install.version,
             "content": install.content and hashlib.sha256(install.content).hexdigest(),
-            **{f"model '{route.name}'": self._identity(route, arm.place) for route in routes.values()},
+            **{f"model '{route.name}'": self._identities[route.name] for route in routes.values()},
         }
         parts = {key: digest(value)[:12] for key, value in keys.items() if value}
         shown = {place: frozen.path for place, frozen in mounts.items()}
@@ -142,12 +138,16 @@ class Stage:
                 arm, mounts, install, self.jails.choose(settings), settings, self.hidden, self.scratch
             )
             laid = {"~/": home} | laid
+        secrets = tuple(likely_secrets(arm.env))
+        self.redactor = self.redactor.with_secrets(secrets)
         self.arms[arm.name] = StagedArm(
             arm=arm,
             info=ArmInfo(arm.name, digest(parts), arm.kind, install.version, arm.roles, parts),
             agent=agent,
             install=install,
-            access=ArmAccess(routes, None if arm.budget is None else int(arm.budget * NANO), arm.max_turns),
+            access=ArmAccess(
+                routes, None if arm.budget is None else int(arm.budget * NANO), arm.max_turns, secrets
+            ),
             mounts={
                 **install.mounts,
                 **shown,
@@ -156,15 +156,12 @@ class Stage:
             files={place: path for place, path in laid.items() if place[0] != "/"},
         )
 
-    def _identity(self, route: Route, place: Place) -> object:
-        script = self.suite.model(route.name, place).script  # The route's is on the controller's machine.
-        return [route.model.model_dump(include=_MODEL_IDENTITY), script and script.read_bytes()]
-
     def _route(self, name: str, place: Place) -> Route:
         if name not in self.routes:
             model = self.suite.model(name, place)
-            check_script(model)
-            self.routes[name] = self.control.route(name, model, Path.cwd())
+            script = check_script(model)
+            route = self.routes[name] = self.control.route(name, model, Path.cwd())
+            self._identities[name] = [route.model.model_dump(include=_MODEL_IDENTITY), script]
             self.redactor = self.redactor.with_secrets(secrets_of([model]))
         return self.routes[name]
 

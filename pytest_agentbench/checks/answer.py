@@ -18,7 +18,9 @@ class AnswerRule(Section):
     contains: Text | None = Field(default=None, description="Text that the answer holds.")
     matches: Pattern | None = Field(default=None, description="A regular expression found in the answer.")
     ignore_case: bool = Field(default=False, description="Letter case does not count.")
-    turn: Literal["last", "any"] = Field(default="last", description="Which turn's answer to look at.")
+    turn: Literal["last", "any"] = Field(
+        default="last", description="Look at the `last` turn's answer, or at `any`."
+    )
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:

@@ -14,7 +14,7 @@ from pytest_agentbench.cli.session import broke_off, drive
 from pytest_agentbench.errors import INCONCLUSIVE, UserError
 from pytest_agentbench.plugin.catalog import Entry
 from pytest_agentbench.store.evidence import JOURNAL
-from pytest_agentbench.store.records import Outcome, Status
+from pytest_agentbench.store.records import SKIPPED, Outcome, Status
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.suite.finding import SUITE_FILE
 from pytest_agentbench.text import clip, count, printable
@@ -62,7 +62,7 @@ def _judge(entries: Sequence[Entry], results: Results | None) -> int:
                 kind = "a Python task has no solution" if name in entry.sources else "it is only measured"
                 _say(f"{suite.name}/{name}: left out: {kind}")
             elif by_arm and by_arm["oracle"][0].status is Status.NOT_RUN:
-                _say(f"{suite.name}/{name}: not checked: {by_arm['oracle'][0].detail}")
+                _say(f"{suite.name}/{name}: not checked: {by_arm['oracle'][0].detail.removeprefix(SKIPPED)}")
                 unchecked += 1
             elif by_arm:
                 problems = [*_problems(by_arm), *leaks(placed.task, suite.arms.values())]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_agentbench.gateway.routes import Route
@@ -21,6 +21,7 @@ class Grant:
     """The attempt's folder."""
     budget: int | None = None
     max_requests: int | None = None
+    secrets: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, slots=True)

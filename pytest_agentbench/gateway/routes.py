@@ -14,6 +14,7 @@ from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.gateway import openrouter, prices, providers
 from pytest_agentbench.gateway.prices import Listing
 from pytest_agentbench.gateway.shapes import as_count
+from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.store.records import ModelInfo, Tokens
 from pytest_agentbench.suite.models import Model, Price
 
@@ -107,12 +108,13 @@ def cost_of(route: Route, tokens: Tokens) -> int | None:
     return None if route.price is None else prices.cost(route.price, tokens)
 
 
-def check_script(model: Model) -> None:
-    """Raises UserError for a bad script, before anything runs."""
-    if model.script is not None:
-        from pytest_agentbench.gateway.scripted.script import load_script
+def check_script(model: Model) -> str | None:
+    """The hash of its script and all that it reads. Raises `UserError` for a bad one, before anything runs."""
+    if model.script is None:
+        return None
+    from pytest_agentbench.gateway.scripted.script import load_script
 
-        load_script(model.script)
+    return digest(load_script(model.script).content())
 
 
 def _check(name: str, model: Model) -> None:

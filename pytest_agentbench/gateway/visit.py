@@ -21,7 +21,7 @@ class Visit:
     def __init__(self, grant: Grant, redactor: Redactor) -> None:
         self.grant = grant
         self.redactor = redactor
-        self.log = ExchangeLog(grant.evidence, redactor)
+        self.log = ExchangeLog(grant.evidence, redactor.with_secrets(grant.secrets))
         self.revoked = False
         self.handlers: set[asyncio.Task[object]] = set()
         self.in_flight: set[asyncio.Task[object]] = set()

@@ -25,5 +25,5 @@ class Progress:
             if 0 < ended < due:
                 minutes = (now - self._started) / ended * (due - ended) / 60
                 left = f"about {minutes:.0f} min" if minutes >= 1 else "under a minute"
-                money = f", ${spent / NANO:,.2f} spent" if spent else ""
+                money = f", ${spent / NANO:,.2f} spent or reserved" if spent else ""
                 terminal.write(f"\nagentbench: {ended:,} of {due:,} cells{money}, {left} to go\n", flush=True)

@@ -16,7 +16,7 @@ from pytest_agentbench.plugin.catalog import Catalog
 from pytest_agentbench.plugin.showing import show_outcome
 from pytest_agentbench.plugin.state import ATTEMPT, CELL
 from pytest_agentbench.run.site import Site
-from pytest_agentbench.store.records import Fault, Outcome
+from pytest_agentbench.store.records import SKIPPED, Fault, Outcome
 from pytest_agentbench.text import clip, printable
 
 _REFUSED = pytest.StashKey[Outcome]()
@@ -116,7 +116,7 @@ def _fault_of(call: pytest.CallInfo[None], report: pytest.TestReport, attempt: A
     if isinstance(error, CellFault):
         return Fault(error.reason, error.detail)
     if isinstance(error, pytest.skip.Exception):
-        return Fault("stopped", f"skipped: {error}")
+        return Fault("stopped", f"{SKIPPED}{error}")
     if isinstance(error, pytest.fail.Exception) and str(error).startswith("Timeout"):
         return Fault(_REASON_OF_TIMEOUT[attempt.phase], str(error))
     said = "".join(traceback.format_exception_only(error)).strip()

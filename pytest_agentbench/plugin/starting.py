@@ -91,7 +91,7 @@ def start_run(
     if not workers.is_worker(config):
         workers.take_charge(config)
     if collection.settings.jobs > 1:
-        from pytest_agentbench.plugin.jobs import Jobs
+        from pytest_agentbench.plugin.jobs.dealing import Jobs
 
         config.pluginmanager.register(Jobs(config, collection.settings.jobs, running), "agentbench-jobs")
 

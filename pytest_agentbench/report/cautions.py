@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,10 +13,11 @@ from pytest_agentbench.report.arms import ArmFindings
 from pytest_agentbench.report.baseline import Baseline
 from pytest_agentbench.report.columns import Table
 from pytest_agentbench.report.usage import cell_figures
-from pytest_agentbench.store.records import NANO, SuiteInfo
+from pytest_agentbench.store.records import NANO, SKIPPED, Status, SuiteInfo
 from pytest_agentbench.store.results import CellResult
-from pytest_agentbench.text import count, listed
+from pytest_agentbench.text import clip, count, listed
 
+_MOST_REASONS = 5
 _CLAIM_TOLERANCE = 0.25
 _SNAPSHOT = re.compile(r"[-@_](\d{4}-?\d\d-?\d\d|\d\d-\d\d(\d\d)?|\d{3,4}|latest|(?<=@)main)$")
 
@@ -38,6 +40,7 @@ def cautions(
         yield f"Changed since the baseline, and left out against it: {listed(baseline.changed, 10)}."
     if baseline and (lone := (*baseline.added, *baseline.removed)):
         yield f"In only one of the two runs, and left out against the baseline: {listed(lone)}."
+    yield from _skipped(cells)
     for name, arm in arms.items():
         yield from _run_again(name, cells[name])
         yield from _never_worked(name, cells[name])
@@ -61,6 +64,15 @@ def always_failed(table: Table) -> tuple[str, ...]:
         )
         hopeless &= (failed > 0) & (passed == 0)
     return tuple(table.tasks[index].id for index in np.flatnonzero(hopeless).tolist())
+
+
+def _skipped(cells: Mapping[str, Sequence[CellResult]]) -> Iterator[str]:
+    outcomes = (cell.outcome for arm in cells.values() for cell in arm)
+    reasons = Counter(
+        each.detail for each in outcomes if each.status is Status.NOT_RUN and each.detail.startswith(SKIPPED)
+    )
+    for reason, number in reasons.most_common(_MOST_REASONS):
+        yield f"{count(number, 'cell')} {clip(reason, 300).rstrip('.')}."
 
 
 def _run_again(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:

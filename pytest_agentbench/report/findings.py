@@ -81,10 +81,10 @@ class SuiteFindings:
 
     @property
     def exit_code(self) -> int:
-        """Of a suite that was not skipped."""
         if self.gated:
             outcomes = {gate.outcome for gate in self.gates}
-            return FAILED if "failed" in outcomes else INCONCLUSIVE if "undecided" in outcomes else 0
+            doubtful = "undecided" in outcomes or self.skipped is not None
+            return FAILED if "failed" in outcomes else INCONCLUSIVE if doubtful else 0
         if any(arm.failed for arm in self.arms.values()):
             return FAILED
         return INCONCLUSIVE if not self.complete or any(arm.error for arm in self.arms.values()) else 0
@@ -112,12 +112,13 @@ class Findings:
     @property
     def exit_code(self) -> int:
         ran = [suite for suite in self.suites.values() if suite.skipped is None]
-        codes = {suite.exit_code for suite in ran}
         excused = self.run.shard or any(suite.arms for suite in ran)
-        if any(
-            suite.skipped is not None and not (suite.optional and excused) for suite in self.suites.values()
-        ):
-            codes.add(INCONCLUSIVE)
+        lacking = [
+            suite
+            for suite in self.suites.values()
+            if suite.skipped is not None and not (suite.optional and excused)
+        ]
+        codes = {suite.exit_code for suite in (*ran, *lacking)}
         if self.run.shard and self.stop_reason:
             codes.add(INCONCLUSIVE)
         return FAILED if FAILED in codes else max(codes, default=0)
@@ -165,7 +166,7 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     warnings = list(cautions(replace(suite, models=models), whole, cells, arms, baseline))
     if earlier is not None and baseline is None and cells:
         warnings.append("The baseline run has no suite of this name, so nothing is compared with it.")
-    answerable = suite.skipped is None and not results.run.shard
+    answerable = (suite.skipped is None or bool(cells)) and not results.run.shard
     return SuiteFindings(
         arms=arms,
         comparisons=compare_all(matches, _MAIN, confidence),
@@ -201,8 +202,11 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
 def _gates(run: RunInfo, suite: SuiteInfo, judge: Judge) -> list[GateAnswer]:
     if run.debugging:
         reason = "A --lf run answers no gate, since its cells were chosen by their results."
-        return [GateAnswer(text, "undecided", None, reason) for text in suite.gates]
-    return [judge.answer(parse_gate(text, suite)) for text in suite.gates]
+    elif suite.skipped is not None:
+        reason = "The suite was partly skipped, and how many cells it lacks is not known."
+    else:
+        return [judge.answer(parse_gate(text, suite)) for text in suite.gates]
+    return [GateAnswer(text, "undecided", None, reason) for text in suite.gates]
 
 
 def _against(baseline: Baseline, table: Table, confidence: Confidence) -> BaselineFindings:

@@ -107,9 +107,14 @@ def _pilot_variance(pilot: Table, metric: str) -> float | None:
 def _gates(suite: SuiteInfo, table: Table, pilot: Table | None, confidence: Confidence) -> Iterator[str]:
     for text in suite.gates:
         gate = parse_gate(text, suite)
+        if absent := sorted(
+            {each.arm for each in gate.references if each.arm and not each.baseline} - {*table.arms}
+        ):
+            yield f"Gate {text}: it will be undecided, since {absent[0]} is not among the arms."
+            continue
         if pilot is not None:
             control = pilot.arms.get(next(iter(table.arms)), next(iter(pilot.arms.values())))
-            if all(reference.metric in control.figures for reference in gate.references):
+            if all(_has_figure(control, reference.metric) for reference in gate.references):
                 chance = _chance(gate, table, control, confidence)
                 yield f"Gate {text}: passes {chance:.0%} of the time with equal arms like the pilot's."
                 continue
@@ -122,6 +127,13 @@ def _gates(suite: SuiteInfo, table: Table, pilot: Table | None, confidence: Conf
         else:
             chance = _chance(gate, table, _assumed(0.5), confidence)
             yield f"Gate {text}: passes {chance:.0%} of the time with equal arms (cells varying by half)."
+
+
+def _has_figure(pilot: Columns, metric: str) -> bool:
+    """A pilot that used no model tells nothing of cost or tokens."""
+    return metric in pilot.figures and (
+        not metric_named(metric).amount or bool(np.nansum(pilot.figures[metric]))
+    )
 
 
 def _needs_no_pilot(gate: Gate) -> bool:

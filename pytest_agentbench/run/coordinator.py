@@ -21,7 +21,16 @@ from pytest_agentbench.run.opening import regradable
 from pytest_agentbench.run.schedule import Block, block_of, cell_seed
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.journal import Journal, decode
-from pytest_agentbench.store.records import STATUS_OF_REASON, CellKey, Fault, Outcome, Request, Status, Work
+from pytest_agentbench.store.records import (
+    SKIPPED,
+    STATUS_OF_REASON,
+    CellKey,
+    Fault,
+    Outcome,
+    Request,
+    Status,
+    Work,
+)
 from pytest_agentbench.store.results import Results, results_of
 from pytest_agentbench.text import Redactor
 
@@ -158,7 +167,7 @@ class Coordinator:
 
     def skip(self, key: CellKey, why: str) -> Outcome:
         with self._lock:
-            return self._ended.get(key) or self._record(key, None, Outcome.of("stopped", why))
+            return self._ended.get(key) or self._record(key, None, Outcome.of("stopped", SKIPPED + why))
 
     def requests(self, attempt: int) -> list[Request]:
         return list(self._journal.requests(attempt))
@@ -250,7 +259,16 @@ class Coordinator:
         evidence = self._folder / evidence_path(key, attempt)
         seed = cell_seed(self._run.seed, key)
         return self._gateway.grant(
-            Grant(attempt, key, seed, access.routes, evidence, access.budget, access.max_requests)
+            Grant(
+                attempt,
+                key,
+                seed,
+                access.routes,
+                evidence,
+                access.budget,
+                access.max_requests,
+                access.secrets,
+            )
         )
 
 

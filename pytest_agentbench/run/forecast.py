@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from typing import NamedTuple
 
+from pytest_agentbench.gateway.faults import ATTEMPTS
 from pytest_agentbench.gateway.routes import Route, cost_of, largest_reservation, resolve_route
 from pytest_agentbench.report import figures
 from pytest_agentbench.store.records import (
@@ -25,6 +26,13 @@ _GUESSED_REPLY = 500
 _GUESSED_LOOP = (10, 10_000)  # Requests a turn, and tokens that each adds to the prompt.
 
 
+class _Measured(NamedTuple):
+    """Of one arm's cells with one model in the pilot run, at today's price."""
+
+    cost: float
+    reservation: float
+
+
 @dataclass
 class _Forecast:
     """For one model, in nano-dollars."""
@@ -33,9 +41,10 @@ class _Forecast:
     cells: int = 0
     expected: float = 0
     worst: float = 0
-    largest_reservation: int = 0
+    largest_reservation: float = 0
+    guessed: bool = False
 
-    def add(self, task: Task, arm: Arm, pilots_cost: float | None, pilots_reservation: int | None) -> None:
+    def add(self, task: Task, arm: Arm, pilot: _Measured | None) -> None:
         route = self.route
         each_turn, added = (1, 0) if arm.kind == "chat" else _GUESSED_LOOP
         requests = min(each_turn * len(task.prompts), arm.max_turns or math.inf)
@@ -44,16 +53,20 @@ class _Forecast:
         guess = cost_of(route, Tokens(tokens, min(_GUESSED_REPLY, route.model.max_output))) or 0
         reservation = largest_reservation(route, tokens * _BYTES_A_TOKEN + _ENVELOPE) or 0
         self.cells += 1
-        self.expected += requests * guess if pilots_cost is None else pilots_cost
+        self.expected += pilot.cost if pilot else requests * guess
+        self.guessed |= pilot is None
         self.worst += min(
             math.inf if arm.budget is None else float(arm.budget * NANO),
-            reservation if arm.kind == "chat" and len(task.prompts) == 1 else math.inf,
+            ATTEMPTS * reservation if arm.kind == "chat" and len(task.prompts) == 1 else math.inf,
         )
-        self.largest_reservation = max(self.largest_reservation, pilots_reservation or reservation)
+        self.largest_reservation = max(self.largest_reservation, pilot.reservation if pilot else reservation)
+
+    @property
+    def cap(self) -> float | None:
+        return None if self.route.model.budget is None else float(self.route.model.budget * NANO)
 
     def sentence(self, budget: int | None) -> str:
-        route = self.route
-        cap = None if route.model.budget is None else float(route.model.budget * NANO)
+        route, cap = self.route, self.cap
         own_cap = "" if cap is None else f", cap {_dollars(cap)}"
         if route.price is None:
             return f"price unknown{own_cap}. Give it a 'price', or plan where its provider can be reached."
@@ -68,40 +81,46 @@ class _Forecast:
 def cost_lines(
     suite: Suite, cells: Sequence[tuple[Task, Arm]], pilot: Results | None, budget: int | None
 ) -> Iterator[str]:
-    measured = _pilot_costs(pilot, suite.name)
-    rows = sorted((r.reserved, r.model) for cell in (pilot.cells if pilot else ()) for r in cell.requests)
-    reserved = {model: amount for amount, model in rows}
     models: dict[str, _Forecast] = {}
+    measured: dict[tuple[str, str], _Measured | None] = {}
     for task, arm in cells:
         for name in dict.fromkeys(arm.roles.values()):
             if name not in models:
                 models[name] = _Forecast(resolve_route(name, suite.model(name, arm.place), offline=True))
-            models[name].add(task, arm, measured.get((arm.name, name)), reserved.get(name))
+            if (arm.name, name) not in measured:
+                measured[arm.name, name] = _measure(pilot, suite.name, arm.name, models[name].route)
+            models[name].add(task, arm, measured[arm.name, name])
+    piloted = any(measured.values())
     if models:
-        basis = "the pilot run" if measured else "a rough guess at tokens; --pilot=RUN gives a measured one"
+        basis = "the pilot run" if piloted else "a rough guess at tokens; --pilot=RUN gives a measured one"
         yield f"\nCost of {suite.name}, estimated from {basis}:"
     for name, forecast in models.items():
         yield f"  {name}: {count(forecast.cells, 'cell')}, {forecast.sentence(budget)}"
-    if not measured and any(arm.kind != "chat" and arm.roles for _, arm in cells):
+        if piloted and forecast.guessed:
+            yield "    This is a rough guess for arms that did not use it in the pilot run."
+        if forecast.cap is not None and forecast.expected > forecast.cap:
+            yield "    That is more than its cap, so the run would be cut short."
+    if not piloted and any(arm.kind != "chat" and arm.roles for _, arm in cells):
         yield "  An agent's own prompts and output limit can make a reservation several times as large."
     if budget is not None and sum(forecast.expected for forecast in models.values()) > budget:
         yield f"  That is more than the budget of {_dollars(budget)}, so the run would be cut short."
 
 
-def _pilot_costs(pilot: Results | None, suite: str) -> Mapping[tuple[str, str], float]:
-    """The mean cost of a cell, by arm and model. What is held counts in full."""
+def _measure(pilot: Results | None, suite: str, arm: str, route: Route) -> _Measured | None:
     cells = [
         cell
         for cell in (pilot.cells if pilot else ())
-        if cell.key.suite == suite and cell.outcome.status.final
+        if (cell.key.suite, cell.key.arm) == (suite, arm) and cell.outcome.status.final
     ]
-    pairs = {(cell.key.arm, request.model) for cell in cells for request in cell.requests}
-    return {
-        (arm, model): fmean(
-            sum(r.spent for r in cell.requests if r.model == model) for cell in cells if cell.key.arm == arm
-        )
-        for arm, model in pairs
-    }
+    if not (requests := [each for cell in cells for each in cell.requests if each.model == route.name]):
+        return None
+    counted = [(each.spent, cost_of(route, each.trace.tokens)) for each in requests]
+    then, now = (sum(pair[side] or 0 for pair in counted if pair[1] is not None) for side in (0, 1))
+    # What has no count of tokens, such as a held request, is taken to change in price as the rest has.
+    change = now / then if then else 1
+    uncounted = sum(spent for spent, cost in counted if cost is None)
+    largest = max(each.reserved for each in requests) * change or largest_reservation(route, _ENVELOPE) or 0
+    return _Measured((now + uncounted * change) / len(cells), largest)
 
 
 def _dollars(nano: float) -> str:

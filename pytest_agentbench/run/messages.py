@@ -48,6 +48,8 @@ class ArmAccess:
     routes: Mapping[str, Route]
     budget: int | None = None
     max_requests: int | None = None
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Of the arm's own. They reach its model as they are, and are kept out of the evidence."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from pytest_agentbench.store import trees
@@ -15,9 +16,9 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def tree_hash(root: Path) -> str:
+def tree_hash(root: Path, skip: Callable[[str], bool] | None = None) -> str:
     entries = []
-    for name, found in trees.walk(root):
+    for name, found in trees.walk(root, skip):
         if stat.S_ISLNK(found.st_mode):
             entries.append((name, "link", os.readlink(root / name)))
         elif stat.S_ISREG(found.st_mode):

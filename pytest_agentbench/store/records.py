@@ -13,6 +13,8 @@ from typing import Literal, NamedTuple
 from pydantic import JsonValue
 
 NANO = 10**9
+SKIPPED = "skipped: "
+"""Starts the detail of a cell that pytest skipped."""
 
 
 class Status(StrEnum):

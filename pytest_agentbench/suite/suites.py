@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.suite.arms import Arm, ArmSection, extend
-from pytest_agentbench.suite.fields import ExistingPath, Name, Place, Section, Text, Texts, overlay
+from pytest_agentbench.suite.fields import AnyPath, Name, Place, Section, Text, Texts, overlay
 from pytest_agentbench.suite.finding import nearest_suite
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.models import Api, Model
@@ -44,7 +44,7 @@ class SuiteSection(Section):
     )
     max_errors: ErrorLimit | None = Field(default=None, description="Stops a run that has more errors.")
     held_out: Texts = Field(default=(), description="Tags whose tasks run only when `-m` names them.")
-    task_sets: ExistingPath | None = Field(
+    task_sets: AnyPath | None = Field(
         default=None,
         description="A file from `agentbench freeze`. Its sets are tags; other tasks get `rest`.",
     )

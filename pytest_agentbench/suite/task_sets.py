@@ -35,7 +35,10 @@ def check_names(names: Collection[str], file: Path) -> None:
 
 
 def tags_by_task(file: Path, ids: Collection[str]) -> dict[str, tuple[str, ...]]:
-    raw = read_yaml(file)
+    raw = read_yaml(file) if file.exists() else None
+    if not raw:
+        fix = "Run the suite without 'task_sets', then write it with `agentbench freeze RUN --out FILE`."
+        raise Place(file).error(f"this file of task sets is missing or empty. {fix}")
     sets = parse(TaskSets, raw, file).sets
     check_names(sets, file)
     tags: dict[str, tuple[str, ...]] = dict.fromkeys(ids, ())

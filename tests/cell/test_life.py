@@ -36,6 +36,7 @@ def test_each_ending_has_its_status_and_reason(project):
         2,
         1,
     ]
+    assert "1 cell skipped: it needs no-such-program" in (run.folder / "report.md").read_text()
     (log,) = run.folder.glob("cells/bench/timeout/*/checks.log")
     assert "run: passed" in log.read_text()
 

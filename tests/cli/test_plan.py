@@ -33,6 +33,18 @@ def test_takes_costs_and_needed_trials_from_a_pilot(project):
     run = project.agentbench("plan", "bench", "--trials=5", "--pilot=pilot", "--detect=10")
     assert "m: 40 cells, expected $4.00" in run.output, run.output
     assert re.search(r"10(\.0)? points.*\d+ trials", run.output), run
+    models["m"] |= {"price": {"input": 0, "output": 1000}, "budget": 5}
+    project.suite(models=models | {"other": {"api": "scripted"}}, arms={"A": arm}, tasks=[echo_task()])
+    run = project.agentbench("plan", "bench", "--trials=10", "--pilot=pilot", "--arms=A,A@other")
+    assert "m: 10 cells, expected $10.00, worst case $5.00, largest reservation $4.10" in run.output, run
+    assert "more than its cap" in run.output
+    assert re.search(r"other: .*\n.*a rough guess", run.output)
+
+
+def test_the_worst_case_of_one_request_counts_its_retries(project):
+    models = {"m": {"api": "scripted", "price": {"input": 0, "output": 1000}, "max_output": 1000}}
+    project.suite(models=models, arms={"A": {"agent": "chat", "model": "m"}}, tasks=[echo_task()])
+    assert "worst case $3.00" in project.agentbench("plan", "bench").output
 
 
 def test_any_id_prints_in_an_ascii_terminal(project):

@@ -82,3 +82,18 @@ def test_key_that_host_code_lets_slip_is_removed(project, provider, workers):
     assert sorted(run.endings.values()) == sorted(["agent_error", "check_failed", "provider"] * 2), run
     assert "cannot log in with [redacted]" in run.output
     assert_nowhere(project, run)
+
+
+def test_an_arms_own_token_reaches_its_model_and_is_not_stored(project):
+    token = "dummy-value-of-an-arm"
+    project.write(
+        "bench/arms.py", "def act(cell): return cell.model().ask(cell.run('echo $MY_TOKEN').stdout)"
+    )
+    project.write("bench/script.py", "def reply(talk): return str(len(talk.prompt.strip()))")
+    project.suite(
+        models={"m": {"api": "scripted", "script": "script.py"}},
+        arms={"A": {"python": "arms:act", "model": "m", "env": {"MY_TOKEN": token}}},
+        tasks=[echo_task(wanted=str(len(token)))],
+    )
+    run = project.pytest()
+    assert (run.code, token.encode() in run.everything_stored()) == (0, False), run

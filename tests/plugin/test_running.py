@@ -214,3 +214,39 @@ def test_jobs_tear_down_session_fixtures_and_report_their_errors(project):
         True,
         True,
     ), run.output
+
+
+def test_a_job_that_dies_is_replaced(project):
+    project.write(
+        "bench/arms.py", "import os\ndef act(cell): return os._exit(3) if cell.trial <= 3 else 'yes'"
+    )
+    project.suite(arms={"A": {"python": "arms:act"}}, tasks=[echo_task()], trials=6)
+    run = project.pytest("--jobs=2")
+    assert list(run.endings.values()) == ["cancelled"] * 3 + ["passed"] * 3, run
+
+
+def test_jobs_keep_their_temporary_folders_and_pass_on_warnings_and_exits(project):
+    project.write(
+        "bench/test_it.py",
+        """
+        import time, warnings
+        import pytest
+
+        @pytest.mark.agentbench
+        def test_keeps(tmp_path, trial):
+            (tmp_path / "mine").touch()
+            warnings.warn(f"mind trial {trial}", type("Local", (UserWarning,), {}) if trial == 1 else UserWarning)
+            time.sleep(0.3)
+            assert (tmp_path / "mine").exists()
+
+        @pytest.mark.agentbench
+        def test_exits():
+            pytest.exit("enough", returncode=7)
+        """,
+    )
+    project.suite(arms={"A": {"agent": "idle"}}, trials=4)
+    run = project.pytest("--jobs=4", "-k", "keeps", "--basetemp=base")
+    assert list(run.endings.values()) == ["passed"] * 4, run
+    assert all(f"Warning: mind trial {trial}" in run.output for trial in (1, 2)), run
+    run = project.pytest("--jobs=2", "-k", "exits")
+    assert (run.code, "enough" in run.output) == (7, True), run

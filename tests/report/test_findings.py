@@ -30,6 +30,8 @@ def suite_of(results):
         ("F F E", {"gates": GATE, "run": RunInfo(shard=(1, 2))}, 0),
         ("F N", {"gates": GATE, "run": RunInfo(shard=(1, 2), stop_reason="no money")}, 10),
         ("P F", {"run": RunInfo(shard=(1, 2))}, 1),
+        ("P F", {"skipped": "set KEY"}, 1),
+        ("", {"skipped": "set KEY", "gates": GATE}, 10),
         ("", {"skipped": "set KEY", "optional": True}, 10),
     ],
 )

@@ -46,3 +46,9 @@ def test_a_gate_on_an_amount_needs_a_pilot():
 def test_a_difference_in_points_is_refused_with_the_fraction_to_give():
     with pytest.raises(UserError, match=r"like 0\.1 for 10 points"):
         power_lines(planned(), None, 10)
+
+
+def test_a_gate_that_cannot_be_answered_gets_no_chance_of_zero():
+    assert "C is not among the arms" in power_lines(planned("C.pass_rate > 0.5"), None, None)[-1]
+    unmetered = results_of({"A": "PF", "B": "FP"})
+    assert chances(power_lines(planned("B.cost / A.cost <= 100"), unmetered, None)[-1]) == [100]

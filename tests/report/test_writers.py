@@ -115,7 +115,9 @@ def test_a_suite_that_one_shard_skipped_shows_the_cells_of_the_others(write):
     for text in (terminal, files["report.md"], files["report.html"]):
         assert "partly skipped: set KEY" in text
         assert "50.0%" in text
+        assert "how many cells it lacks" in " ".join(text.split())
     assert json.loads(files["report.json"])["exit_code"] == 10
+    assert 'errors="1"' in files["junit.xml"]
 
 
 def test_a_shards_junit_file_blames_no_cell_that_gates_will_judge(write):

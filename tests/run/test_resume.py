@@ -159,14 +159,23 @@ def test_spending_carries_over_and_a_higher_budget_finishes_the_run(project):
         ("start/a", "one", "two", "task 't' (fixture)"),
         ("agent/a", "one", "two", "arm 'A' (mounts)"),
         ("suite.yaml", "id: first", "id: second", "arm 'A' (model 'm')"),
+        ("said.csv", "one", "two", "arm 'A' (model 'm')"),
+        ("laid/t/a", "one", "two", "arm 'A' (model 'm')"),
     ],
 )
 def test_a_change_is_refused_with_what_changed(project, file, old, new, said):
     project.write("bench/start/a", "one")
     project.write("bench/agent/a", "one")
+    project.write("bench/laid/t/a", "one")
+    project.write("bench/said.csv", "task_id,completion\nt,one")
+    project.write(
+        "bench/script.yaml", {"rules": [{"steps": [{"lay": "laid/{task}"}, {"replay": "said.csv"}]}]}
+    )
     arm = {"agent": "chat", "model": "m", "mounts": {"/agent": "agent"}}
     project.suite(
-        models={"m": {"api": "scripted", "id": "first"}}, arms={"A": arm}, tasks=[echo_task(fixture="start")]
+        models={"m": {"api": "scripted", "id": "first", "script": "script.yaml"}},
+        arms={"A": arm},
+        tasks=[echo_task(fixture="start")],
     )
     project.pytest(into="out")
     path = project.root / "bench" / file

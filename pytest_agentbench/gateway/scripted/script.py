@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import glob
 import importlib.util
 import sys
 import traceback
@@ -14,6 +15,7 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted import shell
 from pytest_agentbench.gateway.scripted.conversation import Conversation
 from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Rule, Rules, Step
+from pytest_agentbench.store.hashing import tree_hash
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.recordings import read_recording
 from pytest_agentbench.suite.yamlfile import read_yaml
@@ -45,6 +47,10 @@ class Script(ABC):
             raise UserError("the script runs a command, but the request offers no shell tool.", self.path)
         return step.model_copy(update={"call": call[0], "arguments": call[1]})
 
+    def content(self) -> list[object]:
+        """All that is known to decide its replies."""
+        return [self.path.read_bytes(), *self._recordings.values()]
+
     @abstractmethod
     async def _choose(self, conversation: Conversation) -> Step: ...
 
@@ -69,6 +75,22 @@ class RuleScript(Script):
                 self._recording(step.replay)
             if step.lay is not None and "{task}" not in step.lay:
                 shell.laying(path.parent / step.lay)
+
+    def content(self) -> list[object]:
+        patterns = {
+            glob.escape(step.lay).replace("{task}", "*")
+            for rule in self._rules
+            for step in rule.steps
+            if step.lay
+        }
+        names = sorted(
+            {name for pattern in patterns for name in glob.glob(pattern, root_dir=self.path.parent)}
+        )
+        folders = (self.path.parent / name for name in names)
+        return [
+            *super().content(),
+            *(tree_hash(folder, shell.is_not_laid) for folder in folders if folder.is_dir()),
+        ]
 
     async def _choose(self, conversation: Conversation) -> Step:
         rule = next(

@@ -52,6 +52,10 @@ def submitting(conversation: Conversation, text: str) -> str | None:
     return f"printf '%s\\n' {_SUBMIT} {shlex.quote(text)}"
 
 
+def is_not_laid(name: str) -> bool:
+    return "__pycache__" in name.split("/")
+
+
 def laying(folder: Path) -> str:
     """A command that writes the folder's files into the working directory."""
     if not folder.is_dir():
@@ -61,7 +65,7 @@ def laying(folder: Path) -> str:
     commands = []
     for path in sorted(folder.rglob("*")):
         relative = path.relative_to(folder)
-        if "__pycache__" in relative.parts:
+        if is_not_laid(relative.as_posix()):
             continue
         name = shlex.quote(f"./{relative.as_posix()}")
         if path.is_symlink():
