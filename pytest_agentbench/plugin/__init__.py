@@ -19,7 +19,7 @@ class _PlainImports:
 
 sys.meta_path.insert(0, _PlainImports)
 
-from pytest_agentbench.plugin import discovery, fixtures, hookspecs, options, workers  # noqa: E402
+from pytest_agentbench.plugin import discovery, fixtures, hookspecs, options  # noqa: E402
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -44,5 +44,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "agentbench(**task_keys): run this test once for each arm and trial of the nearest suite.yaml",
     )
-    for part in (discovery, fixtures, workers):
+    for part in (discovery, fixtures):
         config.pluginmanager.register(part)
+    if config.getoption("dist", "no") != "no":
+        from pytest_agentbench.plugin import workers
+
+        config.pluginmanager.register(workers)

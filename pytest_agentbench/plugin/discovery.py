@@ -30,7 +30,7 @@ def keep_conftests_of_tasks_out(config: pytest.Config) -> None:
 def _safe_start(path: Path) -> str | None:
     if task := task_folder_of(path):
         return str(nearest_suite(task.parent))
-    if os.path.isdir(path) and any(path.glob(f"test*/{TASK_FILE}")) and (suite := nearest_suite(path)):
+    if os.path.isdir(path) and (suite := nearest_suite(path)) and any(path.glob(f"test*/{TASK_FILE}")):
         return str(suite)
     return None
 
