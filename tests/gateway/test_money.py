@@ -151,7 +151,8 @@ def test_sixty_four_streams_run_at_once(bench):
         responses = list(pool.map(follow, range(64)))
     assert upstream.most_at_once == 64
     assert all(b"word" in next(response.iter_raw()) for response in responses)
-    assert cell.end(patience=0).requests == 64
+    cell.end(patience=0)
+    assert len(cell.rows) == 64
     for response in responses:
         response.close()
 
