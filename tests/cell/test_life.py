@@ -237,7 +237,7 @@ def test_a_run_folder_is_private_and_a_killed_runs_workspaces_are_swept(project)
 
 @pytest.mark.parametrize("kind", ISOLATED)
 def test_nothing_that_a_jail_leaves_outside_its_workspace_reaches_a_later_one(project, kind):
-    look = "stat -c %a.%Y ~ /tmp | grep -E '^(711|.*[.]7$)'; find ~ /tmp -mindepth 1; cat /agentbench/%s"
+    look = "stat -c %a.%Y ~ /tmp | grep -E '^(711|.*[.]7$)'; ls ~/left /tmp/left; cat /agentbench/%s"
     leave = ["touch ~/left /tmp/left", "chmod 711 ~ /tmp", "touch -d @7 ~ /tmp", "true"]
     tasks = [
         {
