@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import subprocess
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -39,11 +40,9 @@ def etc(scratch: Path) -> str:
     with locked(folder.with_suffix(".lock")):
         if not folder.exists():
             draft = Path(tempfile.mkdtemp(dir=scratch))
-            parts = [path.relative_to("/etc") for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)]
-            # What the user cannot read, programs do without.
-            subprocess.run(
-                ["cp", "-RH", "--parents", *parts, draft], cwd="/etc", capture_output=True, check=False
-            )
+            for source in (path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)):
+                with suppress(OSError):  # What the user cannot read, programs do without.
+                    shutil.copytree(source, draft / source.relative_to("/etc"), symlinks=True)
             for name, text in _OWN_ETC.items():
                 (draft / name).write_text(text)
             draft.rename(folder)
