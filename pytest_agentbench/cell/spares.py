@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pytest_agentbench.jails.protocol import READ_ONLY_PART, WRITABLE_PARTS
+from pytest_agentbench.jails.protocol import READ_ONLY_PART, WRITABLE_PARTS, make_parts
 from pytest_agentbench.store import trees
 
 
@@ -23,8 +23,7 @@ class Spares:
     def lend(self) -> Iterator[Path]:
         """The jail must have ended before this does."""
         folder = self._free.pop() if self._free else Path(tempfile.mkdtemp(prefix="jail-", dir=self._scratch))
-        for name in {*WRITABLE_PARTS, READ_ONLY_PART}.difference(os.listdir(folder)):
-            os.mkdir(f"{folder}/{name}")
+        make_parts(folder)
         stamps = {name: _stamp(f"{folder}/{name}") for name in WRITABLE_PARTS}
         try:
             yield folder

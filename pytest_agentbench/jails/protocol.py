@@ -71,6 +71,12 @@ class Completed:
         return "\n".join(text.rstrip("\n") for text in (self.stdout, self.stderr) if text)
 
 
+def make_parts(scratch: Path) -> None:
+    for name in (*WRITABLE_PARTS, READ_ONLY_PART):
+        if not os.path.isdir(folder := f"{scratch}/{name}"):
+            os.makedirs(folder)
+
+
 def argv_of(command: str | Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", command] if isinstance(command, str) else [str(word) for word in command]
 
@@ -86,9 +92,7 @@ class Jail(ABC):
     def __init__(self, spec: JailSpec) -> None:
         self.spec = spec
         self._closed = False
-        for name in (*WRITABLE_PARTS, READ_ONLY_PART):
-            if not os.path.isdir(folder := f"{spec.scratch}/{name}"):
-                os.makedirs(folder)
+        make_parts(spec.scratch)
 
     @classmethod
     @abstractmethod

@@ -130,9 +130,10 @@ class Sandbox:
 
 def _filesystem(spec: JailSpec) -> list[str]:
     words = ["--proc", "/proc", "--dev", "/dev"]
-    for place, part in (("/tmp", "tmp"), ("/dev/shm", "tmp"), (HOME, "home")):
-        words += ["--bind", f"{spec.scratch}/{part}", place]
-    words += ["--bind", str(spec.workspace), WORKSPACE, "--ro-bind", str(spec.inbox), INBOX]
+    own = {"/tmp": spec.tmp, "/dev/shm": spec.tmp, HOME: spec.home, WORKSPACE: spec.workspace}
+    for place, source in own.items():
+        words += ["--bind", str(source), place]
+    words += ["--ro-bind", str(spec.inbox), INBOX]
     if spec.owner:
         words += ["--ro-bind", view.etc(spec.owner), "/etc"]
     words += view.arguments(spec.mounts, spec.hidden)
