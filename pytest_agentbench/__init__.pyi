@@ -11,14 +11,14 @@ from pytest_agentbench.agents.loop import ToolLoop as ToolLoop
 from pytest_agentbench.agents.protocol import Agent as Agent
 from pytest_agentbench.agents.protocol import Install as Install
 from pytest_agentbench.agents.toolbox import Toolbox as Toolbox
-from pytest_agentbench.cell.handles import AgentHandle as AgentHandle
-from pytest_agentbench.cell.handles import Ledger as Ledger
 from pytest_agentbench.checks.code import code_of as code_of
 from pytest_agentbench.checks.protocol import Check as Check
 from pytest_agentbench.checks.protocol import Submission as Submission
 from pytest_agentbench.errors import CellFault as CellFault
 from pytest_agentbench.errors import Unavailable as Unavailable
 from pytest_agentbench.errors import UserError as UserError
+from pytest_agentbench.execution.handles import AgentHandle as AgentHandle
+from pytest_agentbench.execution.handles import Ledger as Ledger
 from pytest_agentbench.jails.protocol import Completed as Completed
 from pytest_agentbench.jails.protocol import Jail as Jail
 from pytest_agentbench.jails.protocol import JailSpec as JailSpec

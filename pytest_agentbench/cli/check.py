@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from pytest_agentbench.cell.leaks import leaks
 from pytest_agentbench.cli.session import broke_off, drive
 from pytest_agentbench.errors import INCONCLUSIVE, UserError
-from pytest_agentbench.plugin.catalog import Entry
+from pytest_agentbench.execution.prepare.leaks import leaks
+from pytest_agentbench.plugin.suite_registry import SuiteEntry
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.records import SKIPPED, Outcome, Status
 from pytest_agentbench.store.results import Results, read_results
@@ -39,14 +39,14 @@ def run(options: argparse.Namespace) -> int:
         session = drive([*arguments, f"--agentbench-run-dir={folder}", "-n0", "--maxfail=0"], quiet=True)
         if broke_off(session) or session.collection is None:
             return session.code
-        entries = list(session.collection.catalog.entries.values())
+        entries = list(session.collection.registry.entries.values())
         ran = Path(folder, JOURNAL).exists()
         if not ran and not any(entry.sources for entry in entries):
             raise UserError("no task was chosen. Check the path, -k and -m.", options.suite)
         return _judge(entries, read_results(Path(folder)) if ran else None)
 
 
-def _judge(entries: Sequence[Entry], results: Results | None) -> int:
+def _judge(entries: Sequence[SuiteEntry], results: Results | None) -> int:
     outcomes: dict[tuple[str, str], dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for cell in results.cells if results else ():
         outcomes[cell.key.suite, cell.key.task][cell.key.arm].append(cell.outcome)

@@ -9,7 +9,7 @@ from pytest_agentbench.report.findings import build_findings
 from pytest_agentbench.report.sources import recorded_baseline
 from pytest_agentbench.report.writers.files import write_reports
 from pytest_agentbench.report.writers.terminal import pointer_lines, print_lines, summary_lines
-from pytest_agentbench.run.merging import merge
+from pytest_agentbench.run.merge import merge
 from pytest_agentbench.store.results import read_results
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pytest_agentbench.cli.session import broke_off, drive
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.plugin.catalog import Entry
-from pytest_agentbench.plugin.gating import gates_of
+from pytest_agentbench.plugin.gates import gates_of
 from pytest_agentbench.plugin.state import CELL
+from pytest_agentbench.plugin.suite_registry import SuiteEntry
 from pytest_agentbench.report.planning import power_lines
 from pytest_agentbench.report.sources import read_source
 from pytest_agentbench.run.forecast import cost_lines
@@ -49,16 +49,16 @@ def run(options: argparse.Namespace) -> int:
         return session.code
     keys = [item.stash[CELL] for item in session.items if CELL in item.stash]
     collection = session.collection
-    if collection is None or not (keys or collection.remarks):
+    if collection is None or not (keys or collection.header_lines):
         raise UserError("no cell was chosen. Check the path, -k and -m.", options.suite)
-    run_options = collection.greeting.options
+    run_options = collection.resolved.options
     entries = [
         entry
-        for entry in collection.catalog.entries.values()
+        for entry in collection.registry.entries.values()
         if entry.suite.name in {key.suite for key in keys}
     ]
     gates = gates_of(entries, run_options)
-    lines = [*collection.remarks, "", f"Schedule, from seed {run_options.seed or 0}:"]
+    lines = [*collection.header_lines, "", f"Schedule, from seed {run_options.seed or 0}:"]
     lines += [f"  {number}. {key.suite}/{key}" for number, key in enumerate(keys[:_SHOWN], 1)]
     lines += [f"  and {len(keys) - _SHOWN:,} more; `pytest --collect-only -q` lists all"] * (
         len(keys) > _SHOWN
@@ -77,7 +77,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _info(entry: Entry, keys: Sequence[CellKey], gates: tuple[str, ...]) -> SuiteInfo:
+def _info(entry: SuiteEntry, keys: Sequence[CellKey], gates: tuple[str, ...]) -> SuiteInfo:
     chosen = {key.task for key in keys if key.suite == entry.suite.name}
     tasks = {
         name: TaskInfo(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_agentbench.errors import INCONCLUSIVE
-from pytest_agentbench.memory import collector_paused
+from pytest_agentbench.gc_pause import gc_paused
 from pytest_agentbench.report.findings import build_findings
 from pytest_agentbench.report.sources import (
     as_baseline_of,
@@ -38,7 +38,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with collector_paused():
+    with gc_paused():
         results = read_source(options.source)
         baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
         return report(results, baseline, options, [options.source, options.baseline])

@@ -10,14 +10,14 @@ from pytest_agentbench.gateway import prices
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.gateway.visit import Visit
 from pytest_agentbench.gateway.wires.base import Call, Refusal
-from pytest_agentbench.store.ledger import Ledger, Reservation, Shortfall
+from pytest_agentbench.store.ledger import BudgetLedger, Reservation, Shortfall
 from pytest_agentbench.store.records import Trace
 
 _MOST_RESERVED = 10**18  # SQLite's integers end soon after.
 
 
 class Admission:
-    def __init__(self, ledger: Ledger, on_stop: Callable[[str], None]) -> None:
+    def __init__(self, ledger: BudgetLedger, on_stop: Callable[[str], None]) -> None:
         self._ledger = ledger
         self._on_stop = on_stop
         self._stopped: str | None = None

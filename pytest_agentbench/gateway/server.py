@@ -12,7 +12,7 @@ from pytest_agentbench.gateway.desk import Desk
 from pytest_agentbench.gateway.grants import Grant, Verdict
 from pytest_agentbench.gateway.relay import LARGEST_BODY
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.ledger import Ledger
+from pytest_agentbench.store.ledger import BudgetLedger
 from pytest_agentbench.text import Redactor
 
 PATIENCE = 10.0
@@ -35,7 +35,7 @@ class Gateway:
         on_stop: Callable[[str], None],
     ) -> None:
         self.socket_path = socket_path
-        self._admission = Admission(Ledger(journal, budget), on_stop)
+        self._admission = Admission(BudgetLedger(journal, budget), on_stop)
         self._desk = Desk(self._admission, redactor)
 
     def __enter__(self) -> Gateway:

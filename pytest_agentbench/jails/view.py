@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pytest_agentbench.jails.hiding import masks, secret_places
 from pytest_agentbench.store import trees
-from pytest_agentbench.store.locking import locked
+from pytest_agentbench.store.file_lock import locked
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _FROM_ETC = ("alternatives", "ssl/certs", "fonts", "chromium.d", "pki/ca-trust", "java-*", "R")

@@ -47,6 +47,6 @@ def pytest_configure(config: pytest.Config) -> None:
     for part in (discovery, fixtures):
         config.pluginmanager.register(part)
     if config.getoption("dist", "no") != "no":
-        from pytest_agentbench.plugin import workers
+        from pytest_agentbench.plugin.xdist import workers
 
         config.pluginmanager.register(workers)

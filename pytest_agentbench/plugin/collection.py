@@ -14,14 +14,15 @@ from pathlib import Path
 import pytest
 
 from pytest_agentbench.errors import UserError, shown_path, suggest
-from pytest_agentbench.plugin import builtin, functions, workers
-from pytest_agentbench.plugin.catalog import Catalog, Entry
+from pytest_agentbench.plugin import builtin, marked_tests
 from pytest_agentbench.plugin.options import TAKEN
+from pytest_agentbench.plugin.run_setup import start_run
 from pytest_agentbench.plugin.settings import Settings, read_settings
-from pytest_agentbench.plugin.starting import start_run
 from pytest_agentbench.plugin.state import CELL
+from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
+from pytest_agentbench.plugin.xdist import workers
 from pytest_agentbench.run import schedule
-from pytest_agentbench.run.messages import Greeting, Share
+from pytest_agentbench.run.messages import ResolvedOptions, Share
 from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.suite.finding import SUITE_FILE, nearest_suite
 from pytest_agentbench.suite.loading import PlacedTask
@@ -37,10 +38,10 @@ class Collection:
         self._suites: dict[Path, Suite] = {}
         self._owned: dict[Path, set[Path] | None] = {}
         self._unwanted: set[pytest.Item] = set()
-        self.control = workers.reach_control(config)
+        self.controller = workers.connect(config)
         self._met_a_suite = False
         self.refusal: str | None = None
-        self.remarks = [
+        self.header_lines = [
             f"--{name} belongs to another plugin here; ours is --agentbench-{name}"
             for name in config.stash.get(TAKEN, [])
         ]
@@ -51,15 +52,17 @@ class Collection:
         return read_settings(self._config)
 
     @cached_property
-    def greeting(self) -> Greeting:
-        return Greeting(self.settings.run, {}) if self.settings.dry else self.control.greet()
+    def resolved(self) -> ResolvedOptions:
+        return (
+            ResolvedOptions(self.settings.run, {}) if self.settings.dry else self.controller.resolve_options()
+        )
 
     @cached_property
-    def catalog(self) -> Catalog:
-        return Catalog(self._config, self.settings, self.greeting.earlier)
+    def registry(self) -> SuiteRegistry:
+        return SuiteRegistry(self._config, self.settings, self.resolved.earlier)
 
     @contextmanager
-    def _keeping_mistakes(self) -> Iterator[None]:
+    def _deferring_user_errors(self) -> Iterator[None]:
         try:
             yield
         except UserError as mistake:
@@ -70,9 +73,9 @@ class Collection:
             self._suites[file] = read_suite(file)
         return self._suites[file]
 
-    def _entry(self, file: Path) -> Entry:
+    def _entry(self, file: Path) -> SuiteEntry:
         self._met_a_suite = True
-        return self.catalog.entry(file, self._suite(file))
+        return self.registry.entry(file, self._suite(file))
 
     def owns(self, suite: Path, path: Path) -> bool:
         """Whether a path is a task's or an agent's. If the suite cannot be read, any folder may be."""
@@ -83,16 +86,16 @@ class Collection:
         owned = self._owned[suite]
         return path.is_dir() if owned is None else path in owned
 
-    def tasks_of(self, file: Path) -> tuple[Entry, list[PlacedTask]] | None:
-        with self._keeping_mistakes():
+    def tasks_of(self, file: Path) -> tuple[SuiteEntry, list[PlacedTask]] | None:
+        with self._deferring_user_errors():
             entry = self._entry(file)
             if entry.arms or not entry.suite.arms:
-                return entry, self.catalog.load_tasks(entry)
+                return entry, self.registry.load_tasks(entry)
         return None
 
-    def multiply(self, metafunc: pytest.Metafunc) -> None:
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
         entry = None
-        with self._keeping_mistakes():
+        with self._deferring_user_errors():
             path = metafunc.definition.path
             if (file := nearest_suite(path.parent)) is None:
                 fix = f"Put a {SUITE_FILE} with 'arms' in this folder, or in one above it."
@@ -102,20 +105,20 @@ class Collection:
             entry = self._entry(file)
             if not entry.suite.arms and not self.settings.checking:
                 raise UserError(_NO_ARMS, file)
-        functions.parametrize(metafunc, entry)
+        marked_tests.parametrize(metafunc, entry)
 
     def require_a_suite(self) -> None:
-        with self._keeping_mistakes():
-            if not self.catalog.entries:
+        with self._deferring_user_errors():
+            if not self.registry.entries:
                 raise UserError(f"no suite was found. Name a folder with a {SUITE_FILE} in it or below it.")
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if not (isinstance(item, pytest.Function) and functions.is_function_task(item)):
+        if not (isinstance(item, pytest.Function) and marked_tests.is_function_task(item)):
             return
         self._unwanted.add(item)
-        with self._keeping_mistakes():
-            if slot := functions.slot_of(item):
-                key = functions.add_task(item, slot, self.catalog.entries[slot.suite])
+        with self._deferring_user_errors():
+            if parameter := marked_tests.parameter_of(item):
+                key = marked_tests.add_task(item, parameter, self.registry.entries[parameter.suite])
                 if not (self.settings.checking or self.settings.run.regrade):
                     item.stash[CELL] = key
                     self._unwanted.remove(item)
@@ -127,7 +130,7 @@ class Collection:
     ) -> Generator[None]:
         items[:] = [item for item in items if item not in self._unwanted]
         yield
-        with self._keeping_mistakes():
+        with self._deferring_user_errors():
             if self.refusal is None and self._met_a_suite:
                 self._check_arms()
                 share = self._arrange(items)
@@ -139,17 +142,17 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self) -> None:
         if workers.is_worker(self._config):
-            self.control.remark(self.remarks)
+            self.controller.add_header_lines(self.header_lines)
             if self.refusal:
-                self.control.refuse(self.refusal)
+                self.controller.refuse(self.refusal)
         elif self.refusal:
             raise pytest.UsageError(self.refusal)
 
     def pytest_report_collectionfinish(self) -> list[str]:
-        return [f"agentbench: {printable(remark)}" for remark in self.remarks]
+        return [f"agentbench: {printable(line)}" for line in self.header_lines]
 
     def _check_arms(self) -> None:
-        entries, asked = list(self.catalog.entries.values()), self.settings.arms
+        entries, asked = list(self.registry.entries.values()), self.settings.arms
         for entry in entries:
             if entry.tasks and not entry.arms and not entry.suite.arms:
                 raise UserError(_NO_ARMS, entry.suite.file)
@@ -160,7 +163,7 @@ class Collection:
             raise left_out[0].place("arms").error(f"unknown arm '{asked[0]}'.{others} {hint}")
         if left_out:
             why = f"with none of the arms {', '.join(asked)}" if asked else "not being part of this run"
-            self.remarks.append(f"left out, {why}: {', '.join(suite.name for suite in left_out)}")
+            self.header_lines.append(f"left out, {why}: {', '.join(suite.name for suite in left_out)}")
         for entry in entries:
             below = any(
                 other is not entry and other.suite.file.is_relative_to(entry.suite.folder)
@@ -176,8 +179,8 @@ class Collection:
 
     def _arrange(self, items: list[pytest.Item]) -> Share | None:
         """Ordinary tests first, then cells. Returns this shard's share of them."""
-        options, mode = self.greeting.options, self._config.getoption("agentbench_mode")
-        entries = {entry.suite.name: entry for entry in self.catalog.entries.values()}
+        options, mode = self.resolved.options, self._config.getoption("agentbench_mode")
+        entries = {entry.suite.name: entry for entry in self.registry.entries.values()}
         named = set(re.findall(r"[^\s()]+", self._config.getoption("markexpr")))
         held = {
             name: set() if mode else set(entry.suite.settings.held_out) - named

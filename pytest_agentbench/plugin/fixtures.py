@@ -12,8 +12,8 @@ import pytest
 from pytest_agentbench.plugin.state import ATTEMPT
 
 if TYPE_CHECKING:
-    from pytest_agentbench.cell.attempt import Attempt
-    from pytest_agentbench.cell.handles import AgentHandle, Ledger
+    from pytest_agentbench.execution.attempt import Attempt
+    from pytest_agentbench.execution.handles import AgentHandle, Ledger
     from pytest_agentbench.jails.protocol import Jail
     from pytest_agentbench.suite.arms import Arm
     from pytest_agentbench.suite.tasks import Task

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_agentbench.memory import collector_paused
+from pytest_agentbench.gc_pause import gc_paused
 from pytest_agentbench.plugin.state import ASKED_TASKS, ATTEMPT, CELL, collection_of
 from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.text import printable
 
 if TYPE_CHECKING:
-    from pytest_agentbench.cell.handles import AgentHandle, Ledger
+    from pytest_agentbench.execution.handles import AgentHandle, Ledger
     from pytest_agentbench.jails.protocol import Jail
     from pytest_agentbench.suite.arms import Arm
     from pytest_agentbench.suite.tasks import Task
@@ -70,7 +70,7 @@ class SkippedSuite(pytest.Item):
 
 
 class SuiteFile(pytest.File):
-    @collector_paused()
+    @gc_paused()
     def collect(self) -> list[pytest.Item]:
         return list(self._items())
 

@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, NamedTuple
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_agentbench.cell.attempt import Attempt
+    from pytest_agentbench.execution.attempt import Attempt
     from pytest_agentbench.plugin.collection import Collection
-    from pytest_agentbench.run.control import Control
+    from pytest_agentbench.run.controller import Controller
     from pytest_agentbench.store.records import CellKey
 
 CELL: pytest.StashKey[CellKey] = pytest.StashKey()
 """On each item that is a cell."""
 ATTEMPT: pytest.StashKey[Attempt] = pytest.StashKey()
 """On the item that is running."""
-CONTROL: pytest.StashKey[Control] = pytest.StashKey()
+CONTROLLER: pytest.StashKey[Controller] = pytest.StashKey()
 """In the controller, once a suite has been met."""
 COLLECTION: pytest.StashKey[Collection] = pytest.StashKey()
 """In each process that collects, once it has met a suite."""
 ASKED_TASKS: pytest.StashKey[list[AskedTask]] = pytest.StashKey()
 
-_making_control = threading.Lock()
+_making_controller = threading.Lock()
 
 
 class AskedTask(NamedTuple):
@@ -33,22 +33,22 @@ class AskedTask(NamedTuple):
     folder: str
 
 
-def control_of(config: pytest.Config) -> Control:
-    with _making_control:
-        if CONTROL not in config.stash:
+def controller_of(config: pytest.Config) -> Controller:
+    with _making_controller:
+        if CONTROLLER not in config.stash:
             from pytest_agentbench.plugin.settings import read_settings
-            from pytest_agentbench.run.control import Control
+            from pytest_agentbench.run.controller import Controller
 
-            control = config.stash[CONTROL] = Control(lambda: read_settings(config).run)
-            config.add_cleanup(control.close)
-        return config.stash[CONTROL]
+            controller = config.stash[CONTROLLER] = Controller(lambda: read_settings(config).run)
+            config.add_cleanup(controller.close)
+        return config.stash[CONTROLLER]
 
 
 def collection_of(config: pytest.Config) -> Collection:
     if COLLECTION not in config.stash:
-        from pytest_agentbench.memory import collector_paused
+        from pytest_agentbench.gc_pause import gc_paused
 
-        with collector_paused():
+        with gc_paused():
             from pytest_agentbench.plugin.collection import Collection
 
         config.stash[COLLECTION] = Collection(config)

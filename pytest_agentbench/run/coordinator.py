@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.grants import Grant
 from pytest_agentbench.gateway.routes import secrets_of
-from pytest_agentbench.run.brakes import Breaker, TrialCounter
-from pytest_agentbench.run.messages import Admission, Opening, Plan
-from pytest_agentbench.run.opening import regradable
+from pytest_agentbench.run.messages import OpenedRun, Plan, StartedAttempt
+from pytest_agentbench.run.run_folder import regradable
 from pytest_agentbench.run.schedule import Block, block_of, cell_seed
+from pytest_agentbench.run.stop_rules import CircuitBreaker, TrialCounter
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.journal import Journal, decode
 from pytest_agentbench.store.records import (
@@ -88,12 +88,12 @@ class Coordinator:
             }
         else:
             self.waiting = {key for key in plan.cells if self._cells[key] not in finished}
-        self.opening = Opening(folder, frozenset(plan.cells.keys() - self.waiting), frozenset())
-        self._started: set[Block] = {block_of(key) for key in self.opening.leave_out}
-        self._breaker = Breaker(self._suites, plan.cells)
+        self.opened = OpenedRun(folder, frozenset(plan.cells.keys() - self.waiting), frozenset())
+        self._started: set[Block] = {block_of(key) for key in self.opened.leave_out}
+        self._breaker = CircuitBreaker(self._suites, plan.cells)
         self._trials = TrialCounter(self.waiting)
 
-    def begin(self, key: CellKey) -> Admission | Outcome:
+    def begin(self, key: CellKey) -> StartedAttempt | Outcome:
         """An outcome means that the cell must not run: it has run already, or the run is stopping."""
         with self._lock:
             if key in self._ended:
@@ -102,7 +102,7 @@ class Coordinator:
             if cell in self._ungraded and not self._halt:
                 attempt, work = self._ungraded.pop(cell)
                 self._running[attempt] = _Running(key, granted=False)
-                return Admission(attempt, work=decode(Work, work))
+                return StartedAttempt(attempt, work=decode(Work, work))
             if refusal := self._refusal(key):
                 return self._record(key, None, refusal)
             try:
@@ -112,7 +112,7 @@ class Coordinator:
             self._started.add(block_of(key))
             keys = self._grant(key, attempt)
             self._running[attempt] = _Running(key, granted=bool(keys))
-            return Admission(attempt, keys)
+            return StartedAttempt(attempt, keys)
 
     def revoke(self, attempt: int) -> Fault | None:
         """Ends the attempt's access to models. A fault that the gateway saw overrides what the agent did."""

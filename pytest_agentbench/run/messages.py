@@ -27,7 +27,7 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class ResumedSuite:
     """What a resumed run already holds of one suite."""
 
     arms: tuple[str, ...]
@@ -35,10 +35,10 @@ class Earlier:
 
 
 @dataclass(frozen=True)
-class Greeting:
+class ResolvedOptions:
     options: RunOptions
     """With what a resumed run had recorded filled in."""
-    earlier: Mapping[str, Earlier]
+    earlier: Mapping[str, ResumedSuite]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Opening:
+class OpenedRun:
     folder: Path
     leave_out: frozenset[CellKey]
     """Cells that this session must not run."""
@@ -86,7 +86,7 @@ class Opening:
 
 
 @dataclass(frozen=True)
-class Admission:
+class StartedAttempt:
     attempt: int
     keys: Mapping[str, str] = field(default_factory=dict, repr=False)
     """For the gateway, by role."""

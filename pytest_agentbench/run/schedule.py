@@ -34,7 +34,7 @@ def ordered(keys: Iterable[CellKey], seed: int) -> list[CellKey]:
 
 
 def shard_of(schedule: Iterable[CellKey], shard: tuple[int, int]) -> list[CellKey]:
-    """Deals whole blocks to the shards in turn."""
+    """Assigns whole blocks to the shards in turn."""
     index, shards = shard
     numbers: dict[Block, int] = {}
     return [key for key in schedule if numbers.setdefault(block_of(key), len(numbers)) % shards == index - 1]

@@ -51,7 +51,7 @@ class _Account:
     open: int = 0
 
 
-class Ledger:
+class BudgetLedger:
     """Each change is in the journal before it counts. A journal has one ledger at a time."""
 
     def __init__(self, journal: Journal, budget: int | None) -> None:

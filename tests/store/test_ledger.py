@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.ledger import Ledger, Payer, Reservation, Shortfall
+from pytest_agentbench.store.ledger import BudgetLedger, Payer, Reservation, Shortfall
 from pytest_agentbench.store.records import RunInfo, Trace
 
 PAYER = Payer(1, "small")
@@ -21,7 +21,7 @@ def journal(tmp_path):
 
 
 def test_shortfall_passes_while_an_open_request_could_still_free_enough(journal):
-    ledger = Ledger(journal, 100)
+    ledger = BudgetLedger(journal, 100)
     first = ledger.reserve(PAYER, 70, TRACE)
     assert ledger.reserve(PAYER, 40, TRACE) == Shortfall("run", 100, 100, lasting=False)
     ledger.settle(first, 61, TRACE)
@@ -30,14 +30,14 @@ def test_shortfall_passes_while_an_open_request_could_still_free_enough(journal)
 
 
 def test_free_request_fits_an_overdrawn_budget(journal):
-    ledger = Ledger(journal, 10)
+    ledger = BudgetLedger(journal, 10)
     ledger.settle(ledger.reserve(PAYER, 10, TRACE), 25, TRACE)
     assert journal.spent() == 25
     assert isinstance(ledger.reserve(PAYER, 0, TRACE), Reservation)
 
 
 def test_request_closes_only_once(journal):
-    ledger = Ledger(journal, None)
+    ledger = BudgetLedger(journal, None)
     reservation = ledger.reserve(PAYER, 10, TRACE)
     ledger.hold(reservation, TRACE)
     with pytest.raises(ValueError, match="not open"):
@@ -46,7 +46,7 @@ def test_request_closes_only_once(journal):
 
 
 def test_threads_cannot_overshoot_together(journal):
-    ledger = Ledger(journal, 1000)
+    ledger = BudgetLedger(journal, 1000)
     with ThreadPoolExecutor(8) as pool:
         outcomes = list(pool.map(lambda _: ledger.reserve(PAYER, 7, TRACE), range(400)))
     assert sum(isinstance(outcome, Reservation) for outcome in outcomes) == 1000 // 7
@@ -66,7 +66,7 @@ os.kill(os.getpid(), signal.SIGKILL)
     path = tmp_path / "journal.sqlite"
     assert subprocess.run([sys.executable, "-c", program, path]).returncode == -9
     with Journal.open(path, write=True) as journal:
-        ledger = Ledger(journal, 100)
+        ledger = BudgetLedger(journal, 100)
         assert [(row.state, row.cost) for row in journal.requests()] == [("settled", 20), ("held", None)]
         assert ledger.reserve(Payer(2, "small"), 31, TRACE) == Shortfall("run", 100, 30, lasting=True)
 
@@ -84,7 +84,7 @@ MOVES = st.tuples(
 @given(moves=st.lists(MOVES, min_size=10, max_size=60))
 def test_any_order_of_reserve_settle_and_crash_keeps_every_cap(tmp_path_factory, moves):
     with Journal.create(tmp_path_factory.mktemp("run") / "journal.sqlite", RunInfo()) as journal:
-        ledger, in_flight, charged = Ledger(journal, BUDGET), [], {}
+        ledger, in_flight, charged = BudgetLedger(journal, BUDGET), [], {}
 
         def fits(payer, amount, reservations):
             def total(keep):
@@ -107,7 +107,7 @@ def test_any_order_of_reserve_settle_and_crash_keeps_every_cap(tmp_path_factory,
                 else:
                     assert outcome.lasting != fits(payer, number, charged.keys() - set(in_flight))
             elif move == "crash":
-                ledger, in_flight = Ledger(journal, BUDGET), []
+                ledger, in_flight = BudgetLedger(journal, BUDGET), []
             elif in_flight:
                 reservation = in_flight.pop(number % len(in_flight))
                 if move == "hold":

@@ -19,7 +19,7 @@ from docker.utils.build import create_archive, exclude_paths
 from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, explain, find_engine
 from pytest_agentbench.jails.protocol import SYSTEM_PATH
-from pytest_agentbench.store.locking import locked
+from pytest_agentbench.store.file_lock import locked
 from pytest_agentbench.suite.cache import cache_folder, is_offline
 from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.jail import JailSettings

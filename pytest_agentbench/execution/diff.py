@@ -1,0 +1,49 @@
+"""An agent's changes as a unified diff, for people to read. `changes.tar` has them exactly."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_agentbench.execution.workspace import Changes
+from pytest_agentbench.store import trees
+
+_LARGEST_FILE = 200_000
+_MOST_LINES = 4000
+_LARGEST_DIFF = 500_000
+_NOISE = {".git", "__pycache__", ".pytest_cache", "node_modules"}
+
+
+def diff_of(changes: Changes, before: Path | None, after: Path) -> str:
+    pieces, size = [], 0
+    for name in sorted((*changes.written, *changes.removed)):
+        if size > _LARGEST_DIFF:
+            pieces.append("More files changed: see changes.tar.\n")
+            break
+        if _NOISE.isdisjoint(name.split("/")):
+            pieces.append("".join(_lines(name, before, after)))
+            size += len(pieces[-1])
+    return "".join(pieces)
+
+
+def _lines(name: str, before: Path | None, after: Path) -> Iterator[str]:
+    if os.path.islink(path := f"{after}/{name}"):
+        yield f"{name} is a link to {os.readlink(path)}\n"
+        return
+    old, new = (root and trees.read_file(root, name, _LARGEST_FILE) for root in (before, after))
+    if old is None and not os.path.lexists(path):
+        yield f"{name} was removed\n"
+    elif any(_unreadable(content) for content in (old, new) if content):
+        yield f"{name} was {'removed' if new is None else 'written'} (binary or large)\n"
+    else:
+        names = ("/dev/null" if old is None else f"a/{name}", "/dev/null" if new is None else f"b/{name}")
+        old_lines, new_lines = (
+            (content or b"").decode(errors="replace").splitlines() for content in (old, new)
+        )
+        yield from (line + "\n" for line in difflib.unified_diff(old_lines, new_lines, *names, lineterm=""))
+
+
+def _unreadable(content: bytes) -> bool:
+    return b"\0" in content or len(content) >= _LARGEST_FILE or content.count(b"\n") > _MOST_LINES

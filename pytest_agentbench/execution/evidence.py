@@ -1,0 +1,65 @@
+"""Writes one attempt's evidence, with secrets removed."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+
+from pytest_agentbench.execution.workspace import Changes
+from pytest_agentbench.run.artifact_store import Site
+from pytest_agentbench.store import trees
+from pytest_agentbench.store.evidence import CHANGES, PROTECTED, TRANSCRIPT
+from pytest_agentbench.text import Redactor, clip, encodable
+
+_LONGEST_TEXT = 2**20
+
+
+class Evidence:
+    def __init__(self, site: Site, folder: PurePosixPath, redactor: Redactor) -> None:
+        self._site = site
+        self._folder = folder
+        self._local = site.path(folder)
+        self._redactor = redactor
+        self._made = False
+
+    def clean(self, text: str) -> str:
+        return self._redactor.text(encodable(text))
+
+    def path(self, name: str) -> Path:
+        return self._local / name
+
+    def write(self, name: str, text: str) -> None:
+        if text:
+            self._write(name, clip(self.clean(text), _LONGEST_TEXT))
+
+    def write_transcript(self, entries: Iterable[Mapping[str, str]]) -> None:
+        cleaned = (
+            {key: clip(self.clean(text), _LONGEST_TEXT) for key, text in entry.items()} for entry in entries
+        )
+        self._write(TRANSCRIPT, "".join(json.dumps(entry) + "\n" for entry in cleaned))
+
+    def write_changes(self, workspace: Path, changes: Changes) -> None:
+        if changes:
+            self._make_folder()
+            clean = self._redactor.data if self._redactor else None
+            trees.pack(workspace, changes.written, self.path(CHANGES), changes.removed, clean)
+        self._site.send(self._folder, [CHANGES, PROTECTED])
+
+    def fetch_work(self) -> None:
+        self._site.fetch(self._folder, [CHANGES, PROTECTED])
+
+    def close(self) -> None:
+        self._site.forget(self._folder)
+
+    def _write(self, name: str, text: str) -> None:
+        self._make_folder()
+        with open(f"{self._local}/{name}", "wb") as file:
+            file.write(text.encode())
+        self._site.send(self._folder, [name])
+
+    def _make_folder(self) -> None:
+        if not self._made:
+            os.makedirs(self._local, exist_ok=True)
+            self._made = True

@@ -1,0 +1,176 @@
+"""Makes a suite's chosen tasks and arms ready to run: frozen, hashed, installed and given a jail."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_agentbench.agents.protocol import Agent, Install
+from pytest_agentbench.errors import Unavailable, UserError
+from pytest_agentbench.execution.prepare.arm_setup import build_arm
+from pytest_agentbench.execution.prepare.snapshots import SnapshotStore
+from pytest_agentbench.gateway.routes import Route, check_script, secrets_of
+from pytest_agentbench.jails.choice import Chosen, JailChoice
+from pytest_agentbench.run.controller import Controller
+from pytest_agentbench.run.messages import ArmAccess
+from pytest_agentbench.store.hashing import digest
+from pytest_agentbench.store.records import NANO, ArmInfo, TaskInfo
+from pytest_agentbench.suite.arms import Arm, Mount
+from pytest_agentbench.suite.fields import Place
+from pytest_agentbench.suite.suites import Suite
+from pytest_agentbench.suite.tasks import Task
+from pytest_agentbench.text import Redactor, likely_secrets
+
+_TREES = ("fixture", "validation", "solution")
+_NOT_IDENTITY = {"id", "tags", "group", "needs", "solution", "solution_answer", "solution_command"}
+_GRADING = {"checks", "validation", "check_timeout", "protect", "editable"}
+_MODEL_IDENTITY = {"id", "api", "base_url", "max_output", "settings", "provider", "provider_tools"}
+
+
+@dataclass(frozen=True)
+class PreparedTask:
+    task: Task
+    """Its folders are the frozen ones."""
+    info: TaskInfo
+    jail: Chosen
+
+
+@dataclass(frozen=True)
+class PreparedArm:
+    arm: Arm
+    info: ArmInfo
+    agent: Agent
+    install: Install
+    access: ArmAccess
+    mounts: Mapping[str, Path]
+    files: Mapping[str, Path]
+    """Into the home (`~/...`) and the workspace."""
+
+
+@dataclass
+class PreparedSuite:
+    suite: Suite
+    scratch: Path
+    root: Path
+    """The project. No jail shows it where it lies, but a copy without the secrets may be mounted."""
+    secrets: Sequence[Path]
+    jails: JailChoice
+    controller: Controller
+    tasks: dict[str, PreparedTask] = field(default_factory=dict)
+    arms: dict[str, PreparedArm] = field(default_factory=dict)
+    routes: dict[str, Route] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.hidden = (self.root, *self.secrets)
+        self._snapshots = SnapshotStore(self.scratch / "frozen", self.secrets)
+        self._identities: dict[str, object] = {}
+        self.redactor = Redactor(
+            [*likely_secrets(os.environ), *secrets_of(self.suite.settings.models.values())]
+        )
+
+    def add_task(self, task: Task, place: Place, source: str | None = None) -> None:
+        """`source` is a Python task's code."""
+        try:
+            jail = self.jails.choose(task.jail)
+        except UserError as error:
+            raise place.error(str(error)) if task.jail.image or task.jail.dockerfile else error from None
+        frozen = {
+            name: self._snapshots.tree(
+                tree or {},
+                task.git if name == "fixture" else None,
+                [getattr(task, other) for other in _TREES if other != name],
+            )
+            for name in _TREES
+            if (tree := getattr(task, name)) or (name == "fixture" and task.git)
+        }
+        answers = [tree for tree in (task.validation, task.solution) if isinstance(tree, Path)]
+        settings = jail.kind.prepare(task.jail, [*self.hidden, *answers])
+        if described := jail.kind.describe_image(settings):
+            jail = jail._replace(version=f"{jail.version}, {described}")
+        task = task.model_copy(update={name: tree.path for name, tree in frozen.items()} | {"jail": settings})
+        keys = task.model_dump(exclude_defaults=True, exclude={"jail": {"kind", "required", "dockerfile"}})
+        keys |= {name: tree.hash for name, tree in frozen.items()} | {"source": source}
+        parts = {key: digest(value)[:12] for key, value in keys.items() if key not in _NOT_IDENTITY and value}
+        info = TaskInfo(
+            id=task.id,
+            hash=digest(parts),
+            work_hash=""
+            if source
+            else digest({key: part for key, part in parts.items() if key not in _GRADING}),
+            tags=task.tags,
+            group=task.group,
+            checked=bool(task.checks or source),
+            score_range=task.score_range,
+            checked_in_place=task.checked_in_place,
+            fixture=frozen["fixture"].hash[:24] if "fixture" in frozen else None,
+            parts=parts,
+        )
+        self.tasks[task.id] = PreparedTask(task, info, jail)
+
+    def add_arm(self, arm: Arm, agent: Agent, trials: int) -> None:
+        routes = {role: self._route(name, arm.place) for role, name in arm.roles.items()}
+        install = agent.install(routes, [prepared.task for prepared in self.tasks.values()], trials)
+        try:
+            files = {place: self._snapshots.mount(Mount(path=path)) for place, path in arm.files.items()}
+            mounts = {place: self._snapshots.mount(mount) for place, mount in arm.mounts.items()}
+        except UserError as error:
+            raise arm.place.error(f"arm '{arm.name}': {error}") from None
+        keys = arm.model_dump(
+            exclude_defaults=True, exclude={"name", "place", "extends", "replay", "program"}
+        )
+        keys |= {
+            "files": {place: frozen.hash for place, frozen in files.items()},
+            "mounts": {place: frozen.hash for place, frozen in mounts.items()},
+            "version": install.version,
+            "content": install.content and hashlib.sha256(install.content).hexdigest(),
+            **{f"model '{route.name}'": self._identities[route.name] for route in routes.values()},
+        }
+        parts = {key: digest(value)[:12] for key, value in keys.items() if value}
+        shown = {place: frozen.path for place, frozen in mounts.items()}
+        laid = {place: frozen.path for place, frozen in files.items()}
+        if arm.setup:
+            settings = self.suite.settings.jail
+            shown, home = build_arm(
+                arm, mounts, install, self.jails.choose(settings), settings, self.hidden, self.scratch
+            )
+            laid = {"~/": home} | laid
+        secrets = tuple(likely_secrets(arm.env))
+        self.redactor = self.redactor.with_secrets(secrets)
+        self.arms[arm.name] = PreparedArm(
+            arm=arm,
+            info=ArmInfo(arm.name, digest(parts), arm.kind, install.version, arm.roles, parts),
+            agent=agent,
+            install=install,
+            access=ArmAccess(
+                routes, None if arm.budget is None else int(arm.budget * NANO), arm.max_turns, secrets
+            ),
+            mounts={
+                **install.mounts,
+                **shown,
+                **{place: path for place, path in laid.items() if place[0] == "/"},
+            },
+            files={place: path for place, path in laid.items() if place[0] != "/"},
+        )
+
+    def _route(self, name: str, place: Place) -> Route:
+        if name not in self.routes:
+            model = self.suite.model(name, place)
+            script = check_script(model)
+            route = self.routes[name] = self.controller.route(name, model, Path.cwd())
+            self._identities[name] = [route.model.model_dump(include=_MODEL_IDENTITY), script]
+            self.redactor = self.redactor.with_secrets(secrets_of([model]))
+        return self.routes[name]
+
+
+def require_keys_and_programs(suite: Suite, arms: Sequence[Arm], controller: Controller) -> None:
+    for program in suite.settings.needs:
+        if not shutil.which(program):
+            raise Unavailable(f"it needs the program '{program}'. Install it, and put it on PATH")
+    for arm in arms:
+        for name in arm.roles.values():
+            if lack := controller.missing_key(suite.model(name, arm.place)):
+                raise Unavailable(lack)

@@ -1,0 +1,99 @@
+"""From a suite's chosen items to its frozen tasks and arms, and its part of the plan."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from pytest_agentbench.execution.prepare.suite import PreparedSuite, require_keys_and_programs
+from pytest_agentbench.plugin.state import CELL
+from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
+from pytest_agentbench.run.messages import RunOptions, SuitePlan
+from pytest_agentbench.store.folder import RUNS
+from pytest_agentbench.store.records import CellKey, SuiteInfo
+from pytest_agentbench.suite.cache import cache_folder
+
+
+def prepare_suite(
+    entry: SuiteEntry, items: Sequence[pytest.Item], prepared: PreparedSuite, registry: SuiteRegistry
+) -> PreparedSuite:
+    keys: list[CellKey] = [item.stash[CELL] for item in items]
+    named = {key.arm for key in keys}
+    arms = [arm for arm in entry.arms if arm.name in named]
+    for arm in arms:
+        if registry.agent_kind(entry.suite, arm).needs_model and not arm.model:
+            raise arm.place.error(
+                f"arm '{arm.name}' needs a model. Add 'model', or run it as {arm.name}@MODEL."
+            )
+    require_keys_and_programs(entry.suite, arms, prepared.controller)
+    chosen = {key.task for key in keys}
+    for name, placed in entry.tasks.items():
+        if name in chosen:
+            prepared.add_task(placed.task, placed.place, entry.sources.get(name))
+    for arm in arms:
+        prepared.add_arm(arm, registry.agent_kind(entry.suite, arm)(arm), max(key.trial for key in keys))
+    for item, key in zip(items, keys, strict=True):
+        task = prepared.tasks[key.task]
+        if lacking := task.jail.kind.lacks(task.task.jail, task.task.needs):
+            where = "system-wide" if task.jail.kind.host_path() else "in the image"
+            item.add_marker(pytest.mark.skip(reason=f"it needs {', '.join(lacking)}. Install it {where}"))
+    return prepared
+
+
+def plan_of(
+    entry: SuiteEntry, prepared: PreparedSuite | None, gates: tuple[str, ...], root: Path
+) -> SuitePlan:
+    suite, settings = entry.suite, entry.suite.settings
+    info = SuiteInfo(
+        name=suite.name,
+        gates=gates,
+        compare=settings.compare,
+        path=str(suite.file.relative_to(root) if suite.file.is_relative_to(root) else suite.file),
+        note=settings.note,
+        skipped=entry.skipped,
+        optional=settings.optional,
+    )
+    if prepared is None:
+        return SuitePlan(info)
+    jails = {(task.jail.name, task.jail.version, task.task.jail.image) for task in prepared.tasks.values()}
+    info = replace(
+        info,
+        arms=tuple(arm.info for arm in prepared.arms.values()),
+        tasks={
+            name: replace(prepared.tasks[name].info, position=position)
+            for position, name in enumerate(entry.tasks)
+            if name in prepared.tasks
+        },
+        models={name: route.info for name, route in prepared.routes.items()},
+        jail=", ".join(sorted({name for name, _, _ in jails})),
+        jail_versions=tuple(
+            sorted(f"{version}, {image}" if image else version for _, version, image in jails)
+        ),
+    )
+    return SuitePlan(info, {name: arm.access for name, arm in prepared.arms.items()}, settings.max_errors)
+
+
+def secret_paths(
+    config: pytest.Config, registry: SuiteRegistry, options: RunOptions, scratch: Path
+) -> tuple[Path, ...]:
+    paths = [
+        config.rootpath / RUNS.parent,
+        scratch,
+        cache_folder(),
+        options.folder,
+        options.baseline,
+    ]
+    for entry in registry.entries.values():
+        paths += [
+            entry.suite.folder,
+            *entry.loader.sources,
+            *(arm.replay for arm in entry.suite.arms.values()),
+        ]
+        tasks = [placed.task for placed in entry.tasks.values()]
+        paths += [
+            tree for task in tasks for tree in (task.validation, task.solution) if isinstance(tree, Path)
+        ]
+    return tuple(dict.fromkeys(path for path in paths if path))

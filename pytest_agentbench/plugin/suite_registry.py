@@ -1,0 +1,119 @@
+"""The suites that a session has met, each with the arms and trials chosen for it."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_agentbench.agents.protocol import Agent
+from pytest_agentbench.errors import Unavailable, UserError, shown_path, suggest
+from pytest_agentbench.plugin.settings import Settings
+from pytest_agentbench.run.messages import ResumedSuite
+from pytest_agentbench.suite.arms import KIND_KEYS, Arm
+from pytest_agentbench.suite.finding import SUITE_FILE
+from pytest_agentbench.suite.loading import PlacedTask, TaskLoader
+from pytest_agentbench.suite.suites import Suite, read_suite
+
+CHECK_TRIALS = 3
+_AGENT_KEYS = ("system", "tools", "max_context", "program", "args")
+
+
+@dataclass
+class SuiteEntry:
+    suite: Suite
+    arms: list[Arm]
+    """Empty for a suite that is left out."""
+    trials: int
+    loader: TaskLoader
+    tasks: dict[str, PlacedTask] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)
+    """The code of its Python tasks."""
+    skipped: str | None = None
+
+    def add(self, placed: PlacedTask) -> None:
+        first = self.tasks.setdefault(placed.task.id, placed)
+        if first.place != placed.place:
+            raise placed.clash_with(first)
+
+
+class SuiteRegistry:
+    def __init__(
+        self, config: pytest.Config, settings: Settings, earlier: Mapping[str, ResumedSuite]
+    ) -> None:
+        self._config = config
+        self._settings = settings
+        self._earlier = earlier
+        self.entries: dict[Path, SuiteEntry] = {}
+
+    def kinds(self, what: str) -> Mapping[str, Any]:
+        return dict(ChainMap(*getattr(self._config.hook, f"pytest_agentbench_{what}")()))
+
+    def entry(self, file: Path, suite: Suite) -> SuiteEntry:
+        if file not in self.entries:
+            if self._settings.cheats:  # Its arms come with their models.
+                models = suite.settings.models | read_suite(self._settings.cheats).settings.models
+                suite = replace(suite, settings=suite.settings.model_copy(update={"models": models}))
+            if file.name != SUITE_FILE:
+                raise UserError(f"a suite's file is named {SUITE_FILE}. Rename it.", file)
+            for other in self.entries.values():
+                if other.suite.name == suite.name:
+                    where = shown_path(other.suite.file)
+                    raise suite.place("name").error(
+                        f"{where} is named '{suite.name}' too. Give one another 'name'."
+                    )
+            earlier = self._earlier.get(suite.name)
+            trials = earlier.trials if earlier and earlier.trials else suite.settings.trials
+            trials = self._settings.trials or (CHECK_TRIALS if self._settings.checking else trials)
+            loader = TaskLoader(suite, self.kinds("checks"), self.kinds("formats"))
+            for arm in suite.arms.values():
+                self.agent_kind(suite, arm)
+            self.entries[file] = SuiteEntry(suite, self._choose_arms(suite, earlier), trials, loader)
+        return self.entries[file]
+
+    def load_tasks(self, entry: SuiteEntry) -> list[PlacedTask]:
+        try:
+            tasks = entry.loader.tasks()
+        except Unavailable as lack:
+            entry.skipped = str(lack)
+            return []
+        for placed in tasks:
+            entry.add(placed)
+        return tasks
+
+    def agent_kind(self, suite: Suite, arm: Arm) -> type[Agent]:
+        kinds = self.kinds("agents")
+        named = [name for name in kinds if name not in KIND_KEYS]
+        if arm.agent is not None and arm.agent not in named:
+            raise arm.place.error(
+                f"arm '{arm.name}' has the unknown agent '{arm.agent}'. {suggest(arm.agent, named)}"
+            )
+        kind: type[Agent] = kinds[arm.kind]
+        for key in _AGENT_KEYS:
+            if getattr(arm, key) and key not in kind.keys:
+                raise arm.place.error(
+                    f"arm '{arm.name}': a '{arm.kind}' agent cannot honour '{key}'. Remove it."
+                )
+        for name in arm.roles.values():
+            suite.model(name, arm.place)
+        return kind
+
+    def _choose_arms(self, suite: Suite, earlier: ResumedSuite | None) -> list[Arm]:
+        settings = self._settings
+        if settings.checking:
+            cheats = read_suite(settings.cheats).arms.values() if settings.cheats else ()
+            reference = [Arm(name=name, agent=name) for name in ("oracle", "idle")]
+            return reference + [arm for arm in cheats if arm.agent not in ("oracle", "idle")]
+        if settings.run.regrade:  # No agent runs, and today's suite may not even have the arm.
+            return [Arm(name=name, agent="idle") for name in (earlier.arms if earlier else ())]
+        if not settings.arms:
+            if self._earlier and not (earlier and earlier.arms):
+                return [suite.arm(name) for name in suite.arms] if earlier else []
+            return [suite.arm(name) for name in (earlier.arms if earlier else suite.arms)]
+        if not any(map(suite.has_arm, settings.arms)):
+            return []
+        return [suite.arm(name) for name in settings.arms]

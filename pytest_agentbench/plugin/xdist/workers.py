@@ -1,0 +1,135 @@
+"""Joins xdist's workers to the controller, over a channel of xdist's own connection to each."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import pytest
+
+from pytest_agentbench.plugin.state import CONTROLLER, controller_of
+
+if TYPE_CHECKING:
+    from pytest_agentbench.run.artifact_store import Site
+    from pytest_agentbench.run.controller import Controller
+    from pytest_agentbench.run.coordinator import Coordinator
+    from pytest_agentbench.run.rpc import RpcClient
+
+_SESSION_FINISH = "agentbench-sessionfinish"
+_LINK: pytest.StashKey[RpcClient] = pytest.StashKey()
+
+
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def _given(config: pytest.Config) -> dict[str, Any]:
+    given: dict[str, Any] = getattr(config, "workerinput", {}).get("agentbench", {})
+    return given
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    spec = node.gateway.spec
+    given = {"calls": node.gateway.newchannel(), "remote": not spec.popen or bool(spec.via)}
+    if given["remote"]:
+        given["tunnel"] = node.gateway.newchannel()
+    node.workerinput["agentbench"] = given
+    threading.Thread(target=_serve, args=(node, given), daemon=True).start()
+
+
+def _serve(node: Any, given: dict[str, Any]) -> None:
+    with suppress(OSError, EOFError):
+        for number, message in enumerate(given["calls"]):
+            from pytest_agentbench.run.rpc import answer
+
+            if given["remote"] and number == 0:
+                from pytest_agentbench.plugin.xdist.tunnel import serve_tunnel
+
+                serve_tunnel(node, given["tunnel"], controller_of(node.config))
+            given["calls"].send(answer(lambda: controller_of(node.config), message))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_node_collection_finished(node: Any) -> None:
+    config = node.config
+    if (controller := config.stash.get(CONTROLLER, None)) is None:
+        return
+    if controller.refusal:
+        raise pytest.UsageError(controller.refusal)
+    if controller.plan and not config.pluginmanager.has_plugin(_SESSION_FINISH):
+        register_controller_hooks(config)
+        # xdist hands out long runs of items. Cells must start in the order of the schedule, or pairs are torn.
+        scheduler = config.pluginmanager.get_plugin("dsession").sched
+        if getattr(scheduler, "maxschedchunk", 0) is None:
+            scheduler.maxschedchunk = 1
+        if terminal := config.pluginmanager.get_plugin("terminalreporter"):
+            from pytest_agentbench.text import printable
+
+            terminal.write_line("")
+            for line in list(controller.header_lines):
+                terminal.write_line(f"agentbench: {printable(line)}")
+
+
+def register_controller_hooks(config: pytest.Config) -> None:
+    from pytest_agentbench.plugin.progress import Progress
+    from pytest_agentbench.plugin.sessionfinish import SessionFinish
+    from pytest_agentbench.plugin.xdist.crashes import CrashHandler
+
+    controller, register = config.stash[CONTROLLER], config.pluginmanager.register
+    assert controller.plan is not None
+    assert controller.coordinator is not None
+    register(SessionFinish(config, controller), _SESSION_FINISH)
+    register(CrashHandler(controller.plan, controller.coordinator), "agentbench-crashes")
+    register(Progress(config, controller.coordinator), "agentbench-progress")
+
+
+def connect(config: pytest.Config) -> Controller:
+    if not is_worker(config):
+        return controller_of(config)
+    from pytest_agentbench.run.rpc import Remote, RpcClient
+
+    channel = _given(config)["calls"]
+    link = config.stash[_LINK] = RpcClient(channel.send)
+
+    def receive(message: bytes | None) -> None:
+        link.deliver(message)
+        runner = config.pluginmanager.get_plugin("agentbench-runtest")
+        if message is None and runner and runner.current:
+            os.kill(os.getpid(), signal.SIGINT)  # Nobody is left to take its result.
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    channel.setcallback(receive, endmarker=None)
+    return cast("Controller", Remote(link))
+
+
+def scratch_of(config: pytest.Config, controller: Controller) -> Path:
+    if not _given(config).get("remote"):
+        return controller.scratch()
+    from pytest_agentbench.run.scratch import Scratch
+
+    scratch = Scratch()
+    config.add_cleanup(scratch.close)
+    return scratch.path
+
+
+def site_of(config: pytest.Config, controller: Controller, scratch: Path, folder: Path, seed: int) -> Site:
+    from pytest_agentbench.run.artifact_store import RemoteSite, Site
+    from pytest_agentbench.run.rpc import Remote
+
+    if not is_worker(config):
+        assert controller.coordinator is not None
+        return Site(controller, controller.coordinator, scratch, folder, seed)
+    coordinator = cast("Coordinator", Remote(config.stash[_LINK], "coordinator."))
+    if not _given(config)["remote"]:
+        return Site(controller, coordinator, scratch, folder, seed)
+    from pytest_agentbench.plugin.xdist.tunnel import join_tunnel
+
+    site = RemoteSite(controller, coordinator, scratch, folder, seed)
+    join_tunnel(_given(config)["tunnel"], site.gateway)
+    return site

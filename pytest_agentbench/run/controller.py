@@ -1,0 +1,123 @@
+"""The controller's side of a session: what workers may ask before, during and after the plan."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.gateway.routes import Route, missing_key, resolve_route
+from pytest_agentbench.run import compatibility
+from pytest_agentbench.run.coordinator import Coordinator
+from pytest_agentbench.run.messages import OpenedRun, Plan, ResolvedOptions, RunOptions
+from pytest_agentbench.run.run_folder import RunFolder
+from pytest_agentbench.run.scratch import Scratch
+from pytest_agentbench.store import trees
+from pytest_agentbench.store.evidence import fixture_path
+from pytest_agentbench.store.results import Results, read_results
+from pytest_agentbench.suite.models import Model
+from pytest_agentbench.text import listed
+
+
+class Controller:
+    """Every worker collects for itself and proposes the same plan. The first one opens the run."""
+
+    def __init__(self, options: Callable[[], RunOptions]) -> None:
+        self._options = options
+        self._lock = threading.Lock()
+        self._scratch: Scratch | None = None
+        self._resolved: ResolvedOptions | None = None
+        self._routes: dict[tuple[str, str], Route] = {}
+        self.folder: RunFolder | None = None
+        self.plan: Plan | None = None
+        self.coordinator: Coordinator | None = None
+        self.baseline: Results | None = None
+        self.refusal: str | None = None
+        self.header_lines: dict[str, None] = {}
+
+    def resolve_options(self) -> ResolvedOptions:
+        with self._lock:
+            if self._resolved is None:
+                self.folder = RunFolder(self._options())
+                self._resolved = self.folder.resolved()
+                if baseline := self.folder.options.baseline:
+                    self.baseline = read_results(baseline)
+            return self._resolved
+
+    def scratch(self) -> Path:
+        with self._lock:
+            self._scratch = self._scratch or Scratch()
+            return self._scratch.path
+
+    def missing_key(self, model: Model) -> str | None:
+        """Keys are needed where the gateway is, and nowhere else."""
+        return missing_key(model)
+
+    def route(self, name: str, model: Model, origin: Path) -> Route:
+        """Resolved once, so that every worker has the same price and none loads the table.
+
+        `origin` is the folder that the caller started in, which may be on another machine.
+        """
+        if model.script and model.script.is_relative_to(origin):
+            here = Path.cwd() / model.script.relative_to(origin)  # The gateway reads the script itself.
+            model = model.model_copy(update={"script": here}) if here.exists() else model
+        with self._lock:
+            if (key := (name, model.model_dump_json())) not in self._routes:
+                self._routes[key] = resolve_route(name, model)
+            return self._routes[key]
+
+    def add_header_lines(self, lines: list[str]) -> None:
+        self.header_lines |= dict.fromkeys(lines)
+
+    def refuse(self, message: str) -> None:
+        self.refusal = self.refusal or message
+
+    def propose(self, plan: Plan) -> OpenedRun:
+        scratch = self.scratch()
+        with self._lock:
+            assert self.folder is not None
+            if self.plan and self.coordinator:
+                for ours, theirs in zip(self.plan.suites, plan.suites, strict=False):
+                    if changes := list(compatibility.differences(ours.info, theirs.info)):
+                        raise UserError(f"workers disagree on {listed(changes)}. Give all the same files.")
+                return self.coordinator.opened
+            journal = self.folder.open(plan)
+            path = self.folder.path
+            self.coordinator = Coordinator(
+                journal, path, scratch, plan, self.baseline, regrade=self.folder.options.regrade
+            )
+            self.plan = plan
+            names = {
+                task.fixture for suite in plan.suites for task in suite.info.tasks.values() if task.fixture
+            }
+            wanted = frozenset(name for name in names if not (path / fixture_path(name)).exists())
+            return replace(self.coordinator.opened, wanted_fixtures=wanted)
+
+    def store(self, name: PurePosixPath, offset: int, data: bytes) -> None:
+        """Takes a piece of a file from a worker that cannot see the run's folder. An empty piece ends it."""
+        assert self.folder is not None
+        with self._lock:
+            target = trees.make_way(self.folder.path, str(name))
+        draft = target.with_name(target.name + ".part")
+        with draft.open("ab" if offset else "wb") as file:
+            file.write(data)
+        if not data:
+            draft.replace(target)
+
+    def fetch(self, name: PurePosixPath, offset: int, size: int) -> bytes:
+        assert self.folder is not None
+        try:
+            with (self.folder.path / name).open("rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except FileNotFoundError:
+            return b""
+
+    def close(self) -> None:
+        if self.folder:
+            self.folder.close()
+        if self._scratch:
+            self._scratch.close()
+            self._scratch = None
