@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from pytest_agentbench.checks.code import code_of, syntax_error
 from pytest_agentbench.checks.protocol import Check, Submission
-from pytest_agentbench.checks.witnessed import run_witnessed
+from pytest_agentbench.checks.verified_run import run_verified
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Text
 from pytest_agentbench.suite.templates import ANSWER, ANSWER_CODE, ANSWER_TEXT
@@ -47,4 +47,4 @@ class PythonCheck(Check):
                 source += code_of(work.answer, after=source)
             else:
                 source += {ANSWER: work.answer, ANSWER_TEXT: repr(work.answer)}.get(piece, piece)
-        return self.result(*run_witnessed(work, "python", source))
+        return self.result(*run_verified(work, "python", source))

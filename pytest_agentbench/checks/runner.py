@@ -107,7 +107,7 @@ def config_file(targets: list[str]) -> str:
     return os.devnull
 
 
-class Witness:
+class TestRecorder:
     """A pytest plugin that notes which tests ran to their end."""
 
     def __init__(self, expected: set[tuple[str, str]]) -> None:
@@ -157,10 +157,10 @@ def run_pytest(spare_packages: str, own: list[str], arguments: list[str]) -> str
         expected = {test for target in targets for test in written_tests(target)}
     except (SyntaxError, ValueError):
         expected = set()  # pytest will say where.
-    witness = Witness(expected)
+    recorder = TestRecorder(expected)
     open_workspace(own)
     options = ["-q", "--tb=short", "--color=no", "-p", "no:cacheprovider", "-c", config_file(targets)]
-    return witness.verdict(int(pytest.main([*options, "--rootdir=.", *arguments], plugins=[witness])))
+    return recorder.verdict(int(pytest.main([*options, "--rootdir=.", *arguments], plugins=[recorder])))
 
 
 def finish(out: int, token: bytes, verdict: str) -> None:

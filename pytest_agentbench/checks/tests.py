@@ -9,9 +9,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from pytest_agentbench.checks.protocol import Check, Submission
-from pytest_agentbench.checks.witnessed import run_witnessed
+from pytest_agentbench.checks.verified_run import run_verified
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.jails.view import pytest_folder
+from pytest_agentbench.jails.host_mounts import pytest_folder
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Command
 
@@ -37,4 +37,4 @@ class PytestCheck(Check):
                 raise CellFault(
                     "check_error", f"{name} does not exist. Put the tests in the task's validation/."
                 )
-        return self.result(*run_witnessed(work, "pytest", str(pytest_folder()), self.pytest))
+        return self.result(*run_verified(work, "pytest", str(pytest_folder()), self.pytest))

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from pytest_agentbench.cli.session import broke_off, drive
+from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.errors import INCONCLUSIVE, UserError
 from pytest_agentbench.execution.prepare.leaks import leaks
 from pytest_agentbench.plugin.suite_registry import SuiteEntry
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.records import SKIPPED, Outcome, Status
 from pytest_agentbench.store.results import Results, read_results
-from pytest_agentbench.suite.finding import SUITE_FILE
+from pytest_agentbench.suite.discovery import SUITE_FILE
 from pytest_agentbench.text import clip, count, printable
 
 PASSES_ON = True
@@ -36,8 +36,8 @@ def run(options: argparse.Namespace) -> int:
         gallery = options.cheats / SUITE_FILE if options.cheats.is_dir() else options.cheats
         arguments.append(f"--agentbench-cheats={gallery.absolute()}")
     with tempfile.TemporaryDirectory(prefix="agentbench-check-") as folder:
-        session = drive([*arguments, f"--agentbench-run-dir={folder}", "-n0", "--maxfail=0"], quiet=True)
-        if broke_off(session) or session.collection is None:
+        session = run_pytest([*arguments, f"--agentbench-run-dir={folder}", "-n0", "--maxfail=0"], quiet=True)
+        if was_interrupted(session) or session.collection is None:
             return session.code
         entries = list(session.collection.registry.entries.values())
         ran = Path(folder, JOURNAL).exists()

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from pytest_agentbench.cli.session import broke_off, drive
+from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.gates import gates_of
 from pytest_agentbench.plugin.state import CELL
@@ -44,8 +44,8 @@ def run(options: argparse.Namespace) -> int:
     if options.detect is not None and not 1 <= options.detect < 100:
         raise UserError(f"--detect={options.detect:g}: give points from 1 to 99, such as --detect=10.")
     pilot = options.pilot and read_source(options.pilot)
-    session = drive([options.suite, "--collect-only", "-n0", *options.pytest_arguments], quiet=True)
-    if broke_off(session):
+    session = run_pytest([options.suite, "--collect-only", "-n0", *options.pytest_arguments], quiet=True)
+    if was_interrupted(session):
         return session.code
     keys = [item.stash[CELL] for item in session.items if CELL in item.stash]
     collection = session.collection

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from pytest_agentbench.cli.session import broke_off, drive
+from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.store.results import read_results
@@ -36,8 +36,8 @@ def run(options: argparse.Namespace) -> int:
         "-rN",
         "-n0",
     ]
-    session = drive([*files, *arguments, *options.pytest_arguments], quiet=False)
-    if broke_off(session):
+    session = run_pytest([*files, *arguments, *options.pytest_arguments], quiet=False)
+    if was_interrupted(session):
         return session.code
     after = read_results(options.folder)
     regraded = {

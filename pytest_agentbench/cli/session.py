@@ -13,7 +13,7 @@ from pytest_agentbench.plugin.collection import Collection
 from pytest_agentbench.plugin.state import COLLECTION
 
 
-class Session:
+class PytestRun:
     """What the session knew when it ended."""
 
     def __init__(self) -> None:
@@ -26,9 +26,9 @@ class Session:
         self.items = getattr(session, "items", ())
 
 
-def drive(arguments: Sequence[str], *, quiet: bool) -> Session:
+def run_pytest(arguments: Sequence[str], *, quiet: bool) -> PytestRun:
     """A quiet session shows its output only if it broke off."""
-    session, output = Session(), io.StringIO()
+    session, output = PytestRun(), io.StringIO()
     with redirect_stdout(output) if quiet else nullcontext():
         session.code = int(pytest.main(list(arguments), plugins=[session]))
     if session.code in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
@@ -36,7 +36,7 @@ def drive(arguments: Sequence[str], *, quiet: bool) -> Session:
     return session
 
 
-def broke_off(session: Session) -> bool:
+def was_interrupted(session: PytestRun) -> bool:
     return session.code in (
         pytest.ExitCode.INTERRUPTED,
         pytest.ExitCode.INTERNAL_ERROR,

@@ -12,7 +12,7 @@ from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.report.usage import cell_figures
-from pytest_agentbench.report.writers.exhibits import exchanges_of, exhibits_of
+from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of, exchanges_of
 from pytest_agentbench.report.writers.terminal import Line, print_lines
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
@@ -99,7 +99,7 @@ def _cell(
     results: Results, cell: CellResult, earlier: Sequence[tuple[float, Outcome]], *, full: bool
 ) -> Iterator[Line]:
     outcome, limit = cell.outcome, _FULL if full else _EXCERPT
-    exhibits = exhibits_of(results, cell, limit)
+    excerpts = excerpts_of(results, cell, limit)
     yield f"{cell.key.suite}::{cell.key}  {_ending(outcome)}", _TONES.get(outcome.status, "bold")
     if facts := _facts(cell):
         yield facts, ""
@@ -109,12 +109,12 @@ def _cell(
         f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC  {_ending(was)}" for at, was in earlier
     ]
     sections = [
-        *exhibits.transcript,
-        ("requests", "\n".join(exhibits.requests)),
+        *excerpts.transcript,
+        ("requests", "\n".join(excerpts.requests)),
         *(exchanges_of(results, cell, limit) if full else ()),
-        ("diff", exhibits.diff),
-        ("checks", exhibits.checks),
-        ("why", exhibits.detail),
+        ("diff", excerpts.diff),
+        ("checks", excerpts.checks),
+        ("why", excerpts.detail),
         ("recorded", "\n".join(recorded)),
         ("earlier grades", "\n".join(grades)),
     ]

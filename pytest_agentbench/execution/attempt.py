@@ -24,9 +24,9 @@ from pytest_agentbench.execution.protected_files import ProtectedFiles
 from pytest_agentbench.execution.scratch_pool import ScratchPool
 from pytest_agentbench.execution.task_setup import set_up
 from pytest_agentbench.execution.workspace import Changes, FileIndex, Workspace
-from pytest_agentbench.jails.doors import door_to
 from pytest_agentbench.jails.limits import disk_breach
-from pytest_agentbench.jails.protocol import Door, Jail, JailSpec
+from pytest_agentbench.jails.port_forward import forward_to
+from pytest_agentbench.jails.protocol import Jail, JailSpec, PortForward
 from pytest_agentbench.jails.proxy import Proxy
 from pytest_agentbench.run.artifact_store import Site
 from pytest_agentbench.run.messages import StartedAttempt
@@ -103,9 +103,9 @@ class Attempt:
 
     def open_jail(self, task: Task, workspace: Path) -> Jail:
         arm = self._prepared_arm
-        doors = {GATEWAY_DOOR: door_to(self._site.gateway)} if self._begun.keys else {}
+        forwards = {GATEWAY_DOOR: forward_to(self._site.gateway)} if self._begun.keys else {}
         jail = self._new_jail(
-            task, workspace, {**arm.mounts, **arm.agent.mounts(task)}, {}, doors, arm.install.path
+            task, workspace, {**arm.mounts, **arm.agent.mounts(task)}, {}, forwards, arm.install.path
         )
         self._agent_jail = jail
         if self._work is None:
@@ -189,7 +189,7 @@ class Attempt:
                 self._site.coordinator.save_work(self._begun.attempt, self._work)
         self.phase = "checks"
         if self._work.fault is None or STATUS_OF_REASON[self._work.fault.reason] is Status.FAILED:
-            new_jail = partial(self._new_jail, task, workspace, doors={})
+            new_jail = partial(self._new_jail, task, workspace, forwards={})
             examiner = CheckRunner(task, space, self._guard(space), new_jail, self._changes, jail)
             self._checks, metrics = examiner.examine(self._work)
             self._work = replace(self._work, metrics={**self._work.metrics, **metrics})
@@ -271,12 +271,12 @@ class Attempt:
         workspace: Path,
         mounts: dict[str, Path],
         env: Mapping[str, str],
-        doors: Mapping[str, Door],
+        forwards: Mapping[str, PortForward],
         path: Sequence[str] = (),
     ) -> Jail:
         if task.jail.allow:
-            doors = {
-                **doors,
+            forwards = {
+                **forwards,
                 "proxy": Proxy(task.jail.allow, partial(self._notes.say, "setup", name="proxy")),
             }
         spec = JailSpec(
@@ -287,7 +287,7 @@ class Attempt:
             hidden=self._prepared.hidden,
             env={**task.env, **env},
             path=path,
-            doors=doors,
+            forwards=forwards,
             owner=self._site.scratch,
         )
         return self._jails.enter_context(self._prepared.tasks[self.key.task].jail.kind(spec))

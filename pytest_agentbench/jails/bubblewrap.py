@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from pytest_agentbench.errors import CellFault, Unavailable
-from pytest_agentbench.jails.doors import keep_doors
+from pytest_agentbench.jails.port_forward import serve_forwards
 from pytest_agentbench.jails.protocol import SYSTEM_PATH, Completed, Jail, JailSpec
 from pytest_agentbench.jails.sandbox import Sandbox, bwrap
 from pytest_agentbench.jails.streams import Streams, file_holding
@@ -39,7 +39,7 @@ class Bubblewrap(Jail):
     def __init__(self, spec: JailSpec) -> None:
         super().__init__(spec)
         self._lock = threading.Lock()
-        self._session: _Session | None = None
+        self._session: _InitSession | None = None
         self._alone: Sandbox | None = None
 
     @classmethod
@@ -61,15 +61,17 @@ class Bubblewrap(Jail):
     def host_path(cls) -> str:
         return f"{os.path.dirname(sys.executable)}:{SYSTEM_PATH}"
 
-    def _execute(
+    def execute(
         self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
     ) -> Completed:
         with Streams(stdin, self.spec.settings.output) as streams:
             with self._lock:
-                if self._closed:
+                if self.closed:
                     raise CellFault("cancelled", "the cell has ended")
-                if self._session is None and (self.spec.doors or not last):
-                    self._session = _Session(self.spec, [self._port(door) for door in self.spec.doors])
+                if self._session is None and (self.spec.forwards or not last):
+                    self._session = _InitSession(
+                        self.spec, [self.forwarded_port(name) for name in self.spec.forwards]
+                    )
                 session = self._session
             if session:
                 return session.run(argv, env, cwd, streams, timeout)
@@ -101,8 +103,8 @@ class Bubblewrap(Jail):
             session.end()
 
 
-class _Session:
-    """A sandbox whose process 1 is `init.py`. A thread starts it, keeps its doors and watches its limits."""
+class _InitSession:
+    """A sandbox whose process 1 is `init.py`. A thread starts it, keeps its forwarded ports and watches its limits."""
 
     def __init__(self, spec: JailSpec, ports: Sequence[int]) -> None:
         self._control, theirs = socket.socketpair()
@@ -140,7 +142,7 @@ class _Session:
                 sandbox.kill()
                 return None
 
-        keep_doors(dict(zip(listeners, spec.doors.values(), strict=True)), pause)
+        serve_forwards(dict(zip(listeners, spec.forwards.values(), strict=True)), pause)
 
     def run(
         self, argv: list[str], env: dict[str, str], cwd: str, streams: Streams, timeout: float | None

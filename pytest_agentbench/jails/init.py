@@ -16,11 +16,11 @@ RIGHTS = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS)
 
 
 def listener(port: int) -> _socket.socket:
-    door = _socket.socket()
-    door.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
-    door.bind(("127.0.0.1", port))
-    door.listen(256)
-    return door
+    server = _socket.socket()
+    server.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+    server.bind(("127.0.0.1", port))
+    server.listen(256)
+    return server
 
 
 def execute(argv: "list[str]", env: "dict[str, str]") -> None:
@@ -72,11 +72,11 @@ def kill(pid: int) -> None:
 
 def main() -> None:
     host = _socket.socket(fileno=0)
-    doors = [listener(int(port)) for port in sys.argv[1:]]
-    rights = b"".join(door.fileno().to_bytes(4, sys.byteorder) for door in doors)
-    host.sendmsg([b"."], [(*RIGHTS, rights)] if doors else [])
-    for door in doors:
-        door.close()
+    servers = [listener(int(port)) for port in sys.argv[1:]]
+    rights = b"".join(server.fileno().to_bytes(4, sys.byteorder) for server in servers)
+    host.sendmsg([b"."], [(*RIGHTS, rights)] if servers else [])
+    for server in servers:
+        server.close()
     woken, wake = posix.pipe2(posix.O_NONBLOCK | posix.O_CLOEXEC)
     _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     _signal.signal(_signal.SIGCHLD, lambda *_: None)

@@ -20,7 +20,7 @@ _DISK_PAUSE = 0.5
 _WATCHING_SHARE = 20  # A look that took t is followed by a pause of 20 t, so large jails are not slowed.
 
 
-class Usage(NamedTuple):
+class ResourceUse(NamedTuple):
     memory: int
     processes: int
 
@@ -30,13 +30,13 @@ def over_limit(what: str, key: str, limit: int, *, size: bool = True) -> CellFau
     return CellFault("resource_limit", f"{what} passed the limit of {amount} (jail.{key})")
 
 
-class Watch:
-    def __init__(self, spec: JailSpec, usage: Callable[[], Usage]) -> None:
+class LimitMonitor:
+    def __init__(self, spec: JailSpec, usage: Callable[[], ResourceUse]) -> None:
         self._spec = spec
         self._usage = usage
         self._lock = threading.Lock()
         self._next_usage = time.monotonic() + TICK
-        self._last_usage: Usage | None = None
+        self._last_usage: ResourceUse | None = None
         self._next_disk = time.monotonic() + _DISK_PAUSE
         self.breach: CellFault | None = None
 
@@ -67,7 +67,7 @@ class Watch:
         return breach
 
 
-def usage_breach(spec: JailSpec, usage: Usage) -> CellFault | None:
+def usage_breach(spec: JailSpec, usage: ResourceUse) -> CellFault | None:
     limits = spec.settings
     if usage.processes > limits.processes:
         return over_limit("processes and threads", "processes", limits.processes, size=False)

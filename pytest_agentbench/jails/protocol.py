@@ -10,8 +10,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
+from pytest_agentbench.compat import accept_earlier_keyword, share_overrides
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.suite.jail import JailSettings
 
@@ -21,15 +22,25 @@ INBOX = "/agentbench"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 WRITABLE_PARTS, READ_ONLY_PART = ("home", "tmp"), "inbox"
 """The folders in a jail's `scratch`."""
-_FIRST_DOOR = 47801
+_FIRST_PORT = 47801
 _LISTENING = "0A"
 
-Door = Callable[[socket.socket], None]
+PortForward = Callable[[socket.socket], None]
 """Serves one connection from inside the jail, on the host."""
+
+_EARLIER_NAMES = {
+    "execute": "_execute",
+    "forwarded_port": "_port",
+    "default_environment": "_environment",
+    "missing_programs": "lacks",
+}
+"""What version 0.1 called the methods that a jail overrides."""
 
 
 @dataclass(frozen=True)
 class JailSpec:
+    """What one jail must show, hide and forward. `workspace` is the host's folder behind `/workspace`."""
+
     settings: JailSettings
     workspace: Path
     scratch: Path
@@ -41,26 +52,39 @@ class JailSpec:
     env: Mapping[str, str] = field(default_factory=dict)
     path: Sequence[str] = ()
     """Folders to put first on `PATH`."""
-    doors: Mapping[str, Door] = field(default_factory=dict)
+    forwards: Mapping[str, PortForward] = field(default_factory=dict)
     """The only ways out. Each is a port on the jail's loopback."""
     owner: Path | None = None
     """The scratch folder of the pytest process. Whatever outlives that folder's lock is a leftover."""
 
+    @property
+    def doors(self) -> Mapping[str, PortForward]:
+        """An earlier name of `forwards`."""
+        return self.forwards
+
     @cached_property
     def home(self) -> Path:
+        """The host's folder behind `/home/agent`."""
         return self.scratch / "home"
 
     @cached_property
     def tmp(self) -> Path:
+        """The host's folder behind `/tmp`."""
         return self.scratch / "tmp"
 
     @cached_property
     def inbox(self) -> Path:
+        """The host's folder behind `/agentbench`."""
         return self.scratch / READ_ONLY_PART
+
+
+accept_earlier_keyword(JailSpec, "__init__", doors="forwards")
 
 
 @dataclass(frozen=True)
 class Completed:
+    """How a command ended, and what it printed."""
+
     returncode: int
     stdout: str
     stderr: str
@@ -68,6 +92,7 @@ class Completed:
 
     @property
     def output(self) -> str:
+        """Both streams, the standard output first."""
         return "\n".join(text.rstrip("\n") for text in (self.stdout, self.stderr) if text)
 
 
@@ -82,7 +107,10 @@ def argv_of(command: str | Sequence[str]) -> list[str]:
 
 
 class Jail(ABC):
-    """One cell's sandbox. It starts with the first command, and keeps its processes until `stop`."""
+    """One cell's sandbox. It starts with the first command, and keeps its processes until `stop`.
+
+    A new kind supplies `probe`, `execute` and `stop`.
+    """
 
     isolated: ClassVar[bool] = True
     runs_images: ClassVar[bool] = False
@@ -91,8 +119,13 @@ class Jail(ABC):
 
     def __init__(self, spec: JailSpec) -> None:
         self.spec = spec
-        self._closed = False
+        self.closed = self._closed = False
+        """Whether its cell has ended, so that nothing may start in it."""
         make_parts(spec.scratch)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        share_overrides(cls, _EARLIER_NAMES)
 
     @classmethod
     @abstractmethod
@@ -118,7 +151,7 @@ class Jail(ABC):
         return None
 
     @classmethod
-    def lacks(cls, settings: JailSettings, needs: Sequence[str]) -> Sequence[str]:
+    def missing_programs(cls, settings: JailSettings, needs: Sequence[str]) -> Sequence[str]:
         """Those of a task's `needs` that are not inside. Each is a program, or a file's whole path."""
         path = cls.host_path()
         return [
@@ -126,6 +159,8 @@ class Jail(ABC):
             for name in needs
             if path and not (os.path.isfile(name) if name.startswith("/") else shutil.which(name, path=path))
         ]
+
+    lacks = missing_programs
 
     @classmethod
     def sweep(cls, is_alive: Callable[[Path], bool]) -> None:
@@ -153,7 +188,10 @@ class Jail(ABC):
             return Completed(126, "", "a command cannot hold a NUL character\n")
         data = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
         try:
-            return self._execute(argv, data, {**self._environment(), **(env or {})}, timeout, cwd, last)
+            # By the earlier name, since a jail written then may have an `execute` that means something else.
+            return self._execute(
+                argv, data, {**self.default_environment(), **(env or {})}, timeout, cwd, last
+            )
         except BaseException:
             last = True
             raise
@@ -162,16 +200,24 @@ class Jail(ABC):
                 self.stop()
 
     @abstractmethod
-    def _execute(
+    def execute(
         self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
-    ) -> Completed: ...
+    ) -> Completed:
+        """Runs `argv` inside with exactly `env`, and kills it after `timeout` seconds. Only `run` calls this.
+
+        `last` says that `stop` follows at once.
+        """
+
+    def _execute(self, *arguments: Any) -> Completed:
+        return self.execute(*arguments)
 
     @abstractmethod
     def stop(self) -> None:
         """Returns once every process inside is dead. Files stay, and a later command starts it again."""
 
     def close(self) -> None:
-        self._closed = True
+        """Stops it for good."""
+        self.closed = self._closed = True
         self.stop()
 
     def __enter__(self) -> Self:
@@ -180,22 +226,26 @@ class Jail(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def address(self, door: str) -> str:
-        return f"http://127.0.0.1:{self._port(door)}"
+    def address(self, name: str) -> str:
+        """The URL inside of one of the spec's `forwards`."""
+        return f"http://127.0.0.1:{self.forwarded_port(name)}"
 
     def inside(self, text: str) -> str:
         """Text that names the jail's fixed paths, as programs inside must see it."""
         return text
 
     def listening(self, port: int) -> bool:
+        """Whether a process inside accepts connections on this port."""
         table = self.run(["cat", "/proc/net/tcp", "/proc/net/tcp6"], timeout=10).stdout
         rows = [line.split() for line in table.splitlines()]
         return any(row[1].endswith(f":{port:04X}") and row[3] == _LISTENING for row in rows if len(row) > 3)
 
-    def _port(self, door: str) -> int:
-        return _FIRST_DOOR + list(self.spec.doors).index(door)
+    def forwarded_port(self, name: str) -> int:
+        """The port on the jail's loopback whose connections must be handed to `spec.forwards[name]`."""
+        return _FIRST_PORT + list(self.spec.forwards).index(name)
 
-    def _environment(self) -> dict[str, str]:
+    def default_environment(self) -> dict[str, str]:
+        """The variables that every command starts with."""
         env = {
             "PATH": ":".join(dict.fromkeys((*self.spec.path, *(self.host_path() or SYSTEM_PATH).split(":")))),
             "HOME": HOME,
@@ -204,8 +254,13 @@ class Jail(ABC):
             "LANG": "C.UTF-8",
             "TERM": "dumb",
         }
-        if "proxy" in self.spec.doors:
+        if "proxy" in self.spec.forwards:
             proxy = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), self.address("proxy"))
             proxy["NO_PROXY"] = "127.0.0.1,localhost"
             env |= proxy | {name.lower(): value for name, value in proxy.items()}
         return env | dict(self.spec.env)
+
+    _port, _environment = forwarded_port, default_environment
+
+
+accept_earlier_keyword(Jail, "address", door="name")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from pytest_agentbench.jails.doors import splice
+from pytest_agentbench.jails.port_forward import splice
 
 _MAX_HEAD = 2**16
 _WEB_PORTS = (80, 443)
@@ -16,7 +16,7 @@ _HOP_HEADERS = (b"proxy-", b"connection:", b"keep-alive:", b"host:")
 
 
 class Proxy:
-    """A door. A rule with no port means 80 and 443. A rule with `*` never reaches a private address."""
+    """A port forward. A rule with no port means 80 and 443. A rule with `*` never reaches a private address."""
 
     def __init__(self, allow: Sequence[str], log: Callable[[str], None]) -> None:
         self._allow = allow

@@ -15,8 +15,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.jails import view
-from pytest_agentbench.jails.limits import SPARE_PROCESSES, Usage, Watch
+from pytest_agentbench.jails import host_mounts
+from pytest_agentbench.jails.limits import SPARE_PROCESSES, LimitMonitor, ResourceUse
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
 from pytest_agentbench.jails.streams import file_holding
 
@@ -50,7 +50,7 @@ class Sandbox:
     ) -> None:
         self._spec = spec
         self.pid: int | None = None
-        self.watch = Watch(spec, self._usage)
+        self.watch = LimitMonitor(spec, self._usage)
         (info, info_end), (gate_end, gate) = os.pipe(), os.pipe()
         words = [*_ISOLATION, *_filesystem(spec), "--chdir", cwd]
         words += [word for pair in env.items() for word in ("--setenv", *pair)]
@@ -107,16 +107,16 @@ class Sandbox:
         with open(f"/proc/{pid}/oom_score_adj", "wb", buffering=0) as score:
             score.write(b"1000")
 
-    def _usage(self) -> Usage:
+    def _usage(self) -> ResourceUse:
         root = f"/proc/{self.pid}/root"
         try:
             if not os.path.isdir(root + INBOX) or os.path.samefile(root, "/"):
-                return Usage(0, 0)  # It has not moved into its own root yet.
+                return ResourceUse(0, 0)  # It has not moved into its own root yet.
             pids = [name for name in os.listdir(f"{root}/proc") if name.isdigit()]
         except OSError:
-            return Usage(0, 0)
+            return ResourceUse(0, 0)
         if len(pids) > self._spec.settings.processes:
-            return Usage(0, len(pids))
+            return ResourceUse(0, len(pids))
         totals = dict.fromkeys((b"RssAnon", b"RssShmem", b"VmSwap", b"Threads"), 0)
         for pid in pids:
             with contextlib.suppress(OSError), open(f"{root}/proc/{pid}/status", "rb", buffering=0) as status:
@@ -125,7 +125,7 @@ class Sandbox:
                     if name in totals:
                         totals[name] += int(value.split()[0])
         threads = totals.pop(b"Threads")
-        return Usage(sum(totals.values()) * 1024, threads)
+        return ResourceUse(sum(totals.values()) * 1024, threads)
 
 
 def _filesystem(spec: JailSpec) -> list[str]:
@@ -135,8 +135,8 @@ def _filesystem(spec: JailSpec) -> list[str]:
         words += ["--bind", str(source), place]
     words += ["--ro-bind", str(spec.inbox), INBOX]
     if spec.owner:
-        words += ["--ro-bind", view.etc(spec.owner), "/etc"]
-    words += view.arguments(spec.mounts, spec.hidden)
+        words += ["--ro-bind", host_mounts.etc(spec.owner), "/etc"]
+    words += host_mounts.arguments(spec.mounts, spec.hidden)
     for place, source in spec.writable.items():
         words += ["--bind", str(source), place]
     # Both are in memory, where no limit on disk would see what is written.

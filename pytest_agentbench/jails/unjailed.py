@@ -14,8 +14,8 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from pytest_agentbench.jails.doors import keep_doors
-from pytest_agentbench.jails.limits import TICK, Usage, Watch
+from pytest_agentbench.jails.limits import TICK, LimitMonitor, ResourceUse
+from pytest_agentbench.jails.port_forward import serve_forwards
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, Completed, Jail, JailSpec
 from pytest_agentbench.jails.streams import Streams
 
@@ -46,12 +46,12 @@ class Unjailed(Jail):
         self._mark = secrets.token_hex(8)
         self._groups: set[int] = set()
         self._born = time.time() - 2  # The system's own clock for processes is coarse.
-        self._listeners = {door: socket.create_server(("127.0.0.1", 0)) for door in spec.doors}
-        self._ports = {door: listener.getsockname()[1] for door, listener in self._listeners.items()}
-        if spec.doors:
-            doors = {self._listeners[name]: door for name, door in spec.doors.items()}
+        self._listeners = {name: socket.create_server(("127.0.0.1", 0)) for name in spec.forwards}
+        self._ports = {name: listener.getsockname()[1] for name, listener in self._listeners.items()}
+        if spec.forwards:
+            forwards = {self._listeners[name]: forward for name, forward in spec.forwards.items()}
             threading.Thread(
-                target=keep_doors, args=(doors, lambda: None if self._closed else TICK), daemon=True
+                target=serve_forwards, args=(forwards, lambda: None if self.closed else TICK), daemon=True
             ).start()
 
     @classmethod
@@ -66,14 +66,14 @@ class Unjailed(Jail):
             return True
         return False
 
-    def _port(self, door: str) -> int:
-        return int(self._ports[door])
+    def forwarded_port(self, name: str) -> int:
+        return int(self._ports[name])
 
     @classmethod
     def host_path(cls) -> str:
         return ":".join((os.path.dirname(sys.executable), *os.get_exec_path()))
 
-    def _execute(
+    def execute(
         self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
     ) -> Completed:
         env = {name: self.inside(value) for name, value in env.items()}
@@ -96,7 +96,7 @@ class Unjailed(Jail):
             threading.Thread(target=_close_after, args=(process, tell), daemon=True).start()
             in_time = False
             try:
-                in_time = streams.follow(ended, timeout, Watch(self.spec, self._usage).check)
+                in_time = streams.follow(ended, timeout, LimitMonitor(self.spec, self._usage).check)
             finally:
                 os.close(ended)
                 if not in_time:
@@ -129,7 +129,7 @@ class Unjailed(Jail):
                     found.append(process)
         return found
 
-    def _usage(self) -> Usage:
+    def _usage(self) -> ResourceUse:
         import psutil
 
         memory = threads = 0
@@ -137,7 +137,7 @@ class Unjailed(Jail):
             with contextlib.suppress(psutil.Error):
                 memory += process.memory_info().rss
                 threads += process.num_threads()
-        return Usage(memory, threads)
+        return ResourceUse(memory, threads)
 
 
 def _close_after(process: subprocess.Popen[bytes], descriptor: int) -> None:

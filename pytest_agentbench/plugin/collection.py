@@ -24,7 +24,7 @@ from pytest_agentbench.plugin.xdist import workers
 from pytest_agentbench.run import schedule
 from pytest_agentbench.run.messages import ResolvedOptions, Share
 from pytest_agentbench.store.hashing import digest
-from pytest_agentbench.suite.finding import SUITE_FILE, nearest_suite
+from pytest_agentbench.suite.discovery import SUITE_FILE, nearest_suite
 from pytest_agentbench.suite.loading import PlacedTask
 from pytest_agentbench.suite.suites import Suite, read_suite
 from pytest_agentbench.text import printable

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_agentbench.plugin.state import ASKED_TASKS, AskedTask, collection_of
-from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE, is_ours, nearest_suite, task_folder_of
+from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE, is_ours, nearest_suite, task_folder_of
 
 _SUITE_OF_FOLDER = pytest.StashKey[dict[Path, Path | None]]()
 

@@ -37,7 +37,7 @@ def prepare_suite(
         prepared.add_arm(arm, registry.agent_kind(entry.suite, arm)(arm), max(key.trial for key in keys))
     for item, key in zip(items, keys, strict=True):
         task = prepared.tasks[key.task]
-        if lacking := task.jail.kind.lacks(task.task.jail, task.task.needs):
+        if lacking := task.jail.kind.missing_programs(task.task.jail, task.task.needs):
             where = "system-wide" if task.jail.kind.host_path() else "in the image"
             item.add_marker(pytest.mark.skip(reason=f"it needs {', '.join(lacking)}. Install it {where}"))
     return prepared

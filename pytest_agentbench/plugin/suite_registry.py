@@ -15,7 +15,7 @@ from pytest_agentbench.errors import Unavailable, UserError, shown_path, suggest
 from pytest_agentbench.plugin.settings import Settings
 from pytest_agentbench.run.messages import ResumedSuite
 from pytest_agentbench.suite.arms import KIND_KEYS, Arm
-from pytest_agentbench.suite.finding import SUITE_FILE
+from pytest_agentbench.suite.discovery import SUITE_FILE
 from pytest_agentbench.suite.loading import PlacedTask, TaskLoader
 from pytest_agentbench.suite.suites import Suite, read_suite
 

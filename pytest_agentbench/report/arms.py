@@ -162,7 +162,7 @@ def _summaries(columns: Columns, metrics: Sequence[str]) -> dict[str, Summary]:
 
 
 def _stated_spending(columns: Columns) -> Spending:
-    """For cells with no ledger: a foreign table's, or those of an arm that called no model."""
+    """For cells with no ledger: an external table's, or those of an arm that called no model."""
     totals: dict[str, float | None] = {}
     for metric in ("cost", "tokens", "requests"):
         values = columns.recorded(metric)

@@ -30,7 +30,7 @@ def line_up(earlier: Results | None, suite: str, table: Table) -> Baseline | Non
     before = {cell.key.task for cells in arms.values() for cell in cells}
     hashes = {name: task.hash for name, task in info.tasks.items()}
     common = [task for task in table.tasks if task.id in before]
-    # A foreign table has no hashes, so its tasks are taken on trust.
+    # An external table has no hashes, so its tasks are taken on trust.
     changed = [task.id for task in common if task.hash and hashes.get(task.id, "") not in ("", task.hash)]
     same = {task.id for task in common}.difference(changed)
     return Baseline(

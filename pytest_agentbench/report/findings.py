@@ -10,13 +10,13 @@ import numpy as np
 from pytest_agentbench.errors import INCONCLUSIVE
 from pytest_agentbench.report.arms import ArmFindings, Estimate, describe_arm, estimate
 from pytest_agentbench.report.baseline import Baseline, line_up
-from pytest_agentbench.report.cautions import always_failed, cautions
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import Comparison, Match, compare_all, matches_of
-from pytest_agentbench.report.gates.judge import Judge
+from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.report.gates.reading import GateAnswer
 from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.store.records import NANO, ArmInfo, ModelInfo, RunInfo, Status, SuiteInfo
 from pytest_agentbench.store.results import Results
@@ -96,7 +96,7 @@ class Spend:
     settled_usd: float
     held_usd: float
     unknown: int
-    """Requests (in a foreign table, cells) whose cost is in neither sum, or is only held."""
+    """Requests (in an external table, cells) whose cost is in neither sum, or is only held."""
 
 
 @dataclass(frozen=True)
@@ -163,14 +163,14 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     used.update(model for arm in arms.values() for model in arm.by_model)
     models = {name: model for name, model in suite.models.items() if name in used or not used}
     last_trial = suite.settled_after or np.inf
-    warnings = list(cautions(replace(suite, models=models), whole, cells, arms, baseline))
+    warnings = list(suite_warnings(replace(suite, models=models), whole, cells, arms, baseline))
     if earlier is not None and baseline is None and cells:
         warnings.append("The baseline run has no suite of this name, so nothing is compared with it.")
     answerable = (suite.skipped is None or bool(cells)) and not results.run.shard
     return SuiteFindings(
         arms=arms,
         comparisons=compare_all(matches, _MAIN, confidence),
-        gates=_gates(results.run, suite, Judge(table, baseline, confidence)) if answerable else [],
+        gates=_gates(results.run, suite, GateEvaluator(table, baseline, confidence)) if answerable else [],
         unanswered_gates=() if answerable else suite.gates,
         changes=compare_all(matches, others, confidence),
         baseline=None if baseline is None or results.run.debugging else _against(baseline, table, confidence),
@@ -199,13 +199,13 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     )
 
 
-def _gates(run: RunInfo, suite: SuiteInfo, judge: Judge) -> list[GateAnswer]:
+def _gates(run: RunInfo, suite: SuiteInfo, evaluator: GateEvaluator) -> list[GateAnswer]:
     if run.debugging:
         reason = "A --lf run answers no gate, since its cells were chosen by their results."
     elif suite.skipped is not None:
         reason = "The suite was partly skipped, and how many cells it lacks is not known."
     else:
-        return [judge.answer(parse_gate(text, suite)) for text in suite.gates]
+        return [evaluator.answer(parse_gate(text, suite)) for text in suite.gates]
     return [GateAnswer(text, "undecided", None, reason) for text in suite.gates]
 
 

@@ -12,7 +12,7 @@ from pytest_agentbench.report import figures
 from pytest_agentbench.report.baseline import Baseline
 from pytest_agentbench.report.columns import Columns, Table, cells_by_arm, table_of, table_over
 from pytest_agentbench.report.comparisons import matches_of
-from pytest_agentbench.report.gates.judge import Judge
+from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.report.gates.tree import Arithmetic, Gate, Reference, estimates
 from pytest_agentbench.report.metrics import METRICS, metric_named
@@ -183,5 +183,5 @@ def _chance(gate: Gate, table: Table, source: Columns, confidence: Confidence) -
         baseline = (
             Baseline("", run(before), np.arange(len(table.tasks)), (), (), (), False) if earlier else None
         )
-        passes += Judge(run(list(table.arms)), baseline, confidence).answer(gate).outcome == "passed"
+        passes += GateEvaluator(run(list(table.arms)), baseline, confidence).answer(gate).outcome == "passed"
     return passes / _SIMULATED_RUNS

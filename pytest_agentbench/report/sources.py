@@ -1,4 +1,4 @@
-"""What the commands report on: a run's folder or a foreign table, narrowed to some arms and given gates."""
+"""What the commands report on: a run's folder or an external table, narrowed to some arms and given gates."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError, suggest
-from pytest_agentbench.report.foreign import read_table
+from pytest_agentbench.report.external_results import read_table
 from pytest_agentbench.report.gates.checking import gate_arms, misfit
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.results import Results, read_results
@@ -54,9 +54,9 @@ def with_gates(results: Results, gates: Sequence[str], *, has_baseline: bool) ->
 
 
 def as_baseline_of(earlier: Results, results: Results) -> Results:
-    """A foreign table's one suite is named after its file, so it stands for the other side's one suite."""
-    foreign = earlier.folder is None or results.folder is None
-    if not foreign or len(earlier.suites) != 1 or len(results.suites) != 1:
+    """An external table's one suite is named after its file, so it stands for the other side's one suite."""
+    external = earlier.folder is None or results.folder is None
+    if not external or len(earlier.suites) != 1 or len(results.suites) != 1:
         return earlier
     (name,), (suite,) = results.suites, earlier.suites.values()
     cells = [replace(cell, key=cell.key._replace(suite=name)) for cell in earlier.cells]

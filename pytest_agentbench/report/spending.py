@@ -19,7 +19,7 @@ class Spending:
     held_usd: float
     """Reserved for requests whose bill never came."""
     unknown: int
-    """How many requests (in a foreign table, cells) have no known cost."""
+    """How many requests (in an external table, cells) have no known cost."""
     tokens: int | None
     """None if any request lacks its count."""
     input_tokens: int | None = None

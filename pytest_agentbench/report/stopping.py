@@ -7,7 +7,7 @@ from dataclasses import replace
 from pytest_agentbench.report.baseline import line_up
 from pytest_agentbench.report.columns import cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import compare_all, matches_of
-from pytest_agentbench.report.gates.judge import Judge
+from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.store.results import Results
@@ -28,5 +28,5 @@ def settled(results: Results, suite: str, trial: int, baseline: Results | None =
     verdicts = [each.verdict for each in compare_all(matches, [table.headline], confidence)]
     if len(verdicts) < len(matches) or "undecided" in verdicts:
         return False
-    judge = Judge(table, line_up(baseline, suite, table), confidence)
-    return all(judge.settles(parse_gate(text, info)) for text in info.gates)
+    evaluator = GateEvaluator(table, line_up(baseline, suite, table), confidence)
+    return all(evaluator.settles(parse_gate(text, info)) for text in info.gates)

@@ -185,7 +185,7 @@ class Outcome:
 class TaskInfo:
     id: str
     hash: str = ""
-    """Of everything in the task. Empty when a foreign table does not tell."""
+    """Of everything in the task. Empty when an external table does not tell."""
     work_hash: str = ""
     """Of the part that the agent sees. Work can be regraded as long as this stays."""
     tags: tuple[str, ...] = ()

@@ -22,7 +22,7 @@ class CellResult:
     requests: Sequence[Request] = ()
     """Of all its attempts: one that was run again keeps its cost."""
     stated_cost: int | None = None
-    """From a foreign table, which has no requests."""
+    """From an external table, which has no requests."""
 
 
 @dataclass(frozen=True)

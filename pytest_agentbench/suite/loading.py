@@ -10,14 +10,14 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.suite.datasets import Dataset, DatasetSection, Draft, Format, locate
+from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.fields import Place, overlay
-from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
 from pytest_agentbench.suite.suites import Suite
 from pytest_agentbench.suite.task_sets import tags_by_task
 from pytest_agentbench.suite.tasks import CheckSpec, Task
 from pytest_agentbench.suite.templates import fill, holds_answer, mark_answers
+from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 from pytest_agentbench.suite.yamlfile import LinedDict, read_yaml
 
 _MAX_PROMPT = 64 * MEGABYTE

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.saved import MEGABYTE, json_fix, read_data
+from pytest_agentbench.suite.textfile import MEGABYTE, json_fix, read_data
 from pytest_agentbench.suite.yamlfile import MAX_DEPTH, LinedList, read_yaml
 
 MAX_BYTES = 256 * MEGABYTE

@@ -12,8 +12,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.suite.arms import Arm, ArmSection, extend
+from pytest_agentbench.suite.discovery import nearest_suite
 from pytest_agentbench.suite.fields import AnyPath, Name, Place, Section, Text, Texts, overlay
-from pytest_agentbench.suite.finding import nearest_suite
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.models import Api, Model
 from pytest_agentbench.suite.parsing import line_of, parse

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.saved import MEGABYTE, odd_space_fix, read_data
+from pytest_agentbench.suite.textfile import MEGABYTE, odd_space_fix, read_data
 
 MAX_BYTES = 8 * MEGABYTE
 MAX_DEPTH = 40

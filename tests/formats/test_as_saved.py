@@ -5,7 +5,7 @@ import json
 import pytest
 
 from pytest_agentbench import UserError
-from pytest_agentbench.report.foreign import read_table
+from pytest_agentbench.report.external_results import read_table
 from pytest_agentbench.suite.formats.harbor_config import read_config
 from pytest_agentbench.suite.rows import read_rows
 from pytest_agentbench.suite.yamlfile import read_yaml

@@ -173,7 +173,7 @@ def write(lay):
 
 @pytest.mark.parametrize("language", BY_SUFFIX.values(), ids=lambda language: language.name)
 def test_the_example_passes_and_the_stub_fails_a_later_test(write, run_as_documented, language):
-    if missing := Bubblewrap.lacks(JailSettings(), language.needs):
+    if missing := Bubblewrap.missing_programs(JailSettings(), language.needs):
         lacking(f"{missing} are not installed system-wide")
     write(language.name)
     run = run_as_documented("exercism", "-m", language.name, jail=jail_keys("bubblewrap"))
@@ -191,7 +191,7 @@ def test_the_agent_is_given_no_answer(write, load, language):
 
 
 def test_changing_the_tests_or_exiting_early_does_not_pass(write, run_as_documented):
-    if Bubblewrap.lacks(JailSettings(), BY_SUFFIX[".js"].needs):
+    if Bubblewrap.missing_programs(JailSettings(), BY_SUFFIX[".js"].needs):
         lacking("jest is not installed system-wide")
     write("python")
     write("javascript")

@@ -20,7 +20,7 @@ from tests.support.jails import IMAGE, jail_keys, need_docker, processes_with
 from tests.support.needs import ROOT
 from tests.support.project import echo_task, wait_until
 
-ASK_DOOR = ["bash", "-c", "exec 3<>/dev/tcp/127.0.0.1/47801 && head -n 1 <&3"]
+ASK_HOST = ["bash", "-c", "exec 3<>/dev/tcp/127.0.0.1/47801 && head -n 1 <&3"]
 
 
 @pytest.fixture
@@ -165,19 +165,21 @@ def test_a_missing_image_or_engine_says_what_to_do(make, monkeypatch, tmp_path):
         Docker.probe()
 
 
-def test_an_image_with_no_python_gets_its_doors_from_the_default_image(make, client, tmp_path, monkeypatch):
+def test_an_image_with_no_python_gets_its_port_forwarding_from_the_default_image(
+    make, client, tmp_path, monkeypatch
+):
     (tmp_path / "image").mkdir()
     (tmp_path / "image/Dockerfile").write_text(f"FROM {IMAGE}\nRUN rm /usr/bin/python3\n")
-    jail = make({"dockerfile": tmp_path / "image/Dockerfile"}, doors={"gateway": greet})
+    jail = make({"dockerfile": tmp_path / "image/Dockerfile"}, forwards={"gateway": greet})
     monkeypatch.setenv("AGENTBENCH_IMAGE", "agentbench-test:absent")
     with pytest.raises(CellFault, match=r"jail: the image has no python3.*docker pull"):
-        jail.run(ASK_DOOR)
+        jail.run(ASK_HOST)
     monkeypatch.setenv("AGENTBENCH_IMAGE", IMAGE)
-    assert jail.run(ASK_DOOR, last=True).stdout == "hello\n"
+    assert jail.run(ASK_HOST, last=True).stdout == "hello\n"
     assert not owned_under(client, tmp_path)
 
 
-def test_a_door_carries_large_streams_while_another_connection_is_stalled(make):
+def test_a_forwarded_port_carries_large_streams_while_another_connection_is_stalled(make):
     def echo(connection):
         while data := connection.recv(2**16):
             connection.sendall(data)
@@ -190,18 +192,18 @@ def test_a_door_carries_large_streams_while_another_connection_is_stalled(make):
         with contextlib.suppress(TimeoutError):
             stalled.sendall(bytes(50_000_000))
         def echoed(_):
-            data, door = os.urandom(1_000_000), socket.create_connection(("127.0.0.1", 47801))
-            threading.Thread(target=lambda: (door.sendall(data), door.shutdown(socket.SHUT_WR))).start()
-            return door.makefile("rb").read() == data
+            data, forward = os.urandom(1_000_000), socket.create_connection(("127.0.0.1", 47801))
+            threading.Thread(target=lambda: (forward.sendall(data), forward.shutdown(socket.SHUT_WR))).start()
+            return forward.makefile("rb").read() == data
         print(sum(ThreadPoolExecutor(8).map(echoed, range(8))))
     """
-    assert make(doors={"gateway": echo}).run(["python3", "-c", code], timeout=60).output == "8"
+    assert make(forwards={"gateway": echo}).run(["python3", "-c", code], timeout=60).output == "8"
 
 
-def test_root_that_kills_every_process_keeps_its_container_and_doors(make):
-    jail = make({"workdir": "/"}, doors={"gateway": greet})
+def test_root_that_kills_every_process_keeps_its_container_and_forwarded_ports(make):
+    jail = make({"workdir": "/"}, forwards={"gateway": greet})
     jail.run("echo kept > /etc/mark; kill -9 -1")
-    wait_until(lambda: jail.run(ASK_DOOR).stdout == "hello\n", 20)
+    wait_until(lambda: jail.run(ASK_HOST).stdout == "hello\n", 20)
     assert jail.run("cat /etc/mark").stdout == "kept\n"
 
 

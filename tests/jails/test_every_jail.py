@@ -136,13 +136,13 @@ def test_passing_a_limit_names_it(make, limits, command, last):
 
 
 @everywhere
-def test_a_door_leads_to_the_host(make):
-    def door(connection):
+def test_a_forwarded_port_leads_to_the_host(make):
+    def forward(connection):
         connection.recv(4096)
-        connection.sendall(b"HTTP/1.0 200 OK\r\n\r\nthrough the door")
+        connection.sendall(b"HTTP/1.0 200 OK\r\n\r\nfrom the host")
 
-    jail = make(doors={"gateway": door})
-    assert jail.run(["python3", "-c", FETCH, jail.address("gateway")]).stdout == "through the door\n"
+    jail = make(forwards={"gateway": forward})
+    assert jail.run(["python3", "-c", FETCH, jail.address("gateway")]).stdout == "from the host\n"
 
 
 @isolated
@@ -157,9 +157,9 @@ def test_reaches_only_listed_hosts_and_logs_each(make, server):
     port = server.partition(":")[2]
     fetch = ["python3", "-c", FETCH, f"http://{server}/"]
     direct = {"NO_PROXY": "", "no_proxy": ""}
-    assert "hello" in make(doors={"proxy": Proxy([server], log.append)}).run(fetch, env=direct).stdout
+    assert "hello" in make(forwards={"proxy": Proxy([server], log.append)}).run(fetch, env=direct).stdout
     for rules in (["127.0.0.1"], ["other.invalid"], [f"*:{port}"]):
-        assert "403" in make(doors={"proxy": Proxy(rules, log.append)}).run(fetch, env=direct).stderr
+        assert "403" in make(forwards={"proxy": Proxy(rules, log.append)}).run(fetch, env=direct).stderr
     assert log == [f"allowed {server}", *[f"refused {server}"] * 3]
 
 
@@ -169,7 +169,7 @@ def test_tunnels_through_the_proxy(make, server):
         "import http.client, os, sys; c = http.client.HTTPConnection(os.environ['https_proxy'][7:]);"
         "c.set_tunnel(sys.argv[1]); c.request('GET', '/'); print(c.getresponse().read())"
     )
-    jail = make(doors={"proxy": Proxy([server], lambda _: None)})
+    jail = make(forwards={"proxy": Proxy([server], lambda _: None)})
     assert "hello from the host" in jail.run(["python3", "-c", code, server]).stdout
 
 

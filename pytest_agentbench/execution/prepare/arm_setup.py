@@ -56,7 +56,7 @@ def build_arm(
                     hidden=hidden,
                     env=arm.env,
                     path=install.path,
-                    doors={"proxy": Proxy(settings.allow, log.append)} if settings.allow else {},
+                    forwards={"proxy": Proxy(settings.allow, log.append)} if settings.allow else {},
                     owner=scratch,
                 )
                 _run_setup(

@@ -13,7 +13,7 @@ from pytest_agentbench.errors import AgentbenchError
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.git import git
 from pytest_agentbench.suite.arms import Arm
-from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
+from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.tasks import FileCopy, Task
 
 _TELLING = 24  # Shorter texts turn up by chance.

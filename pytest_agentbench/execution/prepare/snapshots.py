@@ -15,7 +15,7 @@ from pytest_agentbench.store.file_lock import locked
 from pytest_agentbench.store.git import git
 from pytest_agentbench.store.hashing import digest, tree_hash
 from pytest_agentbench.suite.arms import Mount
-from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
+from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.tasks import FileCopy
 
 _NEVER = (".git", ".agentbench", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")

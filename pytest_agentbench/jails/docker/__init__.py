@@ -17,9 +17,9 @@ from pytest_agentbench.jails.protocol import WORKSPACE, Completed, Jail, JailSpe
 from pytest_agentbench.suite.jail import JailSettings
 
 if TYPE_CHECKING:
-    from pytest_agentbench.jails.docker.session import Session
+    from pytest_agentbench.jails.docker.session import ContainerSession
 
-_LACKING = 'for name; do command -v "$name" >/dev/null || [ -f "/$name" ] || echo "$name"; done'
+_LIST_MISSING = 'for name; do command -v "$name" >/dev/null || [ -f "/$name" ] || echo "$name"; done'
 
 
 class Docker(Jail):
@@ -28,7 +28,7 @@ class Docker(Jail):
     def __init__(self, spec: JailSpec) -> None:
         super().__init__(spec)
         self._lock = threading.Lock()
-        self._session: Session | None = None
+        self._session: ContainerSession | None = None
 
     @classmethod
     def probe(cls) -> str:
@@ -49,8 +49,8 @@ class Docker(Jail):
         return other_name(str(settings.image))
 
     @classmethod
-    def lacks(cls, settings: JailSettings, needs: Sequence[str]) -> Sequence[str]:
-        return _lacking_in(str(settings.image), tuple(needs)) if needs else ()
+    def missing_programs(cls, settings: JailSettings, needs: Sequence[str]) -> Sequence[str]:
+        return _missing_in(str(settings.image), tuple(needs)) if needs else ()
 
     @classmethod
     def sweep(cls, is_alive: Callable[[Path], bool]) -> None:
@@ -72,26 +72,28 @@ class Docker(Jail):
     ) -> Completed:
         """Runs a command as one of the image's users, by default the image's own, with that user's home."""
         session = self._started()
-        variables = {**self._environment(), **(env or {})}
+        variables = {**self.default_environment(), **(env or {})}
         return session.run(argv_of(command), b"", variables, timeout, WORKSPACE, user or session.image.user)
 
-    def _execute(
+    def execute(
         self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
     ) -> Completed:
         return self._started().run(argv, stdin, env, timeout, cwd)
 
-    def _environment(self) -> dict[str, str]:
-        return self._started().adapt(super()._environment())
+    def default_environment(self) -> dict[str, str]:
+        return self._started().adapt(super().default_environment())
 
-    def _started(self) -> Session:
-        from pytest_agentbench.jails.docker.session import Session
+    def _started(self) -> ContainerSession:
+        from pytest_agentbench.jails.docker.session import ContainerSession
 
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise CellFault("cancelled", "the cell has ended")
             if self._session is None:
-                doors = {self._port(name): door for name, door in self.spec.doors.items()}
-                self._session = Session(self.spec, doors)
+                forwards = {
+                    self.forwarded_port(name): forward for name, forward in self.spec.forwards.items()
+                }
+                self._session = ContainerSession(self.spec, forwards)
             return self._session
 
     def stop(self) -> None:
@@ -102,11 +104,11 @@ class Docker(Jail):
 
 
 @cache
-def _lacking_in(image: str, needs: tuple[str, ...]) -> tuple[str, ...]:
+def _missing_in(image: str, needs: tuple[str, ...]) -> tuple[str, ...]:
     with tempfile.TemporaryDirectory(prefix="agentbench-probe-") as folder:
         jail = Docker(JailSpec(JailSettings(image=image), Path(folder), Path(folder), owner=Path(folder)))
         try:
-            done = jail.run(["/bin/sh", "-c", _LACKING, "sh", *needs], timeout=60, last=True)
+            done = jail.run(["/bin/sh", "-c", _LIST_MISSING, "sh", *needs], timeout=60, last=True)
         except CellFault as fault:
             raise Unavailable(fault.detail) from None
     return tuple(done.stdout.splitlines())

@@ -21,9 +21,9 @@ from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, explain, find_e
 from pytest_agentbench.jails.protocol import SYSTEM_PATH
 from pytest_agentbench.store.file_lock import locked
 from pytest_agentbench.suite.cache import cache_folder, is_offline
-from pytest_agentbench.suite.finding import SUITE_FILE, TASK_FILE
+from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.jail import JailSettings
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
+from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 
 _DEFAULT_IMAGE = "python:3.12-bookworm"
 _BUILT = "agentbench-build"

@@ -15,14 +15,14 @@ from typing import Any
 from docker.types import Mount, Ulimit
 
 from pytest_agentbench.jails.docker.engine import Engine
-from pytest_agentbench.jails.hiding import masks, secret_places
 from pytest_agentbench.jails.limits import SPARE_PROCESSES
+from pytest_agentbench.jails.masking import masks, secret_places
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
 from pytest_agentbench.suite.cache import cache_folder
 
 SPARE_PYTEST = f"{INBOX}.pytest"
 OUR_PROCESSES = 10
-"""The keeper, the relay, and the threads with which the engine starts a command."""
+"""The keeper, the multiplexer, and the threads with which the engine starts a command."""
 _PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 # What package managers and servers need of root. Docker's own default has these and more.
 _ROOTS_CAPABILITIES = [

@@ -1,4 +1,4 @@
-"""A Docker jail from its first command until it is stopped: its container, doors, commands and limits."""
+"""A Docker jail from its first command until it is stopped: its container, forwarded ports, commands and limits."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.jails.docker import layout
 from pytest_agentbench.jails.docker.attachment import STDERR, STDOUT, Attachment
 from pytest_agentbench.jails.docker.container import Container
-from pytest_agentbench.jails.docker.doorway import NOBODY, open_doors
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, engine_faults, find_engine
+from pytest_agentbench.jails.docker.file_sync import FileSync
 from pytest_agentbench.jails.docker.images import Image, default_image, pull
-from pytest_agentbench.jails.docker.tenancy import Tenancy
-from pytest_agentbench.jails.limits import TICK, Usage, Watch, over_limit, usage_breach
-from pytest_agentbench.jails.protocol import HOME, WORKSPACE, Completed, Door, JailSpec
+from pytest_agentbench.jails.docker.port_forward import NOBODY, open_forwards
+from pytest_agentbench.jails.limits import TICK, LimitMonitor, ResourceUse, over_limit, usage_breach
+from pytest_agentbench.jails.protocol import HOME, WORKSPACE, Completed, JailSpec, PortForward
 
 # It waits for us, and then says its process id, which tells a jail that failed from a command that did.
 _LAUNCH = 'read -r _ || exit; echo $$ >&2; cd "$0" || exit 127; exec "$@"'
@@ -29,15 +29,15 @@ _LAYER_PAUSE = 2
 _SECONDS_FOR_OUR_COMMANDS = 60
 
 
-class Session:
-    def __init__(self, spec: JailSpec, doors: Mapping[int, Door]) -> None:
+class ContainerSession:
+    def __init__(self, spec: JailSpec, forwards: Mapping[int, PortForward]) -> None:
         self._spec = spec
         self._ended = threading.Event()
         self._ending = threading.Lock()
         self._containers: list[Container] = []
-        self._watch = Watch(spec, self._usage)
+        self._watch = LimitMonitor(spec, self._usage)
         self._breach: CellFault | None = None
-        self._tenancy: Tenancy | None = None
+        self._file_sync: FileSync | None = None
         with engine_faults("start the jail"):
             engine = find_engine()
             self._client = engine.connect()
@@ -51,14 +51,16 @@ class Session:
                     str(spec.settings.image), keeper, **layout.host_options(spec, engine)
                 )
                 if spec.settings.workdir:
-                    self._tenancy = Tenancy(spec, self.image, self._client, self._container.id, self._script)
-                    self._tenancy.move_in()
-                if doors and not open_doors(self._container, doors):
-                    self._open_doors_beside(doors)
+                    self._file_sync = FileSync(
+                        spec, self.image, self._client, self._container.id, self._script
+                    )
+                    self._file_sync.copy_in()
+                if forwards and not open_forwards(self._container, forwards):
+                    self._open_forwards_beside(forwards)
             except BaseException:
                 self.end()
                 raise
-        threading.Thread(target=self._keep_watch, daemon=True).start()
+        threading.Thread(target=self._watch_limits, daemon=True).start()
 
     def adapt(self, env: dict[str, str]) -> dict[str, str]:
         """A jail's usual variables, less those that the image knows better."""
@@ -79,28 +81,28 @@ class Session:
         user: str | None = None,
     ) -> Completed:
         """`user` stands in for the agent's, and has its own home in the image."""
-        tenancy = self._tenancy
+        file_sync = self._file_sync
         if user is not None:
             env = {name: value for name, value in env.items() if (name, value) != ("HOME", HOME)}
         try:
             with engine_faults("run a command"):
-                if tenancy and user is None:
-                    tenancy.send_home()
-                folder = tenancy.workdir if tenancy and cwd == WORKSPACE else cwd
+                if file_sync and user is None:
+                    file_sync.send_home()
+                folder = file_sync.workdir if file_sync and cwd == WORKSPACE else cwd
                 done = self._run(argv, stdin, env, timeout, folder, user or self._user)
-                if tenancy and user is None:
-                    tenancy.fetch_outputs()
+                if file_sync and user is None:
+                    file_sync.fetch_outputs()
         except CellFault:
-            self._require_life()
+            self._require_running()
             raise
-        self._require_life()
+        self._require_running()
         return done
 
     def put(self, folder: Path, place: str) -> None:
-        if self._tenancy is None:
+        if self._file_sync is None:
             raise CellFault("jail", "the container is read-only. Set jail.workdir")
         with engine_faults(f"copy files to {place}"):
-            self._tenancy.put(folder, place)
+            self._file_sync.put(folder, place)
 
     def end(self) -> None:
         self._ended.set()
@@ -113,7 +115,7 @@ class Session:
         self._containers.append(Container(self._client, image, self._spec.owner, user, **options))
         return self._containers[-1]
 
-    def _open_doors_beside(self, doors: Mapping[int, Door]) -> None:
+    def _open_forwards_beside(self, forwards: Mapping[int, PortForward]) -> None:
         """An image with no Python gets a second container, which shares its loopback."""
         try:
             image = pull(self._client, default_image())
@@ -122,7 +124,7 @@ class Session:
                 "jail", f"the image has no python3 to reach the gateway with, and {lack}"
             ) from None
         network = f"container:{self._container.id}"
-        if not open_doors(self._add(image, NOBODY, network_mode=network, read_only=True), doors):
+        if not open_forwards(self._add(image, NOBODY, network_mode=network, read_only=True), forwards):
             fix = "Set AGENTBENCH_IMAGE to an image that has it"
             raise CellFault("jail", f"neither the task's image nor {default_image()} has python3. {fix}")
 
@@ -185,20 +187,20 @@ class Session:
         # It may have ended in time, and left a child that holds its streams open.
         return printed, self._container.exit_code(process)
 
-    def _usage(self) -> Usage:
+    def _usage(self) -> ResourceUse:
         """The kernel tells only that it killed or refused, which counts as just over the limit."""
         limits, counters = self._spec.settings, self._container.counters()
         if counters is None:
             self._ended.set()
-            return Usage(0, 0)
+            return ResourceUse(0, 0)
         killed = counters.get("memory.events oom_kill") or counters.get("memory.oom_control oom_kill")
         processes = counters.get("pids.current", 0) - layout.OUR_PROCESSES
-        return Usage(
+        return ResourceUse(
             limits.memory + 1 if killed else 0,
             limits.processes + 1 if counters.get("pids.events max") else processes,
         )
 
-    def _require_life(self) -> None:
+    def _require_running(self) -> None:
         """Raises the limit that has been passed, or says that the container is gone."""
         if self._breach is None and not self._ended.is_set():
             self._breach = usage_breach(self._spec, self._usage())
@@ -211,7 +213,7 @@ class Session:
                 raise CellFault("jail", "the Docker engine has stopped") from None
             raise CellFault("resource_limit", "the jail's first process was killed, or could not fork")
 
-    def _keep_watch(self) -> None:
+    def _watch_limits(self) -> None:
         limits, next_layer = self._spec.settings, time.monotonic() + _LAYER_PAUSE
         try:
             while not self._ended.wait(_PAUSE):

@@ -62,7 +62,7 @@ class GateAnswer:
     value: float | None
     """Of the left side. Where the gate stands for every arm, of the arm that comes off worst."""
     reason: str
-    toothless: bool = False
+    cannot_fail: bool = False
     """It passed, and with so few cells it would have passed whatever they gave."""
 
 

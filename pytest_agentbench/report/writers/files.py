@@ -10,10 +10,10 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.report.findings import Findings
+from pytest_agentbench.report.writers.html import html_chunks
+from pytest_agentbench.report.writers.json import render_json, result_lines
 from pytest_agentbench.report.writers.junit import junit_chunks
-from pytest_agentbench.report.writers.machine import render_json, result_lines
 from pytest_agentbench.report.writers.markdown import render_markdown
-from pytest_agentbench.report.writers.page import page_chunks
 from pytest_agentbench.store.results import Results
 
 
@@ -39,7 +39,7 @@ def report_files(results: Results, findings: Findings) -> Iterator[tuple[str, It
     yield "report.json", [render_json(findings)]
     yield "report.md", [render_markdown(findings)]
     yield "junit.xml", junit_chunks(results, findings)
-    yield "report.html", page_chunks(results, findings)
+    yield "report.html", html_chunks(results, findings)
 
 
 def refuse_to_overwrite(sources: Iterable[Path], folder: Path) -> None:

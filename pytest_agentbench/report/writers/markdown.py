@@ -55,9 +55,9 @@ def _blocks(findings: Findings, *, details: bool) -> Iterator[str]:
 
 
 def _suite(suite: SuiteFindings, *, details: bool) -> Iterator[str]:
-    for story in sentences.stories(suite):
-        said = " ".join([f"{story.measure}.", *story.details])
-        yield f"{_MARKS[story.tone]} **{escape(story.claim)}**: {escape(said)}"
+    for conclusion in sentences.conclusions(suite):
+        said = " ".join([f"{conclusion.measure}.", *conclusion.details])
+        yield f"{_MARKS[conclusion.tone]} **{escape(conclusion.claim)}**: {escape(said)}"
     if suite.gates:
         yield "\n".join(
             f"- {_MARKS[sentences.TONES[gate.outcome]]} Gate {gate.outcome}: {_code(gate.gate)}."
@@ -67,7 +67,7 @@ def _suite(suite: SuiteFindings, *, details: bool) -> Iterator[str]:
     if suite.arms:
         yield _table(arms_table(suite))
     yield f"{sentences.shape(suite)}."
-    if warnings := [*suite.warnings, *filter(None, [sentences.hopeless(suite)])]:
+    if warnings := [*suite.warnings, *filter(None, [sentences.never_passed(suite)])]:
         yield "\n".join(f"- {escape(warning)}" for warning in warnings)
     if details and (tables := detail_tables(suite)):
         yield "<details><summary>Details</summary>"

@@ -18,7 +18,7 @@ _USELESS_SPREAD = 1000
 _UNBOUNDED = "too few to bound it"
 
 
-class Story(NamedTuple):
+class Conclusion(NamedTuple):
     """What there is to say of one arm against its control."""
 
     tone: str
@@ -27,11 +27,11 @@ class Story(NamedTuple):
     details: Sequence[str]
 
 
-def stories(suite: SuiteFindings) -> list[Story]:
+def conclusions(suite: SuiteFindings) -> list[Conclusion]:
     matches: dict[tuple[str, str], list[Comparison]] = {}
     for each in all_comparisons(suite):
         matches.setdefault((each.arm, each.control), []).append(each)
-    return [_story(found, suite.headline) for found in matches.values()]
+    return [_conclusion(found, suite.headline) for found in matches.values()]
 
 
 def all_comparisons(suite: SuiteFindings) -> list[Comparison]:
@@ -123,14 +123,14 @@ def spend(findings: Findings) -> str | None:
     )
 
 
-def hopeless(suite: SuiteFindings) -> str | None:
+def never_passed(suite: SuiteFindings) -> str | None:
     if not suite.always_failed:
         return None
     tasks = count(len(suite.always_failed), "task")
     return f"No arm ever passed {tasks}: {listed(suite.always_failed, 3)}."
 
 
-def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
+def _conclusion(comparisons: Sequence[Comparison], headline: str) -> Conclusion:
     lead = next((each for each in comparisons if each.metric == headline), comparisons[0])
     metric, label = lead.metric, metric_named(lead.metric).label
     measured = f"{label} {changed(lead)} ({change_between(metric, lead)}, {figures.p_value(lead.p)})"
@@ -154,7 +154,7 @@ def _story(comparisons: Sequence[Comparison], headline: str) -> Story:
         details.append(
             f"This rests on {count(lead.pairs, 'pair')}; {lead.left_out:,} left out for lack of a result."
         )
-    return Story(TONES[lead.verdict], claim, measured, details)
+    return Conclusion(TONES[lead.verdict], claim, measured, details)
 
 
 def _aside(comparison: Comparison) -> str:

@@ -65,16 +65,16 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     if len(suite.arms) == 1 and (repeats := repeats_table(suite)).rows:  # With no verdict, there is room.
         yield "", ""
         yield from ((line, "") for line in aligned([row[1:] for row in (repeats.header, *repeats.rows)]))
-    if stories := sentences.stories(suite):
+    if conclusions := sentences.conclusions(suite):
         yield "", ""
-    for story in stories:
-        yield from _wrapped(f"{story.claim}: {story.measure}.", story.tone)
-        for detail in story.details:
+    for conclusion in conclusions:
+        yield from _wrapped(f"{conclusion.claim}: {conclusion.measure}.", conclusion.tone)
+        for detail in conclusion.details:
             yield from _wrapped(detail, "", 4)
     endings = [f"{arm}: {said}" for arm, found in suite.arms.items() if (said := sentences.endings(found))]
     if endings or suite.warnings:
         yield "", ""
-    for said in filter(None, (*endings, sentences.hopeless(suite))):
+    for said in filter(None, (*endings, sentences.never_passed(suite))):
         yield from _wrapped(said, "")
     for warning in suite.warnings:
         yield from _wrapped(warning, "warn")
@@ -83,8 +83,8 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     for gate in suite.gates:
         value = f" (value {figures.number(gate.value)})" if gate.outcome == "passed" else ""
         yield from _wrapped(f"gate {gate.outcome}: {gate.gate}{value}", sentences.TONES[gate.outcome])
-        if gate.outcome != "passed" or gate.toothless:
-            yield from _wrapped(gate.reason, "warn" * gate.toothless, 4)
+        if gate.outcome != "passed" or gate.cannot_fail:
+            yield from _wrapped(gate.reason, "warn" * gate.cannot_fail, 4)
 
 
 def _wrapped(text: str, tone: str, indent: int = 2) -> list[Line]:

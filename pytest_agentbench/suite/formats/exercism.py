@@ -17,7 +17,7 @@ from pytest_agentbench.suite.fields import InnerPath
 from pytest_agentbench.suite.formats.folders import refusal, task_folders
 from pytest_agentbench.suite.formats.languages import BY_SUFFIX, Language
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.saved import MEGABYTE, json_fix, read_data, read_text
+from pytest_agentbench.suite.textfile import MEGABYTE, json_fix, read_data, read_text
 
 _FILE = ".meta/config.json"
 _LARGEST_TEXT = 16 * MEGABYTE

@@ -14,8 +14,8 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.suite.datasets import Dataset, Draft
 from pytest_agentbench.suite.formats.folders import refusal, task_folders
 from pytest_agentbench.suite.formats.harbor_config import Healthcheck, TaskConfig, read_config
-from pytest_agentbench.suite.saved import MEGABYTE, read_text
 from pytest_agentbench.suite.tasks import RESERVED_TAGS
+from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 
 _FILE = "task.toml"
 _LARGEST_TEXT = 64 * MEGABYTE

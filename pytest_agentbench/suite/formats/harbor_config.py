@@ -13,7 +13,7 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.suite.fields import Environment, Seconds, Section, Size, Text, Texts
 from pytest_agentbench.suite.formats.folders import refusal
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.saved import MEGABYTE, odd_space_fix, read_data
+from pytest_agentbench.suite.textfile import MEGABYTE, odd_space_fix, read_data
 
 _UNSUPPORTED = {
     "": ("steps", "multi_step_reward_strategy", "artifacts"),

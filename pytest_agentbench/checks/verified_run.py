@@ -17,7 +17,7 @@ def _runner() -> str:
     return Path(__file__).with_name("runner.py").read_text()
 
 
-def run_witnessed(
+def run_verified(
     work: Submission, kind: str, request: str, arguments: Sequence[str] = ()
 ) -> tuple[bool, str]:
     """Whether it passed, and its output."""

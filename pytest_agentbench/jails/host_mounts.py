@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-from pytest_agentbench.jails.hiding import masks, secret_places
+from pytest_agentbench.jails.masking import masks, secret_places
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.file_lock import locked
 
@@ -50,7 +50,7 @@ def etc(scratch: Path) -> str:
 
 
 def arguments(mounts: Mapping[str, Path], hidden: Iterable[Path]) -> list[str]:
-    """Bubblewrap's arguments for the host's part of the view."""
+    """Bubblewrap's arguments for what it shows of the host."""
     return list(_arguments(tuple(mounts.items()), tuple(hidden)))
 
 

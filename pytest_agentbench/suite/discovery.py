@@ -17,7 +17,7 @@ def is_ours(file: Path) -> bool:
     if not os.path.isfile(file):
         return False
     from pytest_agentbench.errors import UserError
-    from pytest_agentbench.suite.saved import MEGABYTE, read_text
+    from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 
     try:
         text = read_text(file, 8 * MEGABYTE)

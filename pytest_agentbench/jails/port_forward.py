@@ -10,12 +10,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pytest_agentbench.jails.limits import TICK
-from pytest_agentbench.jails.protocol import Door
+from pytest_agentbench.jails.protocol import PortForward
 
 MAX_CONNECTIONS = 128
 
 
-def door_to(unix_socket: Path) -> Door:
+def forward_to(unix_socket: Path) -> PortForward:
     def serve(inside: socket.socket) -> None:
         with socket.socket(socket.AF_UNIX) as outside:
             outside.connect(str(unix_socket))
@@ -26,16 +26,16 @@ def door_to(unix_socket: Path) -> Door:
 
 def splice(inside: socket.socket, outside: socket.socket) -> None:
     """Copies both ways until the outside has said all."""
-    sender = threading.Thread(target=_pour, args=(inside, outside), daemon=True)
+    sender = threading.Thread(target=_copy, args=(inside, outside), daemon=True)
     sender.start()
-    _pour(outside, inside)
+    _copy(outside, inside)
     for end in (inside, outside):
         with contextlib.suppress(OSError):
             end.shutdown(socket.SHUT_RDWR)
     sender.join()
 
 
-def _pour(source: socket.socket, sink: socket.socket) -> None:
+def _copy(source: socket.socket, sink: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while data := source.recv(2**16):
             sink.sendall(data)
@@ -43,33 +43,33 @@ def _pour(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def keep_doors(listeners: Mapping[socket.socket, Door], pause: Callable[[], float | None]) -> None:
+def serve_forwards(listeners: Mapping[socket.socket, PortForward], pause: Callable[[], float | None]) -> None:
     """Serves each connection in a thread, until `pause` gives no time to wait for the next."""
     slots = threading.Semaphore(MAX_CONNECTIONS)
 
-    def serve(door: Door, connection: socket.socket) -> None:
+    def serve(forward: PortForward, connection: socket.socket) -> None:
         try:
             with connection, contextlib.suppress(OSError):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                door(connection)
+                forward(connection)
         finally:
             slots.release()
 
     with selectors.PollSelector() as selector:
-        for listener, door in listeners.items():
+        for listener, forward in listeners.items():
             listener.setblocking(False)
-            selector.register(listener, selectors.EVENT_READ, (listener, door))
+            selector.register(listener, selectors.EVENT_READ, (listener, forward))
         while seconds := pause():
             for key, _ in selector.select(seconds):
                 if not slots.acquire(timeout=TICK):
                     continue
-                listener, door = key.data
+                listener, forward = key.data
                 try:
                     connection, _ = listener.accept()
                 except OSError:
                     slots.release()
                     continue
                 connection.setblocking(True)
-                threading.Thread(target=serve, args=(door, connection), daemon=True).start()
+                threading.Thread(target=serve, args=(forward, connection), daemon=True).start()
     for listener in listeners:
         listener.close()

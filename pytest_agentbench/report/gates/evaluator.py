@@ -13,7 +13,7 @@ from pytest_agentbench.report.gates.tree import (
 from pytest_agentbench.stats.confidence import Confidence
 
 
-class Judge:
+class GateEvaluator:
     def __init__(self, table: Table, baseline: Baseline | None, confidence: Confidence) -> None:
         self._table = table
         self._baseline = baseline
@@ -25,12 +25,12 @@ class Judge:
             answer, slack = self._reading(bound).answer(bound)
             if answer.outcome == "passed" and self._reading(bound).cannot_fail(bound):
                 reason = f"{answer.reason} With so few cells it cannot fail: add trials or tasks."
-                answer = replace(answer, reason=reason, toothless=True)
+                answer = replace(answer, reason=reason, cannot_fail=True)
             if arm is not None:
                 answer = replace(answer, reason=f"For {arm}, {answer.reason}")
             answers.append((("failed", "undecided", "passed").index(answer.outcome), slack, answer))
         if not answers:
-            return GateAnswer(gate.text, "undecided", None, "There are no cells to judge it on.")
+            return GateAnswer(gate.text, "undecided", None, "There are no cells to evaluate it on.")
         worst = min(answers, key=lambda each: each[:2])[2]
         return replace(worst, reason=worst.reason[0].upper() + worst.reason[1:])
 

@@ -18,7 +18,7 @@ _MOST_LINE_BYTES = 4 * 2**20
 _TRANSCRIPT_BYTES = 16 * 2**20
 
 
-class Exhibits(NamedTuple):
+class Excerpts(NamedTuple):
     """Every text is printable."""
 
     detail: str
@@ -30,7 +30,7 @@ class Exhibits(NamedTuple):
     requests: Sequence[str]
 
 
-def exhibits_of(results: Results, cell: CellResult, limit: int) -> Exhibits:
+def excerpts_of(results: Results, cell: CellResult, limit: int) -> Excerpts:
     """Each part is cut to about `limit` characters."""
     folder = results.evidence(cell)
     log = "" if folder is None else _excerpt(folder / evidence.CHECKS, limit)
@@ -46,7 +46,7 @@ def exhibits_of(results: Results, cell: CellResult, limit: int) -> Exhibits:
         requests.append(f"[... {len(cell.requests) - most:,} more requests ...]")
     detail = cell.outcome.detail
     told = any(detail.startswith(f"{check.name}: ") for check in cell.outcome.checks if not check.passed)
-    return Exhibits(
+    return Excerpts(
         detail="" if told else printable(clip(detail, limit)),
         transcript=[] if folder is None else _transcript(folder / evidence.TRANSCRIPT, limit),
         diff="" if folder is None else printable(_excerpt(folder / evidence.DIFF, limit)),

@@ -28,7 +28,7 @@ for _ in $(seq 100); do [ -e $mark ] && break; sleep 0.1; done
 """
 
 
-class Tenancy:
+class FileSync:
     def __init__(
         self, spec: JailSpec, image: Image, client: APIClient, container: str, script: Callable[..., str]
     ) -> None:
@@ -38,9 +38,9 @@ class Tenancy:
         self._sent: dict[str, tuple[int, int]] = {}
         self.workdir = image.folder(spec.settings.workdir or ".")
 
-    def move_in(self) -> None:
+    def copy_in(self) -> None:
         if any(self._spec.workspace.iterdir()) or self.workdir != self._image.workdir:
-            self._hand_over(self._spec.workspace, self.workdir)
+            self._copy_to_agent(self._spec.workspace, self.workdir)
         if self._image.entrypoint:
             self._script(_ENTRYPOINT, self._image.user, *self._image.entrypoint)
 
@@ -48,7 +48,7 @@ class Tenancy:
         """Copies what the arm or the agent's driver has written there since the last command."""
         now = self._home()
         if changed := [name for name, entry in now.items() if self._sent.get(name) != entry]:
-            self._hand_over(self._spec.home, HOME, changed)
+            self._copy_to_agent(self._spec.home, HOME, changed)
         self._sent = now
 
     def fetch_outputs(self) -> None:
@@ -78,7 +78,7 @@ class Tenancy:
         uid, gid = self._script("id -u; id -g", self._spec.settings.user or self._image.user).split()
         return int(uid), int(gid)
 
-    def _hand_over(self, folder: Path, place: str, names: list[str] | None = None) -> None:
+    def _copy_to_agent(self, folder: Path, place: str, names: list[str] | None = None) -> None:
         self._script(_MAKE_FOLDER, "0", place, ":".join(map(str, self._agent)))
         self.put(folder, place, self._agent, names)
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.report.external_results import read_table
 from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.foreign import read_table
 from pytest_agentbench.report.writers.files import report_files
-from pytest_agentbench.report.writers.machine import cell_record
+from pytest_agentbench.report.writers.json import cell_record
 from tests.support.results import request, results_of, with_requests
 
 

@@ -71,8 +71,8 @@ def plain(value: object) -> object:
 def _fields(record: object) -> dict[str, object]:
     assert dataclasses.is_dataclass(record)
     fields = {field.name: plain(getattr(record, field.name)) for field in dataclasses.fields(record)}
-    if (
-        fields.get("pass_rate", True) is None
-    ):  # Readers may index it without first asking whether it is there.
+    if "cannot_fail" in fields:
+        fields["toothless"] = fields["cannot_fail"]  # Its name in format 1.
+    if fields.get("pass_rate", True) is None:  # Readers may index it without a test for null.
         fields["pass_rate"] = _NO_ESTIMATE
     return fields

@@ -13,7 +13,7 @@ import jinja2
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.usage import cell_figures
 from pytest_agentbench.report.writers import charts, sentences, tables
-from pytest_agentbench.report.writers.exhibits import exhibits_of
+from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.records import Status
 from pytest_agentbench.store.results import CellResult, Results
@@ -32,7 +32,7 @@ _STATUS_LETTERS = {
 }
 
 
-def page_chunks(results: Results, findings: Findings) -> Iterator[str]:
+def html_chunks(results: Results, findings: Findings) -> Iterator[str]:
     assets = resources.files(__package__) / "assets"
     template, style, script = ((assets / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
     environment = jinja2.Environment(
@@ -42,7 +42,7 @@ def page_chunks(results: Results, findings: Findings) -> Iterator[str]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    exhibits = _exhibits(results)
+    excerpts = _excerpts(results)
     return environment.from_string(template).generate(
         findings=findings,
         sentences=sentences,
@@ -52,7 +52,7 @@ def page_chunks(results: Results, findings: Findings) -> Iterator[str]:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         grid=lambda name: _embedded(_grid(results, name, findings.suites[name])),
-        exhibits=exhibits,
+        excerpts=excerpts,
     )
 
 
@@ -97,7 +97,7 @@ def _grid(results: Results, name: str, suite: SuiteFindings) -> dict[str, object
     }
 
 
-def _exhibits(results: Results) -> Iterator[tuple[int, str]]:
+def _excerpts(results: Results) -> Iterator[tuple[int, str]]:
     """Each cell's evidence by its order, as far as the page has room."""
     cells = _most_telling_first([cell for cell in results.cells if cell.attempt is not None])
     if results.folder is None or not cells:
@@ -109,7 +109,7 @@ def _exhibits(results: Results) -> Iterator[tuple[int, str]]:
         recorded = {**outcome.labels, **{name: f"{value:g}" for name, value in outcome.metrics.items()}}
         data = _embedded(
             {
-                **exhibits_of(results, cell, limit)._asdict(),
+                **excerpts_of(results, cell, limit)._asdict(),
                 "recorded": printable(
                     clip(", ".join(f"{name}: {word}" for name, word in recorded.items()), limit)
                 ),

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.writers.page import page_chunks
+from pytest_agentbench.report.writers.html import html_chunks
 from pytest_agentbench.store.records import TaskInfo
 from pytest_agentbench.store.results import read_results
 from tests.support.needs import need_program
@@ -21,7 +21,7 @@ def report(tmp_path_factory):
     results = read_results(
         save_run(with_requests(run, lambda cell: [request(cell)]), folder, lambda cell: HOSTILE)
     )
-    (folder / "report.html").write_text("".join(page_chunks(results, build_findings(results))))
+    (folder / "report.html").write_text("".join(html_chunks(results, build_findings(results))))
     return (folder / "report.html").as_uri()
 
 

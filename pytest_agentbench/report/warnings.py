@@ -22,7 +22,7 @@ _CLAIM_TOLERANCE = 0.25
 _SNAPSHOT = re.compile(r"[-@_](\d{4}-?\d\d-?\d\d|\d\d-\d\d(\d\d)?|\d{3,4}|latest|(?<=@)main)$")
 
 
-def cautions(
+def suite_warnings(
     suite: SuiteInfo,
     table: Table,
     cells: Mapping[str, Sequence[CellResult]],
@@ -56,14 +56,14 @@ def cautions(
 
 def always_failed(table: Table) -> tuple[str, ...]:
     """Tasks that every arm tried and none ever passed: too hard, or broken."""
-    hopeless = np.ones(len(table.tasks), dtype=bool)
+    never_passed = np.ones(len(table.tasks), dtype=bool)
     for arm in table.arms.values():
         passes = arm.values("pass_rate")
         failed, passed = (
-            np.bincount(arm.tasks[passes == value], minlength=len(hopeless)) for value in (0, 1)
+            np.bincount(arm.tasks[passes == value], minlength=len(never_passed)) for value in (0, 1)
         )
-        hopeless &= (failed > 0) & (passed == 0)
-    return tuple(table.tasks[index].id for index in np.flatnonzero(hopeless).tolist())
+        never_passed &= (failed > 0) & (passed == 0)
+    return tuple(table.tasks[index].id for index in np.flatnonzero(never_passed).tolist())
 
 
 def _skipped(cells: Mapping[str, Sequence[CellResult]]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The host's end of a container's doors. They use an exec's streams, as Docker Desktop cannot mount a socket."""
+"""Port forwarding for a container. It uses an exec's streams, as Docker Desktop cannot mount a socket."""
 
 from __future__ import annotations
 
@@ -9,69 +9,69 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.jails.docker import relay
+from pytest_agentbench.jails.docker import multiplexer
 from pytest_agentbench.jails.docker.attachment import STDOUT, Attachment
 from pytest_agentbench.jails.docker.container import Container
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS
-from pytest_agentbench.jails.protocol import Door
+from pytest_agentbench.jails.protocol import PortForward
 
 NOBODY = "65534:65534"
-"""Not the agent's user, so that its `pkill python` spares the relay."""
+"""Not the agent's user, so that its `pkill python` spares the multiplexer."""
 _LAUNCH = 'read -r _ && exec python3 -I -S -c "$0" "$@"'
 
 
-def open_doors(container: Container, doors: Mapping[int, Door]) -> bool:
+def open_forwards(container: Container, forwards: Mapping[int, PortForward]) -> bool:
     """Serves them until the container ends. False if it has no Python to listen with."""
-    link = _start_relay(container, doors)
+    link = _start_multiplexer(container, forwards)
     if link:
-        threading.Thread(target=_keep_open, args=(container, doors, link), daemon=True).start()
+        threading.Thread(target=_keep_open, args=(container, forwards, link), daemon=True).start()
     return link is not None
 
 
-def _start_relay(container: Container, doors: Mapping[int, Door]) -> Attachment | None:
-    argv = ["/bin/sh", "-c", _LAUNCH, Path(relay.__file__).read_text(), *map(str, doors)]
+def _start_multiplexer(container: Container, forwards: Mapping[int, PortForward]) -> Attachment | None:
+    argv = ["/bin/sh", "-c", _LAUNCH, Path(multiplexer.__file__).read_text(), *map(str, forwards)]
     _, link = container.start(argv, NOBODY, {})
     link.send(b"\n")
     while (pieces := link.receive()) is not None:
-        if (STDOUT, relay.READY) in pieces:
+        if (STDOUT, multiplexer.READY) in pieces:
             return link
     link.close()
     return None
 
 
-def _keep_open(container: Container, doors: Mapping[int, Door], link: Attachment | None) -> None:
-    """An agent that is root can kill the relay. It is then started again."""
+def _keep_open(container: Container, forwards: Mapping[int, PortForward], link: Attachment | None) -> None:
+    """An agent that is root can kill the multiplexer. It is then started again."""
     with contextlib.suppress(*ENGINE_ERRORS, CellFault):
         while link:
             with link, contextlib.suppress(OSError):
-                _carry(link, doors)
-            link = None if container.counters() is None else _start_relay(container, doors)
+                _carry(link, forwards)
+            link = None if container.counters() is None else _start_multiplexer(container, forwards)
 
 
-def _carry(link: Attachment, doors: Mapping[int, Door]) -> None:
-    slots = threading.Semaphore(2 * relay.MAX_CHANNELS)
+def _carry(link: Attachment, forwards: Mapping[int, PortForward]) -> None:
+    slots = threading.Semaphore(2 * multiplexer.MAX_CHANNELS)
 
-    def serve(door: Door, connection: socket.socket) -> None:
+    def serve(forward: PortForward, connection: socket.socket) -> None:
         try:
             with connection, contextlib.suppress(OSError):
-                door(connection)
+                forward(connection)
         finally:
             slots.release()
 
     def connect(port: int) -> socket.socket | None:
-        if port not in doors or not slots.acquire(blocking=False):
+        if port not in forwards or not slots.acquire(blocking=False):
             return None
         ours, theirs = socket.socketpair()
-        threading.Thread(target=serve, args=(doors[port], theirs), daemon=True).start()
+        threading.Thread(target=serve, args=(forwards[port], theirs), daemon=True).start()
         return ours
 
-    # The relay reads and writes plain bytes without waiting; these threads deal with the engine.
+    # The multiplexer reads and writes plain bytes without waiting; these threads deal with the engine.
     plain, framed = socket.socketpair()
     pumps = [threading.Thread(target=pump, args=(link, framed), daemon=True) for pump in (_unframe, _forward)]
     for pump in pumps:
         pump.start()
     with framed, plain, plain.dup() as sink:
-        relay.Relay(plain.fileno(), sink.fileno(), [], connect).run()
+        multiplexer.Multiplexer(plain.fileno(), sink.fileno(), [], connect).run()
 
 
 def _unframe(link: Attachment, framed: socket.socket) -> None:

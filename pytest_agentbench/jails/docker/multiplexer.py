@@ -31,7 +31,7 @@ class Channel:
         self.awaits_receipt = self.has_ended = self.peer_has_ended = self.peer_is_gone = False
 
 
-class Relay:
+class Multiplexer:
     """The listening end has `listeners`. The other has `connect`, which is given the port that was called."""
 
     def __init__(
@@ -157,6 +157,6 @@ def listen(port: int) -> socket.socket:
 
 
 if __name__ == "__main__":
-    doors = [listen(int(port)) for port in sys.argv[1:]]
+    listeners = [listen(int(port)) for port in sys.argv[1:]]
     os.write(1, READY)
-    Relay(0, 1, doors, lambda _: None).run()
+    Multiplexer(0, 1, listeners, lambda _: None).run()
