@@ -22,11 +22,11 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
+from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.background import BackgroundServer
-from pytest_agentbench.gateway.events import encode_event
-from pytest_agentbench.gateway.grants import Grant
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.gateway.server import Gateway
+from pytest_agentbench.gateway.sse import encode_event
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import NANO, CellKey, RunInfo
 from pytest_agentbench.suite.models import Model

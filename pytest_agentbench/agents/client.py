@@ -12,9 +12,9 @@ from pytest_agentbench.agents.conversation import Message, Reply, Tool
 from pytest_agentbench.agents.dialects import DIALECTS
 from pytest_agentbench.agents.dialects.base import Dialect, Question
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.gateway.events import EventSplitter
 from pytest_agentbench.gateway.faults import REASON_HEADER, classify
 from pytest_agentbench.gateway.shapes import dump, load
+from pytest_agentbench.gateway.sse import EventSplitter
 from pytest_agentbench.gateway.wires.base import Reader
 from pytest_agentbench.text import clip
 

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 T = TypeVar("T")
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+Serve = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class BackgroundServer:
     """Serves on a bound socket, which it then owns, until it is closed."""
 
-    def __init__(self, handler: Handler, listener: socket.socket, largest_body: int) -> None:
+    def __init__(self, handler: Serve, listener: socket.socket, largest_body: int) -> None:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="agentbench-http", daemon=True)
         self._thread.start()
@@ -35,7 +35,7 @@ class BackgroundServer:
         self._loop.close()
 
 
-async def _serve(handler: Handler, listener: socket.socket, largest_body: int) -> web.AppRunner:
+async def _serve(handler: Serve, listener: socket.socket, largest_body: int) -> web.AppRunner:
     application = web.Application(client_max_size=largest_body)
     application.router.add_route("*", "/{path:.*}", handler)
     # No access log: a Gemini client may put its key in the query.

@@ -75,7 +75,7 @@ class Failure:
     retry_after: float | None = None
 
     @property
-    def passing(self) -> bool:
+    def retryable(self) -> bool:
         return self.cause in (Cause.RATE_LIMIT, Cause.OUTAGE)
 
     @property
@@ -94,7 +94,7 @@ def classify(status: int, error: Object, headers: Mapping[str, str]) -> Failure:
 
 def pause_after(failure: Failure, retry: int) -> float | None:
     """Seconds to wait before the next attempt, or None if there is to be none."""
-    if not failure.passing or retry + 1 >= ATTEMPTS:
+    if not failure.retryable or retry + 1 >= ATTEMPTS:
         return None
     wanted = FIRST_PAUSE * 4**retry if failure.retry_after is None else failure.retry_after
     # Jitter keeps workers that were refused together from coming back together.
@@ -113,8 +113,8 @@ def _cause(status: int, error: Object, message: str) -> Cause:
     if status == 404 and "model" in message.lower():
         return Cause.UNKNOWN_MODEL
     unexplained = status < 300 and error.get("type") != "invalid_request_error"
-    passing = unexplained or status >= 500 or status in (408, 409)
-    return _BY_STATUS.get(status, Cause.OUTAGE if passing else Cause.BAD_REQUEST)
+    retryable = unexplained or status >= 500 or status in (408, 409)
+    return _BY_STATUS.get(status, Cause.OUTAGE if retryable else Cause.BAD_REQUEST)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

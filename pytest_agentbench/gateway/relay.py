@@ -10,13 +10,13 @@ import httpx
 from aiohttp import web
 
 from pytest_agentbench.gateway import prices
-from pytest_agentbench.gateway.admission import Admission
 from pytest_agentbench.gateway.client import Client
-from pytest_agentbench.gateway.events import Event, EventSplitter
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure, classify, pause_after
+from pytest_agentbench.gateway.limiter import Limiter
+from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.shapes import Object, as_text, dump, load
+from pytest_agentbench.gateway.sse import Event, EventSplitter
 from pytest_agentbench.gateway.upstream import Upstream
-from pytest_agentbench.gateway.visit import Visit
 from pytest_agentbench.gateway.wires.base import Reader, Target
 from pytest_agentbench.store.ledger import Reservation
 from pytest_agentbench.store.records import Trace
@@ -57,26 +57,26 @@ class _Attempt:
 class Relay:
     def __init__(
         self,
-        admission: Admission,
+        limiter: Limiter,
         upstream: Upstream,
-        visit: Visit,
+        session: Session,
         role: str,
         target: Target,
         asked: Object,
         client: Client,
     ) -> None:
-        self._admission = admission
+        self._limiter = limiter
         self._upstream = upstream
-        self._visit = visit
+        self._session = session
         self._role = role
-        self._route = visit.grant.routes[role]
+        self._route = session.grant.routes[role]
         self._target = target
         self._asked = asked
         self._client = client
         self._call = target.wire.prepare(asked, self._route)
 
     async def run(self) -> web.StreamResponse:
-        self._visit.take_turn()
+        self._session.take_turn()
         retry = 0
         while True:
             attempt = await self._try(retry)
@@ -90,8 +90,8 @@ class Relay:
             self._log(attempt)
             await asyncio.sleep(pause)
             retry += 1
-        if failure is not None and failure.passing:
-            self._visit.return_turn()
+        if failure is not None and failure.retryable:
+            self._session.return_turn()
         try:
             return await self._answer(attempt)
         finally:
@@ -103,12 +103,12 @@ class Relay:
         trace = Trace(
             asked=self._route.model.id, wire=wire.name, retry=retry, system_hash=self._call.system_hash
         )
-        async with self._admission.slot(self._route):
-            reservation = await self._admission.reserve(
-                self._visit, self._role, self._call, trace, self._client.gone
+        async with self._limiter.slot(self._route):
+            reservation = await self._limiter.reserve(
+                self._session, self._role, self._call, trace, self._client.gone
             )
             attempt = _Attempt(reservation, wire.reader(self._asked), trace)
-            self._visit.in_flight.add(task)
+            self._session.in_flight.add(task)
             try:
                 await self._exchange(attempt)
             except BaseException:
@@ -116,13 +116,11 @@ class Relay:
                 self._log(attempt)
                 raise
             finally:
-                self._visit.in_flight.discard(task)
-            self._visit.record(attempt.failure)
+                self._session.in_flight.discard(task)
+            self._session.record(attempt.failure)
             self._close(attempt, attempt.failure.detail if attempt.failure else None)
         if attempt.failure and (problem := FATAL.get(attempt.failure.cause)):
-            self._admission.stop(
-                f"The provider of '{self._route.name}' {problem} ({attempt.failure.detail})."
-            )
+            self._limiter.stop(f"The provider of '{self._route.name}' {problem} ({attempt.failure.detail}).")
         return attempt
 
     async def _exchange(self, attempt: _Attempt) -> None:
@@ -141,13 +139,13 @@ class Relay:
             failure = Failure(Cause.OUTAGE, f"{what}: {str(error) or type(error).__name__}")
         else:
             attempt.whole = True
-            failure = self._judge(attempt)
+            failure = self._failure_of(attempt)
         attempt.failure = self._cleaned(failure)
 
     async def _receive(self, attempt: _Attempt) -> None:
         headers = self._client.request.headers
         response = await self._upstream.send(
-            self._visit, self._route, self._target, self._call.content, headers
+            self._session, self._route, self._target, self._call.content, headers
         )
         try:
             attempt.status, attempt.headers = response.status_code, response.headers
@@ -173,14 +171,14 @@ class Relay:
         attempt.note_content()
         if attempt.reader.error is not None:
             # The agent may exit on this event, and its cell end, before the provider closes the stream.
-            self._visit.record(self._cleaned(self._judge(attempt)))
+            self._session.record(self._cleaned(self._failure_of(attempt)))
         # The opening events wait for the first content. Until then, another attempt can take their place.
         begun = attempt.reader.has_content or self._client.stream is not None
         if attempt.unsent and (begun or len(attempt.unsent) > _MOST_HELD_BACK):
             ready, attempt.unsent = bytes(attempt.unsent), bytearray()
             await self._client.write(ready, attempt.headers)
 
-    def _judge(self, attempt: _Attempt) -> Failure | None:
+    def _failure_of(self, attempt: _Attempt) -> Failure | None:
         reader, status = attempt.reader, attempt.status or 0
         if status >= 300 or reader.error is not None:
             text = attempt.unsent.decode(errors="replace")
@@ -216,11 +214,11 @@ class Relay:
         elif refused or not attempt.sent or (price and prices.is_free(price)):
             cost = 0
         else:
-            self._admission.hold(reservation, trace)
+            self._limiter.hold(reservation, trace)
             return
-        self._admission.settle(reservation, cost, trace)
+        self._limiter.settle(reservation, cost, trace)
         if price and cost and cost > reservation.amount:
-            self._admission.stop(
+            self._limiter.stop(
                 f"A request to '{self._route.name}' cost {prices.shown(cost)}, which is above the"
                 f" {prices.shown(reservation.amount)} reserved for it. Check the model's price and limits."
             )
@@ -245,7 +243,7 @@ class Relay:
             "finish_reason": reader.finish_reason,
             "error": attempt.failure and attempt.failure.detail,
         }
-        self._visit.log.append(
+        self._session.log.append(
             attempt.reservation.id, self._role, self._call.body, self._target.wire.history, reply
         )
 
@@ -253,7 +251,7 @@ class Relay:
         return failure and replace(failure, detail=self._safe(failure.detail, 600))
 
     def _safe(self, text: str, limit: int) -> str:
-        return printable(clip(self._visit.redactor.text(text), limit))
+        return printable(clip(self._session.redactor.text(text), limit))
 
 
 def _check_size(size: int) -> None:

@@ -6,16 +6,16 @@ import socket
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from pytest_agentbench.gateway.admission import Admission
+from pytest_agentbench.gateway.access import Grant, SessionResult
 from pytest_agentbench.gateway.background import BackgroundServer
-from pytest_agentbench.gateway.desk import Desk
-from pytest_agentbench.gateway.grants import Grant, Verdict
+from pytest_agentbench.gateway.handler import Handler
+from pytest_agentbench.gateway.limiter import Limiter
 from pytest_agentbench.gateway.relay import LARGEST_BODY
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.ledger import BudgetLedger
 from pytest_agentbench.text import Redactor
 
-PATIENCE = 10.0
+GRACE_SECONDS = 10.0
 
 
 class Gateway:
@@ -35,8 +35,8 @@ class Gateway:
         on_stop: Callable[[str], None],
     ) -> None:
         self.socket_path = socket_path
-        self._admission = Admission(BudgetLedger(journal, budget), on_stop)
-        self._desk = Desk(self._admission, redactor)
+        self._limiter = Limiter(BudgetLedger(journal, budget), on_stop)
+        self._handler = Handler(self._limiter, redactor)
 
     def __enter__(self) -> Gateway:
         listener = socket.socket(socket.AF_UNIX)
@@ -45,24 +45,24 @@ class Gateway:
         except OSError:
             listener.close()
             raise
-        self._server = BackgroundServer(self._desk.handle, listener, LARGEST_BODY)
+        self._server = BackgroundServer(self._handler.handle, listener, LARGEST_BODY)
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._server.call(self._desk.close())
+            self._server.call(self._handler.close())
         finally:
             self._server.close()
             self.socket_path.unlink(missing_ok=True)
 
     def grant(self, grant: Grant) -> dict[str, str]:
         """A key for each role, good for this attempt only."""
-        return self._server.call(self._desk.grant(grant))
+        return self._server.call(self._handler.grant(grant))
 
-    def revoke(self, attempt: int, *, patience: float = PATIENCE) -> Verdict:
-        """Kills the attempt's keys. Replies still coming have `patience` seconds before they are held."""
-        return self._server.call(self._desk.revoke(attempt, patience))
+    def revoke(self, attempt: int, *, grace: float = GRACE_SECONDS) -> SessionResult:
+        """Kills the attempt's keys. Replies still coming have `grace` seconds before they are held."""
+        return self._server.call(self._handler.revoke(attempt, grace))
 
     def out_of_money(self, names: Iterable[str] = ()) -> bool:
         """Whether the run's cap, or the cap of one of these models, has refused a request."""
-        return self._admission.out_of_money(names)
+        return self._limiter.out_of_money(names)

@@ -15,7 +15,7 @@ from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.gateway.scripted.provider import Caller, ScriptedProvider
 from pytest_agentbench.gateway.scripted.script import load_script
 from pytest_agentbench.gateway.scripted.transport import ScriptedTransport
-from pytest_agentbench.gateway.visit import Visit
+from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.wires.base import Target
 from pytest_agentbench.suite.models import Model
 
@@ -35,7 +35,7 @@ class Upstream:
         self._scripted: dict[Path | None, ScriptedTransport] = {}
 
     async def send(
-        self, visit: Visit, route: Route, target: Target, content: bytes, asked: Mapping[str, str]
+        self, session: Session, route: Route, target: Target, content: bytes, asked: Mapping[str, str]
     ) -> httpx.Response:
         """Returns once the headers are in. The caller reads the body, and closes the response."""
         model = route.model
@@ -51,8 +51,8 @@ class Upstream:
             extensions={"timeout": {"connect": min(_CONNECT_SECONDS, model.timeout / 2)}},
         )
         if route.synthetic:
-            caller = Caller(visit.grant.cell, visit.grant.seed, visit.repeats)
-            return await self._stand_in(model.script).send(request, caller)
+            caller = Caller(session.grant.cell, session.grant.seed, session.repeats)
+            return await self._scripted_transport(model.script).send(request, caller)
         return await self._pool(model).handle_async_request(request)
 
     async def close(self) -> None:
@@ -69,7 +69,7 @@ class Upstream:
             self._pools[address] = httpx.AsyncHTTPTransport(verify=verify, limits=_LIMITS, proxy=proxy)
         return self._pools[address]
 
-    def _stand_in(self, script: Path | None) -> ScriptedTransport:
+    def _scripted_transport(self, script: Path | None) -> ScriptedTransport:
         if script not in self._scripted:
             self._scripted[script] = ScriptedTransport(ScriptedProvider(load_script(script)))
         return self._scripted[script]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.gateway.grants import Grant
+from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.routes import secrets_of
 from pytest_agentbench.run.messages import OpenedRun, Plan, StartedAttempt
 from pytest_agentbench.run.run_folder import regradable

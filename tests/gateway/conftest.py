@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from pytest_agentbench.gateway import faults
-from pytest_agentbench.gateway.grants import Grant
+from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.gateway.server import Gateway
 from pytest_agentbench.store.evidence import EXCHANGES

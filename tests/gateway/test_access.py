@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from pytest_agentbench.gateway import exchanges
-from pytest_agentbench.gateway.exchanges import ExchangeLog
+from pytest_agentbench.gateway import request_log
+from pytest_agentbench.gateway.request_log import RequestLog
 from pytest_agentbench.text import Redactor
 from tests.support.upstream import KEY
 
@@ -117,8 +117,8 @@ def test_log_has_only_what_is_new_in_each_request(bench):
 
 
 def test_log_is_bounded_and_clips_no_key_in_half(tmp_path, monkeypatch):
-    monkeypatch.setattr(exchanges, "LARGEST_FILE", 200_000)
-    log = ExchangeLog(tmp_path, Redactor([KEY]))
+    monkeypatch.setattr(request_log, "LARGEST_FILE", 200_000)
+    log = RequestLog(tmp_path, Redactor([KEY]))
     for number in range(30):
         log.append(number, "model", {"messages": ["x" * number + KEY * 10_000]}, "messages", {})
     (written,) = (path.read_text() for path in tmp_path.iterdir())

@@ -11,7 +11,7 @@ from pytest_agentbench.gateway.faults import Cause, classify, pause_after
 from tests.support.upstream import Upstream
 
 
-def test_passing_fault_is_retried_for_free(bench, wire, stream):
+def test_retryable_fault_is_retried_for_free(bench, wire, stream):
     upstream, cell = bench.paid({"fault": 429, "times": 2, "retry_after": 0, "say": "At last"}, wire)
     assert "At last" in cell.ask(wire, stream=stream).text
     assert cell.end().fault is None
@@ -161,5 +161,5 @@ def test_error_in_mid_stream_counts_though_the_agent_leaves_before_the_provider(
     response = bench.http.send(cell.request(stream=True), stream=True)
     assert any("Oops" in line for line in response.iter_lines())
     response.close()
-    assert "Oops" in cell.end(patience=0).fault.detail
+    assert "Oops" in cell.end(grace=0).fault.detail
     assert [row.state for row in cell.rows] == ["held"]

@@ -80,7 +80,7 @@ def test_reply_that_outlasts_its_cell_is_held(bench):
     _, cell = bench.paid(SLOW | {"pace": 0.1})
     response = bench.http.send(cell.request(stream=True), stream=True)
     response.close()
-    assert cell.end(patience=0).fault is None
+    assert cell.end(grace=0).fault is None
     assert [(row.state, row.cost, row.trace.finished) for row in cell.rows] == [("held", None, False)]
 
 
@@ -151,7 +151,7 @@ def test_sixty_four_streams_run_at_once(bench):
         responses = list(pool.map(follow, range(64)))
     assert upstream.most_at_once == 64
     assert all(b"word" in next(response.iter_raw()) for response in responses)
-    cell.end(patience=0)
+    cell.end(grace=0)
     assert len(cell.rows) == 64
     for response in responses:
         response.close()

@@ -1,4 +1,4 @@
-"""What the presets share: finding a program, giving it one turn, and keeping its own account."""
+"""What the presets share: finding a program, giving it one turn, and keeping its own report."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.programs.locating import locate
+from pytest_agentbench.agents.programs.installs import locate
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.gateway.routes import Route
@@ -29,7 +29,7 @@ RETRIES = 2
 
 
 @dataclass
-class Account:
+class ProgramReport:
     """What a program has told of its conversation so far."""
 
     session: str | None = None
@@ -85,27 +85,27 @@ class Program(Agent):
         )
 
     def act(self, cell: Cell) -> str:
-        account: Account = cell.state.setdefault("account", Account())
-        account.answer = account.error = None
+        report: ProgramReport = cell.state.setdefault("report", ProgramReport())
+        report.answer = report.error = None
         cell.notes.claim = None  # If this turn times out, that of earlier turns would be too low.
         self.configure(cell)
         done = cell.run(
-            self.command(cell, account.session),
+            self.command(cell, report.session),
             stdin=cell.prompt,
             env={**self.variables(cell), **cell.arm.env},
             last=cell.last_turn,
         )
         cell.notes.say("stderr", done.stderr)
         for event in self.events(cell, done.stdout):
-            self.read(event, account, cell)
-        cell.notes.claim = Claim(account.tokens, account.cost)
+            self.read(event, report, cell)
+        cell.notes.claim = Claim(report.tokens, report.cost)
         for name in self.metrics:
-            cell.record(name, account.metrics[name])
-        if done.returncode or account.error or account.answer is None:
+            cell.record(name, report.metrics[name])
+        if done.returncode or report.error or report.answer is None:
             ending = f"exited with {done.returncode}" if done.returncode else "gave no answer"
-            said = account.error or done.stderr or done.stdout
+            said = report.error or done.stderr or done.stdout
             raise CellFault("agent_error", f"{self.arm.kind} {ending}\n{clip(said, 2000)}".strip())
-        return account.answer
+        return report.answer
 
     def configure(self, cell: Cell) -> None:
         """Writes its settings. It runs before each turn, since the gateway's address may have changed."""
@@ -121,8 +121,8 @@ class Program(Agent):
         return filter(None, map(load, stdout.split("\n")))
 
     @abstractmethod
-    def read(self, event: Object, account: Account, cell: Cell) -> None:
-        """Adds one event to the account and the transcript."""
+    def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
+        """Adds one event to the report and the transcript."""
 
     def _find(self) -> Path:
         arm = self.arm
@@ -138,7 +138,7 @@ class Program(Agent):
         )
 
 
-def hand_in(cell: Cell, name: str, text: str) -> str:
+def write_input(cell: Cell, name: str, text: str) -> str:
     """Writes a file that the jail can read and not change, and returns its path there."""
     trees.write_file(cell.jail.spec.inbox, name, text.encode(errors="replace"))
     return cell.jail.inside(f"{INBOX}/{name}")

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Account, Program, hand_in
+from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, write_input
 from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_objects, as_text, dump, text_of
 from pytest_agentbench.store.records import NANO
 
@@ -34,7 +34,7 @@ class ClaudeCode(Program):
         if cell.tools is not None:
             words.append(f"--tools={','.join(cell.tools)}")
         if cell.system:
-            words += ["--append-system-prompt-file", hand_in(cell, "system.txt", cell.system)]
+            words += ["--append-system-prompt-file", write_input(cell, "system.txt", cell.system)]
         if session:
             words.append(f"--resume={session}")
         return [*words, *cell.arm.args]
@@ -51,12 +51,12 @@ class ClaudeCode(Program):
             **(limit if "max_output" in model.model_fields_set else {}),
         }
 
-    def read(self, event: Object, account: Account, cell: Cell) -> None:
-        account.session = as_text(event.get("session_id")) or account.session
+    def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
+        report.session = as_text(event.get("session_id")) or report.session
         if event.get("type") == "result":
-            self._read_result(event, account)
+            self._read_result(event, report)
         elif metric := _COUNTED.get(as_text(event.get("subtype"))):
-            account.metrics[metric] += 1
+            report.metrics[metric] += 1
         for block in as_objects(as_object(event.get("message")).get("content")):
             match block.get("type"):
                 case "text" if event.get("type") == "assistant":
@@ -65,18 +65,18 @@ class ClaudeCode(Program):
                     cell.notes.say("call", dump(block.get("input")).decode(), as_text(block.get("name")))
                 case "tool_result":
                     cell.notes.say("tool", text_of(block.get("content")))
-                    account.metrics["tool_errors"] += bool(block.get("is_error"))
+                    report.metrics["tool_errors"] += bool(block.get("is_error"))
 
-    def _read_result(self, result: Object, account: Account) -> None:
-        account.answer = as_text(result.get("result"))
+    def _read_result(self, result: Object, report: ProgramReport) -> None:
+        report.answer = as_text(result.get("result"))
         if result.get("is_error"):
-            account.error = account.answer or json.dumps(result.get("errors") or result.get("subtype"))
-        account.metrics["turns"] += as_count(result.get("num_turns")) or 0
-        account.metrics["permission_denials"] += len(as_objects(result.get("permission_denials")))
+            report.error = report.answer or json.dumps(result.get("errors") or result.get("subtype"))
+        report.metrics["turns"] += as_count(result.get("num_turns")) or 0
+        report.metrics["permission_denials"] += len(as_objects(result.get("permission_denials")))
         # These two are totals of the conversation, with its earlier turns and its subagents.
-        account.tokens = 0
+        report.tokens = 0
         for usage in as_object(result.get("modelUsage")).values():
-            account.add_tokens(as_object(usage), *_TOKENS)
+            report.add_tokens(as_object(usage), *_TOKENS)
         cost = result.get("total_cost_usd")
         # It goes by list prices, which say nothing of a price that the suite has set.
         if (
@@ -84,4 +84,4 @@ class ClaudeCode(Program):
             and 0 < cost < NANO
             and not (self.route.synthetic or self.route.model.price)
         ):
-            account.cost = round(cost * NANO)
+            report.cost = round(cost * NANO)

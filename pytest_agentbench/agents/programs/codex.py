@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Account, Program
+from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport
 from pytest_agentbench.gateway.shapes import Object, as_object, as_text
 from pytest_agentbench.store import trees
 
@@ -64,27 +64,27 @@ class Codex(Program):
     def variables(self, cell: Cell) -> Mapping[str, str]:
         return {}
 
-    def read(self, event: Object, account: Account, cell: Cell) -> None:
+    def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
         match event.get("type"):
             case "thread.started":
-                account.session = as_text(event.get("thread_id"))
+                report.session = as_text(event.get("thread_id"))
             case "item.completed":
-                self._read_item(as_object(event.get("item")), account, cell)
+                self._read_item(as_object(event.get("item")), report, cell)
             case "turn.completed":
-                account.answer = account.answer or ""
-                account.tokens = 0  # It tells the total of the conversation.
-                account.add_tokens(as_object(event.get("usage")), "input_tokens", "output_tokens")
+                report.answer = report.answer or ""
+                report.tokens = 0  # It tells the total of the conversation.
+                report.add_tokens(as_object(event.get("usage")), "input_tokens", "output_tokens")
             case "turn.failed":
-                account.error = as_text(as_object(event.get("error")).get("message")) or "the turn failed"
+                report.error = as_text(as_object(event.get("error")).get("message")) or "the turn failed"
             case "error":
-                account.metrics["retries"] += as_text(event.get("message")).startswith("Reconnecting")
+                report.metrics["retries"] += as_text(event.get("message")).startswith("Reconnecting")
 
-    def _read_item(self, item: Object, account: Account, cell: Cell) -> None:
-        account.metrics["tool_errors"] += item.get("status") == "failed"
+    def _read_item(self, item: Object, report: ProgramReport, cell: Cell) -> None:
+        report.metrics["tool_errors"] += item.get("status") == "failed"
         match item.get("type"):
             case "agent_message":
-                account.answer = as_text(item.get("text"))
-                cell.notes.say("model", account.answer)
+                report.answer = as_text(item.get("text"))
+                cell.notes.say("model", report.answer)
             case "command_execution":
                 cell.notes.say("call", as_text(item.get("command")), "shell")
                 cell.notes.say("tool", as_text(item.get("aggregated_output")), "shell")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Account, Program, merge_settings
+from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, merge_settings
 from pytest_agentbench.gateway.shapes import Object, as_object, as_text, dump
 from pytest_agentbench.store import trees
 
@@ -55,23 +55,23 @@ class GeminiCli(Program):
         # It would start itself a second time, with a heap sized for the machine and not for the jail.
         return {"GEMINI_CLI_NO_RELAUNCH": "true", "NO_COLOR": "1"}
 
-    def read(self, event: Object, account: Account, cell: Cell) -> None:
+    def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
         match event.get("type"):
             case "init":
-                account.session = as_text(event.get("session_id"))
+                report.session = as_text(event.get("session_id"))
             case "message" if event.get("role") == "assistant":
-                account.answer = (account.answer or "") + as_text(event.get("content"))
+                report.answer = (report.answer or "") + as_text(event.get("content"))
             case "tool_use":
-                cell.notes.say("model", account.answer or "")
+                cell.notes.say("model", report.answer or "")
                 cell.notes.say(
                     "call", dump(event.get("parameters")).decode(), as_text(event.get("tool_name"))
                 )
-                account.answer = None
+                report.answer = None
             case "tool_result":
                 cell.notes.say("tool", as_text(event.get("output")))
-                account.metrics["tool_errors"] += event.get("status") == "error"
+                report.metrics["tool_errors"] += event.get("status") == "error"
             case "result":
-                account.answer = account.answer or ""
-                account.add_tokens(as_object(event.get("stats")), "total_tokens")
+                report.answer = report.answer or ""
+                report.add_tokens(as_object(event.get("stats")), "total_tokens")
                 if event.get("status") != "success":
-                    account.error = as_text(as_object(event.get("error")).get("message")) or "the turn failed"
+                    report.error = as_text(as_object(event.get("error")).get("message")) or "the turn failed"

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Account, Program, hand_in
+from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, write_input
 from pytest_agentbench.agents.protocol import Install
 from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.gateway.routes import Route
@@ -46,7 +46,7 @@ class MiniSweAgent(Program):
         trees.write_file(cell.jail.spec.home, _TRAJECTORY, b"")
         return [
             *self.located.argv,
-            f"--config={hand_in(cell, 'mini.yaml', yaml.safe_dump(self._config(cell)))}",
+            f"--config={write_input(cell, 'mini.yaml', yaml.safe_dump(self._config(cell)))}",
             f"--output={cell.jail.inside(f'{HOME}/{_TRAJECTORY}')}",
             f"--model={self.wire}/{self.route.model.id}",
             "--agent-class=default",
@@ -87,11 +87,11 @@ class MiniSweAgent(Program):
         trajectory = load(trees.read_file(cell.jail.spec.home, _TRAJECTORY, _LARGEST_TRAJECTORY) or b"")
         return iter(as_objects(as_object(trajectory).get("messages")))
 
-    def read(self, event: Object, account: Account, cell: Cell) -> None:
+    def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
         extra, text = as_object(event.get("extra")), text_of(event.get("content"))
         if response := as_object(extra.get("response")):
-            account.metrics["turns"] += 1
-            account.add_tokens(as_object(response.get("usage")), "total_tokens")
+            report.metrics["turns"] += 1
+            report.add_tokens(as_object(response.get("usage")), "total_tokens")
         match event.get("role"):
             case "assistant":
                 cell.notes.say("model", text)
@@ -99,13 +99,13 @@ class MiniSweAgent(Program):
                     cell.notes.say("call", as_text(action.get("command")), "bash")
             case "tool":
                 cell.notes.say("tool", text, "bash")
-                account.metrics["tool_errors"] += bool(extra.get("returncode"))
+                report.metrics["tool_errors"] += bool(extra.get("returncode"))
             case "exit" if extra.get("exit_status") == "Submitted":
                 # It is told to submit with no other output, so its answer is mostly in its last message.
                 said = [entry["text"] for entry in cell.notes.transcript[-2:] if entry["role"] == "model"]
-                account.answer = as_text(extra.get("submission")).strip() or "".join(said)
+                report.answer = as_text(extra.get("submission")).strip() or "".join(said)
             case "exit":
-                account.error = text or "it did not submit"
+                report.error = text or "it did not submit"
 
 
 def _with_earlier_turns(cell: Cell) -> str:

@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Account, Program, hand_in, merge_settings
+from pytest_agentbench.agents.programs.base import (
+    RETRIES,
+    Program,
+    ProgramReport,
+    merge_settings,
+    write_input,
+)
 from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW
 from pytest_agentbench.gateway.shapes import Object, as_object, as_text, dump, text_of
 from pytest_agentbench.suite.arms import MAIN_ROLE
@@ -61,11 +67,11 @@ class Pi(Program):
     def command(self, cell: Cell, session: str | None) -> list[str]:
         words = ["sh", "-c", _WITHOUT_UPDATES, "sh", *self.located.argv, "--print", "--mode", "json"]
         words += ["--provider", _PROVIDER, "--model", self.route.model.id]
-        words += ["--extension", hand_in(cell, "undated.js", _UNDATED)]
+        words += ["--extension", write_input(cell, "undated.js", _UNDATED)]
         if cell.tools is not None:
             words += ["--tools", ",".join(cell.tools)] if cell.tools else ["--no-tools"]
         if cell.system:
-            words += ["--append-system-prompt", hand_in(cell, "system.txt", cell.system)]
+            words += ["--append-system-prompt", write_input(cell, "system.txt", cell.system)]
         if session:
             words += ["--session", session]
         return [*words, *cell.arm.args]
@@ -73,21 +79,21 @@ class Pi(Program):
     def variables(self, cell: Cell) -> Mapping[str, str]:
         return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 
-    def read(self, event: Object, account: Account, cell: Cell) -> None:
+    def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
         message, tool = as_object(event.get("message")), as_text(event.get("toolName"))
         match kind := as_text(event.get("type")):
             case "session":
-                account.session = as_text(event.get("id"))
+                report.session = as_text(event.get("id"))
             case "message_end" if message.get("role") == "assistant":
                 text, stop = text_of(message.get("content")), message.get("stopReason")
                 cell.notes.say("model", text)
-                account.answer = None if stop == "toolUse" else text
-                account.error = as_text(message.get("errorMessage")) or None
-                account.add_tokens(as_object(message.get("usage")), "totalTokens")
+                report.answer = None if stop == "toolUse" else text
+                report.error = as_text(message.get("errorMessage")) or None
+                report.add_tokens(as_object(message.get("usage")), "totalTokens")
             case "tool_execution_start":
                 cell.notes.say("call", dump(event.get("args")).decode(), tool)
             case "tool_execution_end":
                 cell.notes.say("tool", text_of(as_object(event.get("result")).get("content")), tool)
-                account.metrics["tool_errors"] += bool(event.get("isError"))
+                report.metrics["tool_errors"] += bool(event.get("isError"))
             case _ if kind in _COUNTED:
-                account.metrics[_COUNTED[kind]] += 1
+                report.metrics[_COUNTED[kind]] += 1

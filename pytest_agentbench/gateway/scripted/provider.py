@@ -12,7 +12,7 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted.conversation import Answer, Conversation
 from pytest_agentbench.gateway.scripted.dialects import DIALECTS
 from pytest_agentbench.gateway.scripted.script import Script
-from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Step, Usage
+from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Step, StepUsage
 from pytest_agentbench.gateway.shapes import Object, as_text, dump, load
 from pytest_agentbench.gateway.wires import WIRES, find_target
 from pytest_agentbench.gateway.wires.base import Target
@@ -38,7 +38,7 @@ class Caller:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HttpResponse:
     status: int
     headers: Mapping[str, str]
     chunks: Sequence[bytes]
@@ -60,22 +60,22 @@ class ScriptedProvider:
     def __init__(self, script: Script) -> None:
         self._script = script
 
-    async def reply(self, path: str, content: bytes, caller: Caller) -> Reply:
+    async def reply(self, path: str, content: bytes, caller: Caller) -> HttpResponse:
         target, body = find_target(path), load(content)
         if target is None or body is None:
             status, message = (
                 (404, "There is no such path.") if target is None else (400, "This is not JSON.")
             )
-            return Reply(status, _JSON, [dump(WIRES[0].error(status, message))])
+            return HttpResponse(status, _JSON, [dump(WIRES[0].error(status, message))])
         conversation = DIALECTS[target.wire.name].conversation(body)
         if target.free:
             count = _input_tokens(conversation)
-            return Reply(200, _JSON, [dump({"input_tokens": count, "totalTokens": count})])
+            return HttpResponse(200, _JSON, [dump({"input_tokens": count, "totalTokens": count})])
         conversation = _placed(conversation, target.model or as_text(body.get("model")), caller)
         try:
             step = await self._script.step(conversation)
         except UserError as error:
-            return Reply(422, _JSON, [dump(target.wire.error(422, str(error)))])
+            return HttpResponse(422, _JSON, [dump(target.wire.error(422, str(error)))])
         return replace(_perform(step, conversation, target, body), delay=step.delay, pace=step.pace)
 
 
@@ -97,7 +97,7 @@ def _placed(conversation: Conversation, model: str, caller: Caller) -> Conversat
     )
 
 
-def _perform(step: Step, conversation: Conversation, target: Target, body: Object) -> Reply:
+def _perform(step: Step, conversation: Conversation, target: Target, body: Object) -> HttpResponse:
     wire, dialect = target.wire, DIALECTS[target.wire.name]
     fault = step.fault if step.times is None or conversation.repeat < step.times else None
     streamed = target.stream or bool(body.get("stream"))
@@ -105,11 +105,11 @@ def _perform(step: Step, conversation: Conversation, target: Target, body: Objec
         status = int(fault)
         error = wire.error(status, step.message or _MESSAGES.get(status, "A scripted fault."))
         wait = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
-        return Reply(status, _JSON | wait, [dump(error)])
+        return HttpResponse(status, _JSON | wait, [dump(error)])
     headers = _STREAM if streamed else _JSON
     if fault == "error":
         message = step.message or "The provider is overloaded."
-        return Reply(
+        return HttpResponse(
             200, headers, [wire.error_event(529, message) if streamed else dump(wire.error(529, message))]
         )
 
@@ -119,7 +119,7 @@ def _perform(step: Step, conversation: Conversation, target: Target, body: Objec
     chunks = list(dialect.events(answer, body)) if streamed else [dump(dialect.whole(answer))]
     if fault == "broken":
         chunks = chunks[: -dialect.closing_events] if streamed else [chunks[0][: len(chunks[0]) // 2]]
-    return Reply(200, headers, chunks, billed, breaks=fault == "broken")
+    return HttpResponse(200, headers, chunks, billed, breaks=fault == "broken")
 
 
 def _answer(step: Step, conversation: Conversation) -> Answer:
@@ -127,7 +127,7 @@ def _answer(step: Step, conversation: Conversation) -> Answer:
     wanted = _count(text) + (_count(step.call + dump(step.arguments).decode()) if step.call else 0)
     output = min(wanted, conversation.max_output or wanted)
     cut_off = output < wanted and step.call is None
-    usage = step.usage or Usage()
+    usage = step.usage or StepUsage()
     tokens = Tokens(
         input=_input_tokens(conversation) if usage.input is None else usage.input,
         output=output + usage.reasoning if usage.output is None else max(usage.output, usage.reasoning),

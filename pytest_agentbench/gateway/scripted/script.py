@@ -23,7 +23,7 @@ from pytest_agentbench.text import slug
 
 FIXED_SENTENCE = "This is a scripted reply."
 
-Reply = Callable[[Conversation], object]
+ReplyFunction = Callable[[Conversation], object]
 
 
 class Script(ABC):
@@ -105,7 +105,7 @@ class RuleScript(Script):
 
 
 class FunctionScript(Script):
-    def __init__(self, path: Path, reply: Reply) -> None:
+    def __init__(self, path: Path, reply: ReplyFunction) -> None:
         super().__init__(path)
         self._reply = reply
 
@@ -117,7 +117,7 @@ class FunctionScript(Script):
         try:
             result = self._reply(conversation)
         except (Exception, SystemExit) as error:
-            raise _blame(error, self.path) from None
+            raise _script_error(error, self.path) from None
         if isinstance(result, Step):
             return result
         if not isinstance(result, str | dict):
@@ -133,7 +133,7 @@ def load_script(path: Path | None) -> Script:
     return RuleScript(path, parse(Rules, read_yaml(path), path).rules)
 
 
-def _import_reply(path: Path) -> Reply:
+def _import_reply(path: Path) -> ReplyFunction:
     name = f"agentbench_script_{slug(str(path)).replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
@@ -142,14 +142,14 @@ def _import_reply(path: Path) -> Reply:
         # Compiled here so that no __pycache__ appears in the suite's folder.
         exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise _blame(error, path) from None
-    reply: Reply | None = getattr(module, "reply", None)
+        raise _script_error(error, path) from None
+    reply: ReplyFunction | None = getattr(module, "reply", None)
     if not callable(reply):
         raise UserError("a Python script needs a function reply(conversation). Define it.", path)
     return reply
 
 
-def _blame(error: BaseException, path: Path) -> UserError:
+def _script_error(error: BaseException, path: Path) -> UserError:
     lines = [
         frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
     ]

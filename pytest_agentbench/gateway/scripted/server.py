@@ -21,8 +21,8 @@ from aiohttp import web
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.background import BackgroundServer
-from pytest_agentbench.gateway.catalog import describe_models, presented_key
-from pytest_agentbench.gateway.scripted.provider import Caller, Reply, ScriptedProvider
+from pytest_agentbench.gateway.model_list import describe_models, presented_key
+from pytest_agentbench.gateway.scripted.provider import Caller, HttpResponse, ScriptedProvider
 from pytest_agentbench.gateway.scripted.script import Script, load_script
 from pytest_agentbench.gateway.shapes import Object, load
 from pytest_agentbench.gateway.wires import WIRES, find_target
@@ -109,7 +109,7 @@ class ScriptedServer:
             self._at_once -= 1
 
 
-async def _send(reply: Reply, request: web.Request) -> web.StreamResponse:
+async def _send(reply: HttpResponse, request: web.Request) -> web.StreamResponse:
     if len(reply.chunks) == 1 and not reply.breaks:
         return web.Response(status=reply.status, headers=reply.headers, body=reply.chunks[0])
     response = web.StreamResponse(status=reply.status, headers=reply.headers)

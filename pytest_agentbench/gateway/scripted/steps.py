@@ -31,7 +31,7 @@ def _said(step: object) -> object:
 Pause = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Usage(Section):
+class StepUsage(Section):
     """Token counts to report instead of those of the text."""
 
     input: NonNegativeInt | None = None
@@ -53,7 +53,7 @@ class Step(Section):
     replay: ExistingPath | None = None
     delay: Pause = 0
     pace: Pause = 0
-    usage: Usage | None = None
+    usage: StepUsage | None = None
     fault: Annotated[Text, AfterValidator(_fault)] | None = None
     times: PositiveInt | None = None
     message: Text | None = None

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 import httpx
 
-from pytest_agentbench.gateway.scripted.provider import Caller, Reply, ScriptedProvider
+from pytest_agentbench.gateway.scripted.provider import Caller, HttpResponse, ScriptedProvider
 
 
 class ScriptedTransport:
@@ -22,7 +22,7 @@ class ScriptedTransport:
         )
 
 
-async def _body(reply: Reply) -> AsyncIterator[bytes]:
+async def _body(reply: HttpResponse) -> AsyncIterator[bytes]:
     async for chunk in reply.paced():
         yield chunk
     if reply.breaks:

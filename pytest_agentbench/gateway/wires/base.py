@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from pytest_agentbench.errors import AgentbenchError
-from pytest_agentbench.gateway.events import encode_event
 from pytest_agentbench.gateway.routes import OUTPUT_LIMITS, PROVIDER_TOOL_CALLS, Route
 from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_text, dump, load, merged
+from pytest_agentbench.gateway.sse import encode_event
 from pytest_agentbench.store.records import Tokens
 from pytest_agentbench.text import encodable
 

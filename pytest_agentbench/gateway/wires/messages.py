@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from pytest_agentbench.gateway.events import encode_event
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.gateway.shapes import (
     Object,
@@ -18,6 +17,7 @@ from pytest_agentbench.gateway.shapes import (
     parts_of,
     text_of,
 )
+from pytest_agentbench.gateway.sse import encode_event
 from pytest_agentbench.gateway.wires.base import Extra, Reader, Target, Wire, limit_of
 from pytest_agentbench.store.records import Tokens
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from pytest_agentbench.gateway.events import encode_event
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.gateway.shapes import Object, as_object, as_objects, as_text, parts_of, text_of
+from pytest_agentbench.gateway.sse import encode_event
 from pytest_agentbench.gateway.wires.base import Extra, Reader, Refusal, Wire, limit_of
 from pytest_agentbench.gateway.wires.chat import instructions_in, openai_tokens, stated_charge
 

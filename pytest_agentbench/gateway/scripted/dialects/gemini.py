@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_agentbench.gateway.events import encode_event
 from pytest_agentbench.gateway.scripted.conversation import Answer, Conversation, Message
 from pytest_agentbench.gateway.scripted.dialects.base import Dialect, temperature_in, tool_from
 from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_objects, dump, text_of
+from pytest_agentbench.gateway.sse import encode_event
 from pytest_agentbench.gateway.wires.gemini import Gemini, camel_keys
 from pytest_agentbench.store.records import Tokens
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_agentbench.gateway.events import encode_event
 from pytest_agentbench.gateway.scripted.conversation import Answer, Conversation, Message
 from pytest_agentbench.gateway.scripted.dialects.base import Dialect, temperature_in, tool_from
 from pytest_agentbench.gateway.shapes import Object, as_count, as_objects, dump, text_of
+from pytest_agentbench.gateway.sse import encode_event
 from pytest_agentbench.gateway.wires.messages import Messages
 from pytest_agentbench.store.records import Tokens
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_agentbench.gateway.events import encode_event
 from pytest_agentbench.gateway.scripted.conversation import Answer, Conversation, Message
 from pytest_agentbench.gateway.scripted.dialects.base import Dialect, openai_usage, temperature_in, tool_from
 from pytest_agentbench.gateway.shapes import Object, as_count, as_objects, as_text, dump, parts_of, text_of
+from pytest_agentbench.gateway.sse import encode_event
 from pytest_agentbench.gateway.wires.responses import Responses
 
 

@@ -14,7 +14,7 @@ LARGEST_FILE = 8_000_000
 _DEEPEST = 40
 
 
-class ExchangeLog:
+class RequestLog:
     """Writes of each request only what is new since the last one in its role.
 
     `repeated` names the keys that were left out of `sent` as unchanged, and `earlier` is how many

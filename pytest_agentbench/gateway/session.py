@@ -1,27 +1,27 @@
-"""A grant while it is in use."""
+"""One attempt's use of the gateway: its limits, its faults and its records."""
 
 from __future__ import annotations
 
 import asyncio
 
 from pytest_agentbench.errors import suggest
-from pytest_agentbench.gateway.exchanges import ExchangeLog
+from pytest_agentbench.gateway.access import Grant, SessionResult
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
-from pytest_agentbench.gateway.grants import Grant, Verdict
 from pytest_agentbench.gateway.prices import nano
+from pytest_agentbench.gateway.request_log import RequestLog
 from pytest_agentbench.gateway.wires.base import Refusal
 from pytest_agentbench.store.ledger import Payer
 from pytest_agentbench.store.records import Fault
 from pytest_agentbench.text import Redactor, clip
 
 
-class Visit:
+class Session:
     """Lives on the gateway's event loop, and so needs no lock."""
 
     def __init__(self, grant: Grant, redactor: Redactor) -> None:
         self.grant = grant
         self.redactor = redactor
-        self.log = ExchangeLog(grant.evidence, redactor.with_secrets(grant.secrets))
+        self.log = RequestLog(grant.evidence, redactor.with_secrets(grant.secrets))
         self.revoked = False
         self.handlers: set[asyncio.Task[object]] = set()
         self.in_flight: set[asyncio.Task[object]] = set()
@@ -75,5 +75,5 @@ class Visit:
         self._stopped_the_run |= failure is not None and failure.cause in FATAL
         self._failure = Fault(failure.reason, failure.detail) if failure and failure.reason else None
 
-    def verdict(self) -> Verdict:
-        return Verdict(self._limit or self._failure, self._reached_model)
+    def result(self) -> SessionResult:
+        return SessionResult(self._limit or self._failure, self._reached_model)

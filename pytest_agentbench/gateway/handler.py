@@ -8,57 +8,57 @@ import secrets
 import httpx
 from aiohttp import web
 
-from pytest_agentbench.gateway.admission import Admission
-from pytest_agentbench.gateway.catalog import describe_models, presented_key
+from pytest_agentbench.gateway.access import Grant, SessionResult
 from pytest_agentbench.gateway.client import Client
 from pytest_agentbench.gateway.faults import REASON_HEADER
-from pytest_agentbench.gateway.grants import Grant, Verdict
+from pytest_agentbench.gateway.limiter import Limiter
+from pytest_agentbench.gateway.model_list import describe_models, presented_key
 from pytest_agentbench.gateway.relay import LARGEST_BODY, Relay
 from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.shapes import Object, as_text, dump, load
 from pytest_agentbench.gateway.upstream import Upstream
-from pytest_agentbench.gateway.visit import Visit
 from pytest_agentbench.gateway.wires import WIRES, find_target
 from pytest_agentbench.gateway.wires.base import Refusal, Target
 from pytest_agentbench.text import Redactor, clip
 
 
-class Desk:
+class Handler:
     """Lives on the gateway's event loop."""
 
-    def __init__(self, admission: Admission, redactor: Redactor) -> None:
-        self._admission = admission
+    def __init__(self, limiter: Limiter, redactor: Redactor) -> None:
+        self._limiter = limiter
         self._redactor = redactor
         self._upstream = Upstream()
-        self._visits: dict[int, Visit] = {}
-        self._keys: dict[str, tuple[Visit, str]] = {}
+        self._sessions: dict[int, Session] = {}
+        self._keys: dict[str, tuple[Session, str]] = {}
 
     async def grant(self, grant: Grant) -> dict[str, str]:
-        if grant.attempt in self._visits:
+        if grant.attempt in self._sessions:
             raise ValueError(f"attempt {grant.attempt} already has its keys")
-        visit = self._visits[grant.attempt] = Visit(grant, self._redactor)
+        session = self._sessions[grant.attempt] = Session(grant, self._redactor)
         keys = {role: f"sk-agentbench-{secrets.token_hex(20)}" for role in grant.routes}
-        self._keys.update({key: (visit, role) for role, key in keys.items()})
+        self._keys.update({key: (session, role) for role, key in keys.items()})
         return keys
 
-    async def revoke(self, attempt: int, patience: float) -> Verdict:
-        if (visit := self._visits.pop(attempt, None)) is None:
-            return Verdict()
-        visit.revoked = True
-        self._keys = {key: holder for key, holder in self._keys.items() if holder[0] is not visit}
+    async def revoke(self, attempt: int, grace: float) -> SessionResult:
+        if (session := self._sessions.pop(attempt, None)) is None:
+            return SessionResult()
+        session.revoked = True
+        self._keys = {key: holder for key, holder in self._keys.items() if holder[0] is not session}
         # What happens to requests that the agent has walked away from is no part of its outcome.
-        before = visit.verdict()
-        if visit.in_flight:
-            await asyncio.wait(visit.in_flight, timeout=patience)
-        for handler in visit.handlers:
+        before = session.result()
+        if session.in_flight:
+            await asyncio.wait(session.in_flight, timeout=grace)
+        for handler in session.handlers:
             handler.cancel()
-        if visit.handlers:
-            await asyncio.wait(visit.handlers)
-        after = visit.verdict()
-        return Verdict(before.fault and after.fault, after.reached_model)
+        if session.handlers:
+            await asyncio.wait(session.handlers)
+        after = session.result()
+        return SessionResult(before.fault and after.fault, after.reached_model)
 
     async def close(self) -> None:
-        await asyncio.gather(*(self.revoke(attempt, patience=0) for attempt in list(self._visits)))
+        await asyncio.gather(*(self.revoke(attempt, grace=0) for attempt in list(self._sessions)))
         await self._upstream.close()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -66,28 +66,28 @@ class Desk:
         try:
             if (holder := self._keys.get(presented_key(request))) is None:
                 raise Refusal("this key is not one that a running cell was given.", 401)
-            visit, role = holder
+            session, role = holder
             # A task of its own, since aiohttp's lasts as long as the connection.
-            handler = asyncio.create_task(self._serve(request, target, visit, role))
-            visit.handlers.add(handler)
-            handler.add_done_callback(visit.handlers.discard)
+            handler = asyncio.create_task(self._serve(request, target, session, role))
+            session.handlers.add(handler)
+            handler.add_done_callback(session.handlers.discard)
             return await handler
         except Refusal as refusal:
             return _refused(target, refusal)
 
     async def _serve(
-        self, request: web.Request, target: Target | None, visit: Visit, role: str
+        self, request: web.Request, target: Target | None, session: Session, role: str
     ) -> web.StreamResponse:
         if target is None:
-            models = [route.model.id for route in visit.grant.routes.values()]
+            models = [route.model.id for route in session.grant.routes.values()]
             if request.method == "GET" and (listed := describe_models(request.path, models)):
                 return web.json_response(listed)
             raise Refusal(
                 f"only model calls are forwarded, and not {request.method} {clip(request.path, 200)}.", 404
             )
         body = await _body(request)
-        role = visit.role_for(role, target.model or as_text(body.get("model")))
-        route, client = visit.grant.routes[role], Client(request, self._redactor)
+        role = session.role_for(role, target.model or as_text(body.get("model")))
+        route, client = session.grant.routes[role], Client(request, self._redactor)
         if target.wire.family not in route.wires:
             raise Refusal(
                 f"model '{route.name}' takes the {route.wires[0]} format, not {target.wire.family}'s."
@@ -96,8 +96,8 @@ class Desk:
             raise Refusal("streams are metered as server-sent events. Add '?alt=sse' to the address.")
         try:
             if target.free:
-                return await self._forward_free(visit, route, target, body, client)
-            return await Relay(self._admission, self._upstream, visit, role, target, body, client).run()
+                return await self._forward_free(session, route, target, body, client)
+            return await Relay(self._limiter, self._upstream, session, role, target, body, client).run()
         except Refusal:
             raise
         except RecursionError:
@@ -105,18 +105,18 @@ class Desk:
         except Exception as error:
             # A full disk or a fault of ours: nothing more may be spent that might not be recorded.
             sentence = self._redactor.text(f"The gateway failed: {type(error).__name__}: {error}")
-            self._admission.stop(sentence)
+            self._limiter.stop(sentence)
             if client.stream is not None:
                 client.cut()
-            raise visit.refuse("provider", sentence) from None
+            raise session.refuse("provider", sentence) from None
 
     async def _forward_free(
-        self, visit: Visit, route: Route, target: Target, body: Object, client: Client
+        self, session: Session, route: Route, target: Target, body: Object, client: Client
     ) -> web.StreamResponse:
         content = dump(target.wire.addressed(body, route.model.id))
         try:
             async with asyncio.timeout(route.model.timeout):
-                response = await self._upstream.send(visit, route, target, content, client.request.headers)
+                response = await self._upstream.send(session, route, target, content, client.request.headers)
                 try:
                     await response.aread()
                 finally:

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 
 from pytest_agentbench.gateway import prices
 from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.gateway.visit import Visit
+from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.wires.base import Call, Refusal
 from pytest_agentbench.store.ledger import BudgetLedger, Reservation, Shortfall
 from pytest_agentbench.store.records import Trace
@@ -16,7 +16,7 @@ from pytest_agentbench.store.records import Trace
 _MOST_RESERVED = 10**18  # SQLite's integers end soon after.
 
 
-class Admission:
+class Limiter:
     def __init__(self, ledger: BudgetLedger, on_stop: Callable[[str], None]) -> None:
         self._ledger = ledger
         self._on_stop = on_stop
@@ -43,10 +43,10 @@ class Admission:
         return self._slots[route.name, limit]
 
     async def reserve(
-        self, visit: Visit, role: str, call: Call, trace: Trace, abandoned: Callable[[], bool]
+        self, session: Session, role: str, call: Call, trace: Trace, abandoned: Callable[[], bool]
     ) -> Reservation:
         """Waits for as long as the request could still fit once others settle."""
-        route, payer = visit.grant.routes[role], visit.payer(role)
+        route, payer = session.grant.routes[role], session.payer(role)
         amount = 0
         if route.price is not None:
             amount = prices.worst_case(
@@ -58,14 +58,14 @@ class Admission:
             raise Refusal("the request allows more output than any model gives. Lower its limit.")
         while True:
             if self._stopped is not None:
-                raise visit.refuse("stopped", self._stopped)
-            if visit.revoked or abandoned():
+                raise session.refuse("stopped", self._stopped)
+            if session.revoked or abandoned():
                 raise Refusal("the request was given up before it was sent.", 499)
             outcome = self._ledger.reserve(payer, amount, trace)
             if isinstance(outcome, Reservation):
                 return outcome
             if outcome.lasting:
-                raise self._refuse(visit, route, amount, outcome)
+                raise self._refuse(session, route, amount, outcome)
             await self._changed.wait()
 
     def settle(self, reservation: Reservation, cost: int | None, trace: Trace) -> None:
@@ -80,7 +80,7 @@ class Admission:
         self._changed.set()
         self._changed.clear()
 
-    def _refuse(self, visit: Visit, route: Route, amount: int, shortfall: Shortfall) -> Refusal:
+    def _refuse(self, session: Session, route: Route, amount: int, shortfall: Shortfall) -> Refusal:
         self._run_is_spent |= shortfall.scope == "run"
         if shortfall.scope == "model":
             self._spent_models.add(route.name)
@@ -88,4 +88,4 @@ class Admission:
             f"a request to '{route.name}' could cost {prices.shown(amount)}, and the {shortfall.scope}'s"
             f" budget of {prices.shown(shortfall.cap)} has {prices.shown(shortfall.left)} left."
         )
-        return visit.refuse("cell_budget" if shortfall.scope == "cell" else "budget", detail)
+        return session.refuse("cell_budget" if shortfall.scope == "cell" else "budget", detail)

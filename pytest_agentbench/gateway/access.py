@@ -25,7 +25,7 @@ class Grant:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class SessionResult:
     fault: Fault | None = None
     """Overrides whatever the agent did."""
     reached_model: bool = False
