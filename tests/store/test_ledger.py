@@ -56,9 +56,9 @@ def test_killed_process_leaves_its_reservation_held_against_the_resumed_budget(t
     program = """
 import os, pathlib, signal, sys
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.ledger import Ledger, Payer
+from pytest_agentbench.store.ledger import BudgetLedger, Payer
 from pytest_agentbench.store.records import RunInfo, Trace
-ledger = Ledger(Journal.create(pathlib.Path(sys.argv[1]), RunInfo()), 100)
+ledger = BudgetLedger(Journal.create(pathlib.Path(sys.argv[1]), RunInfo()), 100)
 ledger.settle(ledger.reserve(Payer(1, "small"), 50, Trace()), 20, Trace())
 ledger.reserve(Payer(1, "small"), 50, Trace())
 os.kill(os.getpid(), signal.SIGKILL)
