@@ -1,0 +1,112 @@
+"""Today's code on a run that version 0.1.0 wrote."""
+
+import shutil
+
+import pytest
+
+from tests.support.needs import need_program
+from tests.support.project import echo_task
+
+PLUGIN = """
+    from pytest_agentbench import Check
+
+    class Brief(Check):
+        brief: int
+
+        def grade(self, work):
+            return self.result(len(work.answer) <= self.brief)
+
+    def pytest_agentbench_checks():
+        return {"brief": Brief}
+"""
+ARMS = """
+    def act(cell):
+        cell.run("echo 2 > a")
+        return cell.model().ask(cell.prompt)
+"""
+PYTHON_TASK = """
+    import pytest
+
+    @pytest.mark.agentbench
+    def test_it(agent):
+        assert agent.run("Say it.") == "yes"
+"""
+
+
+def write_suite(project, wanted=3, prompt="Write the file."):
+    project.suite(
+        models={"m": {"api": "scripted", "script": "script.yaml"}},
+        arms={"loop": {"agent": "tools", "model": "m"}, "own": {"python": "arms:act", "model": "m"}},
+        gates=["own.pass_rate >= 0.5"],
+        jail={"memory": "1g"},
+        tasks=[
+            echo_task("said", checks=[{"answer": {"equals": "yes"}}, {"brief": 5}], tools=[], group="g"),
+            echo_task("file", prompt=prompt, fixture={"a": "1"}, checks=[{"run": f"grep -x {wanted} a"}]),
+        ],
+    )
+
+
+@pytest.fixture
+def old(project, released):
+    need_program("bwrap")
+    project.write("conftest.py", PLUGIN)
+    project.write("bench/arms.py", ARMS)
+    project.write("bench/test_it.py", PYTHON_TASK)
+    writes = {"task": "file", "steps": [{"shell": "echo 2 > a"}, "Written."]}
+    project.write("bench/script.yaml", {"rules": [writes, {"steps": ["yes"]}]})
+    write_suite(project)
+    today = project.env
+    project.env = today | released
+    run = project.pytest("bench", into="old")
+    project.env = today
+    assert (run.code, run.report["format"], len(run.cells)) == (0, 1, 6), run
+    return run
+
+
+def holds(new, old):
+    """Whether all of one JSON value is in another."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], old[key]) for key in old if key != "format")
+    if isinstance(old, list):
+        return all(any(holds(item, wanted) for item in new) for wanted in old)
+    return new == old
+
+
+def test_it_is_reported_shown_compared_and_exported_without_being_changed(project, old):
+    stored = old.everything_stored()
+    again = project.agentbench("report", "old", "--out=again", into="again")
+    assert again.code == 0, again
+    assert holds(again.cells, old.cells)
+    for key in ("arms", "comparisons", "gates", "agents", "models"):
+        assert holds(again.report["suites"]["bench"][key], old.report["suites"]["bench"][key]), key
+    assert holds(again.report["spend"], old.report["spend"])
+    shown = project.agentbench("show", "old", "file[loop-1]").output
+    for part in ("failed (check_failed)", "Write the file.", "echo 2 > a", "Written.", "+2"):
+        assert part in shown
+    assert project.agentbench("export", "old", "--out=old.tar.gz").code == 0
+    assert project.agentbench("report", "old/results.jsonl").code == 0
+
+    write_suite(project, prompt="Write it.")
+    new = project.pytest("bench", "--baseline=old", into="new")
+    compared = project.agentbench("compare", "old", "new", "--out=compared", into="compared")
+    for run in (new, compared):
+        baseline = run.report["suites"]["bench"]["baseline"]
+        assert (baseline["tasks"], baseline["changed"]) == (2, ["file"]), run
+    assert old.everything_stored() == stored
+
+
+def test_it_is_resumed_and_regraded(project, old):
+    before = old.cells
+    shutil.copytree(old.folder, project.root / "copy")
+    resumed = project.pytest("bench", "--resume", "--trials=2", into="old")
+    assert "6 cells done before" in resumed.output, resumed
+    assert (resumed.code, len(resumed.cells)) == (0, 12), resumed
+    assert holds(resumed.cells, before)
+
+    write_suite(project, wanted=2)
+    refused = project.pytest("bench", "--resume", into="copy")
+    assert (refused.code, "task 'file' (checks)" in refused.output) == (4, True), refused
+    regraded = project.agentbench("regrade", "copy", into="copy")
+    assert "file[loop-1]: failed is now passed" in regraded.output, regraded
+    assert set(regraded.endings.values()) == {"passed"}
+    assert project.pytest("bench", "--resume", into="copy").code == 0
