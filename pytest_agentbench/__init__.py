@@ -9,7 +9,7 @@ import importlib
 
 _HOMES = {
     "Agent": "agents.protocol",
-    "AgentHandle": "execution.handles",
+    "AgentHandle": "execution.agent_run",
     "Arm": "suite.arms",
     "Cell": "agents.cell",
     "CellFault": "errors",
@@ -21,7 +21,7 @@ _HOMES = {
     "Install": "agents.protocol",
     "Jail": "jails.protocol",
     "JailSpec": "jails.protocol",
-    "Ledger": "execution.handles",
+    "Ledger": "execution.ledger",
     "Message": "agents.conversation",
     "ModelClient": "agents.client",
     "ModelError": "agents.client",

@@ -17,8 +17,8 @@ from pytest_agentbench.checks.protocol import Submission as Submission
 from pytest_agentbench.errors import CellFault as CellFault
 from pytest_agentbench.errors import Unavailable as Unavailable
 from pytest_agentbench.errors import UserError as UserError
-from pytest_agentbench.execution.handles import AgentHandle as AgentHandle
-from pytest_agentbench.execution.handles import Ledger as Ledger
+from pytest_agentbench.execution.agent_run import AgentHandle as AgentHandle
+from pytest_agentbench.execution.ledger import Ledger as Ledger
 from pytest_agentbench.jails.protocol import Completed as Completed
 from pytest_agentbench.jails.protocol import Jail as Jail
 from pytest_agentbench.jails.protocol import JailSpec as JailSpec

@@ -28,12 +28,15 @@ class Unavailable(AgentbenchError):
 
 
 class CellFault(AgentbenchError):
-    """Ends one cell for a reason from the outcome table, such as `timeout` or `setup`."""
+    """Ends one cell, for a reason from the outcome table, such as `timeout`, or for one of your own.
 
-    def __init__(self, reason: str, detail: str) -> None:
+    A reason of your own fails the cell if the agent raises it. From set-up or a check it is an `error`.
+    """
+
+    def __init__(self, reason: str, detail: str = "") -> None:
         super().__init__(reason, detail)
-        self.reason = reason
-        self.detail = detail
+        self.reason = str(reason) or "agent_error"
+        self.detail = str(detail)
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -47,6 +48,10 @@ class Agent(ABC):
     def mounts(self, task: Task) -> Mapping[str, Path]:
         """What to show for this task alone."""
         return {}
+
+    def lifespan(self, cell: Cell) -> AbstractContextManager[object]:
+        """Entered before the cell's first turn and left after its last, for what must run in between."""
+        return nullcontext()
 
     @abstractmethod
     def act(self, cell: Cell) -> str:

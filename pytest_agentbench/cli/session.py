@@ -10,7 +10,7 @@ from contextlib import nullcontext, redirect_stdout
 import pytest
 
 from pytest_agentbench.plugin.collection import Collection
-from pytest_agentbench.plugin.state import COLLECTION
+from pytest_agentbench.plugin.discovery import COLLECTION
 
 
 class PytestRun:

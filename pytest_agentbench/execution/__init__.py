@@ -1,1 +1,1 @@
-"""One cell's life: workspace, agent, freeze, checks, outcome."""
+"""One cell's life: environment, agent, stored work, checks, outcome."""

@@ -1,40 +1,32 @@
-"""Sets the scene for each check: guarded files put back, and a jail that the agent has never been in."""
+"""Runs each check with protected files put back, in a jail that the agent has never been in."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pytest_agentbench.checks.protocol import Submission
+from pytest_agentbench.execution.environment import Environment
 from pytest_agentbench.execution.grading import candidate_metrics, run_checks
-from pytest_agentbench.execution.protected_files import ProtectedFiles
-from pytest_agentbench.execution.workspace import Changes, Workspace
+from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.jails.protocol import INBOX, Jail
 from pytest_agentbench.store.records import CheckResult, Work
-from pytest_agentbench.suite.tasks import Task
 
 _ANSWER_FILE = "answer.txt"
 
 
 class CheckRunner:
-    def __init__(
-        self,
-        task: Task,
-        workspace: Workspace,
-        guard: ProtectedFiles,
-        new_jail: Callable[[dict[str, Path], dict[str, str]], Jail],
-        changes: Changes | None,
-        agent_jail: Jail,
-    ) -> None:
-        """`new_jail` takes mounts and variables. `changes` saves a look at the workspace, if they are known."""
-        self._task, self._workspace, self._guard = task, workspace, guard
-        self._new_jail, self._changes, self._agent_jail = new_jail, changes, agent_jail
+    def __init__(self, environment: Environment, agent_jail: Jail) -> None:
+        self._environment, self._agent_jail = environment, agent_jail
+        self._task, self._workspace = environment.task, environment.workspace
+        self._protected = environment.protected_files()
+        self._changes = environment.changes  # Saves a look at the workspace before the first check.
         self._put_back: set[str] = set()
         self.log: list[str] = []
 
-    def examine(self, work: Work) -> tuple[list[CheckResult], dict[str, float]]:
+    def run(self, work: Work) -> tuple[list[CheckResult], dict[str, float]]:
         """The checks' results for the final answer, and metrics on the candidates."""
         results = run_checks(self._submission(work.answers), self.log.append)
         grades = {work.answers[-1]: results} if work.answers else {}
@@ -52,7 +44,7 @@ class CheckRunner:
         fresh_jail = partial(self._fresh_jail, answers[-1] if answers else "")
         in_place = self._agent_jail if self._task.checked_in_place else None
         return Submission(
-            self._task, answers, self._workspace.path, self._guard.own_modules, fresh_jail, in_place
+            self._task, answers, self._workspace.path, self._protected.own_modules, fresh_jail, in_place
         )
 
     def _fresh_jail(self, answer: str) -> Jail:
@@ -60,11 +52,11 @@ class CheckRunner:
         changes, self._changes = self._changes, None
         if changes is None:
             changes = Changes.between(self._workspace.at_copy, self._workspace.snapshot())
-        if new := set(self._guard.restore(changes)) - self._put_back:
+        if new := set(self._protected.restore(changes)) - self._put_back:
             self._put_back |= new
             self.log.append(f"Put back as the task had them: {', '.join(sorted(new)[:100])}")
         hidden = self._task.validation
         mounts = {"/validation": hidden} if isinstance(hidden, Path) else {}
-        jail = self._new_jail(mounts, {"AGENTBENCH_ANSWER_FILE": f"{INBOX}/{_ANSWER_FILE}"})
+        jail = self._environment.new_jail(mounts, {"AGENTBENCH_ANSWER_FILE": f"{INBOX}/{_ANSWER_FILE}"}, {})
         (jail.spec.inbox / _ANSWER_FILE).write_bytes(answer.encode())
         return jail

@@ -8,24 +8,28 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from pytest_agentbench.execution.workspace import Changes
-from pytest_agentbench.run.artifact_store import Site
+from pytest_agentbench.run.artifact_store import ArtifactStore
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, PROTECTED, TRANSCRIPT
+from pytest_agentbench.store.records import Fault
 from pytest_agentbench.text import Redactor, clip, encodable
 
 _LONGEST_TEXT = 2**20
 
 
 class Evidence:
-    def __init__(self, site: Site, folder: PurePosixPath, redactor: Redactor) -> None:
-        self._site = site
-        self._folder = folder
-        self._local = site.path(folder)
+    def __init__(self, artifacts: ArtifactStore, folder: PurePosixPath, redactor: Redactor) -> None:
+        self._artifacts = artifacts
+        self.folder = folder
+        self._local = artifacts.path(folder)
         self._redactor = redactor
         self._made = False
 
     def clean(self, text: str) -> str:
         return self._redactor.text(encodable(text))
+
+    def clean_fault(self, fault: Fault | None) -> Fault | None:
+        return fault and Fault(self.clean(fault.reason), self.clean(fault.detail))
 
     def path(self, name: str) -> Path:
         return self._local / name
@@ -45,19 +49,19 @@ class Evidence:
             self._make_folder()
             clean = self._redactor.data if self._redactor else None
             trees.pack(workspace, changes.written, self.path(CHANGES), changes.removed, clean)
-        self._site.send(self._folder, [CHANGES, PROTECTED])
+        self._artifacts.send(self.folder, [CHANGES, PROTECTED])
 
     def fetch_work(self) -> None:
-        self._site.fetch(self._folder, [CHANGES, PROTECTED])
+        self._artifacts.fetch(self.folder, [CHANGES, PROTECTED])
 
     def close(self) -> None:
-        self._site.forget(self._folder)
+        self._artifacts.forget(self.folder)
 
     def _write(self, name: str, text: str) -> None:
         self._make_folder()
         with open(f"{self._local}/{name}", "wb") as file:
             file.write(text.encode())
-        self._site.send(self._folder, [name])
+        self._artifacts.send(self.folder, [name])
 
     def _make_folder(self) -> None:
         if not self._made:

@@ -9,7 +9,8 @@ from typing import cast
 
 from pytest_agentbench.checks.protocol import Check, Submission
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.store.records import STATUS_OF_REASON, CheckResult, Fault, Outcome, Status, Work
+from pytest_agentbench.execution.faults import Phase, deciding_fault, fault_of
+from pytest_agentbench.store.records import CheckResult, Outcome, Status, Work
 from pytest_agentbench.suite.tasks import CheckSpec, Task
 from pytest_agentbench.text import clip
 
@@ -21,7 +22,8 @@ def run_checks(work: Submission, log: Callable[[str], None]) -> list[CheckResult
     for check, name in zip(work.task.checks, _names(work.task.checks), strict=True):
         try:
             result = cast("Check", check).grade(work)
-        except CellFault as fault:
+        except CellFault as error:
+            fault = fault_of(Phase.CHECKS, error)
             result = CheckResult(name, False, reason=fault.reason, detail=fault.detail)
         log(f"== {name}: {'passed' if result.passed else result.reason} ==\n{result.detail}".strip())
         score = check.score_of_nothing if result.score is None else result.score
@@ -47,15 +49,8 @@ def candidate_metrics(grades: Sequence[Sequence[CheckResult]]) -> dict[str, floa
 def outcome_of(
     task: Task, work: Work, checks: Sequence[CheckResult], passing: Status = Status.PASSED
 ) -> Outcome:
-    """An agent's own fault comes first. Then a check that failed, and only then one that could not run."""
-    faults = [
-        Fault(check.reason or "check_failed", f"{check.name}: {check.detail}")
-        for check in checks
-        if not check.passed
-    ]
-    faults.sort(key=lambda fault: STATUS_OF_REASON[fault.reason] is not Status.FAILED)
-    fault = work.fault or next(iter(faults), None)
-    status = STATUS_OF_REASON[fault.reason] if fault else passing
+    fault = deciding_fault(work.fault, checks)
+    status = fault.status if fault else passing
     scores = [check.score for check in checks if check.score is not None]
     if work.fault:  # Work that did not end well earns nothing, whatever it left.
         scores = [check.score_of_nothing for check in task.checks if check.score_of_nothing is not None]

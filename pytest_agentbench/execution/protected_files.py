@@ -30,7 +30,7 @@ def _own_modules(task: Task) -> list[str]:
 
 class ProtectedFiles:
     def __init__(self, task: Task, workspace: Workspace, at_start: Path) -> None:
-        """`at_start` is a tar of how guarded files differed from the fixture when the agent began, if they did."""
+        """`at_start` is a tar of how these files differed from the fixture when the agent began, if they did."""
         self._task = task
         self._workspace = workspace
         self._at_start = at_start
@@ -92,8 +92,8 @@ class ProtectedFiles:
                 and not (self._workspace.path / part / "__init__.py").exists()
             ):
                 shadows = stem in _START_UP  # A plain folder, such as `html/`, hides no library.
-            guarded = part in _CONFIGURATION or part in _SHARED_CONFIGURATION or part.endswith(".pth")
-            if shadows or part == "__pycache__" or (guarded and self._is_no_data(name, part)):
+            configures = part in _CONFIGURATION or part in _SHARED_CONFIGURATION or part.endswith(".pth")
+            if shadows or part == "__pycache__" or (configures and self._is_no_data(name, part)):
                 return [*self._protected(name), "/".join(parts[: depth + 1])]
         return self._protected(name)
 

@@ -13,20 +13,14 @@ from pytest_agentbench.text import clip
 
 
 def set_up(task: Task, jail: Jail, notes: Notes) -> None:
-    try:
-        for command in task.setup:
-            done = jail.run(command, timeout=task.setup_timeout)
-            notes.say("setup", f"$ {_shell_text(command)}\n{done.output}".strip())
-            if done.returncode:
-                ending = "timed out (setup_timeout)" if done.timed_out else f"exited with {done.returncode}"
-                raise CellFault(
-                    "setup", f"{_shell_text(command)} {ending}\n{clip(done.output, 2000)}".strip()
-                )
-        for number, service in enumerate(task.services):
-            _start(service, f"$TMPDIR/.service-{number}", jail, task.setup_timeout)
-    except CellFault as fault:
-        # No agent has run yet, so not even a passed limit is its doing.
-        raise CellFault("jail" if fault.reason == "jail" else "setup", fault.detail) from None
+    for command in task.setup:
+        done = jail.run(command, timeout=task.setup_timeout)
+        notes.say("setup", f"$ {_shell_text(command)}\n{done.output}".strip())
+        if done.returncode:
+            ending = "timed out (setup_timeout)" if done.timed_out else f"exited with {done.returncode}"
+            raise CellFault("setup", f"{_shell_text(command)} {ending}\n{clip(done.output, 2000)}".strip())
+    for number, service in enumerate(task.services):
+        _start(service, f"$TMPDIR/.service-{number}", jail, task.setup_timeout)
 
 
 def _start(service: Service, log: str, jail: Jail, seconds: float) -> None:

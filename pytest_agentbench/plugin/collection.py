@@ -59,7 +59,7 @@ class Collection:
 
     @cached_property
     def registry(self) -> SuiteRegistry:
-        return SuiteRegistry(self._config, self.settings, self.resolved.earlier)
+        return SuiteRegistry(self._config, self.settings, self.resolved)
 
     @contextmanager
     def _deferring_user_errors(self) -> Iterator[None]:
@@ -135,7 +135,10 @@ class Collection:
                 self._check_arms()
                 share = self._arrange(items)
                 broken = session.testsfailed and not self._config.getoption("continue_on_collection_errors")
-                start_run(self._config, self, items, share, dry=self.settings.dry or bool(broken))
+                dry = self.settings.dry or bool(broken)
+                self.header_lines += start_run(
+                    self._config, self.controller, self.registry, items, share, dry=dry
+                )
         if self.refusal:
             items.clear()
 

@@ -4,13 +4,31 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_agentbench.plugin.state import ASKED_TASKS, AskedTask, collection_of
+from pytest_agentbench.plugin.state import ASKED_TASKS, AskedTask
 from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE, is_ours, nearest_suite, task_folder_of
 
+if TYPE_CHECKING:
+    from pytest_agentbench.plugin.collection import Collection
+
+COLLECTION: pytest.StashKey[Collection] = pytest.StashKey()
+"""In each process that collects, once it has met a suite."""
 _SUITE_OF_FOLDER = pytest.StashKey[dict[Path, Path | None]]()
+
+
+def collection_of(config: pytest.Config) -> Collection:
+    if COLLECTION not in config.stash:
+        from pytest_agentbench.gc_pause import gc_paused
+
+        with gc_paused():
+            from pytest_agentbench.plugin.collection import Collection
+
+        config.stash[COLLECTION] = Collection(config)
+        config.pluginmanager.register(config.stash[COLLECTION], "agentbench-collection")
+    return config.stash[COLLECTION]
 
 
 def _absolute(config: pytest.Config, argument: str) -> Path:
@@ -79,7 +97,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     ):
         from pytest_agentbench.plugin.items import SuiteFile
 
-        return SuiteFile.from_parent(parent, path=file_path)
+        return SuiteFile.from_parent(
+            parent, path=file_path, load=lambda: collection_of(parent.config).tasks_of(file_path)
+        )
     return None
 
 

@@ -12,8 +12,9 @@ import pytest
 from pytest_agentbench.plugin.state import ATTEMPT
 
 if TYPE_CHECKING:
+    from pytest_agentbench.execution.agent_run import AgentHandle
     from pytest_agentbench.execution.attempt import Attempt
-    from pytest_agentbench.execution.handles import AgentHandle, Ledger
+    from pytest_agentbench.execution.ledger import Ledger
     from pytest_agentbench.jails.protocol import Jail
     from pytest_agentbench.suite.arms import Arm
     from pytest_agentbench.suite.tasks import Task
@@ -36,14 +37,14 @@ def _of_cell(request: pytest.FixtureRequest, make: Callable[[Attempt], T]) -> T:
 
 @pytest.fixture
 def task(request: pytest.FixtureRequest) -> Task:
-    """The cell's task, with its folders frozen."""
-    return _of_cell(request, lambda attempt: attempt.task)
+    """The cell's task, with its folders as they were copied for the run."""
+    return _of_cell(request, lambda attempt: attempt.environment.task)
 
 
 @pytest.fixture
 def arm(request: pytest.FixtureRequest) -> Arm:
     """The cell's arm."""
-    return _of_cell(request, lambda attempt: attempt.arm)
+    return _of_cell(request, lambda attempt: attempt.arm.arm)
 
 
 @pytest.fixture
@@ -55,14 +56,18 @@ def trial(request: pytest.FixtureRequest) -> int:
 @pytest.fixture
 def workspace(request: pytest.FixtureRequest) -> Path:
     """A copy of the task's fixture on the host, which the jail shows at /workspace."""
-    return _of_cell(request, lambda attempt: attempt.open_workspace(request.getfixturevalue("task")))
+    return _of_cell(
+        request, lambda attempt: attempt.environment.open_workspace(request.getfixturevalue("task"))
+    )
 
 
 @pytest.fixture
 def jail(request: pytest.FixtureRequest) -> Jail:
     """The cell's jail, with the task's set-up done and its services running."""
     needs = ("task", "workspace")
-    return _of_cell(request, lambda attempt: attempt.open_jail(*map(request.getfixturevalue, needs)))
+    return _of_cell(
+        request, lambda attempt: attempt.environment.open_jail(*map(request.getfixturevalue, needs))
+    )
 
 
 @pytest.fixture
@@ -73,6 +78,6 @@ def ledger(request: pytest.FixtureRequest) -> Ledger:
 
 @pytest.fixture
 def agent(request: pytest.FixtureRequest) -> AgentHandle:
-    """The arm's agent: `agent.run(prompt)` gives it a turn and returns its answer."""
+    """The arm's agent: `agent.run(prompt)`, or `await agent.arun(prompt)`, gives it a turn and returns its answer."""
     needs = ("task", "arm", "trial", "workspace", "jail")
     return _of_cell(request, lambda attempt: attempt.open_agent(*map(request.getfixturevalue, needs)))

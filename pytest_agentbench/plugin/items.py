@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_agentbench.gc_pause import gc_paused
-from pytest_agentbench.plugin.state import ASKED_TASKS, ATTEMPT, CELL, collection_of
+from pytest_agentbench.plugin.state import ASKED_TASKS, ATTEMPT, CELL
 from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.text import printable
 
 if TYPE_CHECKING:
-    from pytest_agentbench.execution.handles import AgentHandle, Ledger
+    from pytest_agentbench.execution.agent_run import AgentHandle
+    from pytest_agentbench.execution.ledger import Ledger
     from pytest_agentbench.jails.protocol import Jail
+    from pytest_agentbench.plugin.suite_registry import SuiteEntry
     from pytest_agentbench.suite.arms import Arm
+    from pytest_agentbench.suite.loading import PlacedTask
     from pytest_agentbench.suite.tasks import Task
 
 
@@ -43,7 +46,7 @@ def cell(
     agent: AgentHandle,
 ) -> None:
     """The test function of every YAML task."""
-    request.node.stash[ATTEMPT].play(task, workspace, jail, agent.run)
+    request.node.stash[ATTEMPT].run_task(task, workspace, jail, agent.run)
 
 
 class _WithTextId(pytest.Item):
@@ -70,14 +73,18 @@ class SkippedSuite(pytest.Item):
 
 
 class SuiteFile(pytest.File):
+    def __init__(
+        self, *, load: Callable[[], tuple[SuiteEntry, list[PlacedTask]] | None], **more: Any
+    ) -> None:
+        super().__init__(**more)
+        self._load = load
+
     @gc_paused()
     def collect(self) -> list[pytest.Item]:
         return list(self._items())
 
     def _items(self) -> Iterator[pytest.Item]:
-        collection = collection_of(self.config)
-        found = collection.tasks_of(self.path)
-        if found is None:
+        if (found := self._load()) is None:
             return
         entry, tasks = found
         if entry.skipped:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_agentbench.errors import Unavailable, shown_path
+from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.execution.prepare.suite import PreparedSuite
 from pytest_agentbench.gc_pause import gc_paused
 from pytest_agentbench.jails.choice import JailChoice
@@ -17,39 +17,43 @@ from pytest_agentbench.plugin.gates import gates_of
 from pytest_agentbench.plugin.runtest import CellRunner
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.plugin.suite_plan import plan_of, prepare_suite, secret_paths
-from pytest_agentbench.plugin.suite_registry import SuiteEntry
+from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
 from pytest_agentbench.plugin.xdist import workers
-from pytest_agentbench.run.artifact_store import Site
+from pytest_agentbench.run.artifact_store import ArtifactStore
+from pytest_agentbench.run.calls import ControllerCalls
 from pytest_agentbench.run.messages import Plan, Share
 from pytest_agentbench.run.scratch import is_alive
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import fixture_path
 from pytest_agentbench.text import count
 
-if TYPE_CHECKING:
-    from pytest_agentbench.plugin.collection import Collection
-
 
 @gc_paused()
 def start_run(
-    config: pytest.Config, collection: Collection, items: list[pytest.Item], share: Share | None, *, dry: bool
-) -> None:
-    registry, options = collection.registry, collection.resolved.options
+    config: pytest.Config,
+    controller: ControllerCalls,
+    registry: SuiteRegistry,
+    items: list[pytest.Item],
+    share: Share | None,
+    *,
+    dry: bool,
+) -> list[str]:
+    """Returns lines for pytest's header."""
+    settings, options = registry.settings, registry.resolved.options
     cells: dict[str, list[pytest.Item]] = defaultdict(list)
     for item in items:
         if CELL in item.stash:
             cells[item.stash[CELL].suite].append(item)
     entries = [entry for entry in registry.entries.values() if cells[entry.suite.name] or entry.skipped]
-    gates = {} if collection.settings.checking else gates_of(entries, options)
+    gates = {} if settings.checking else gates_of(entries, options)
     if dry or not (entries or options.shard):
         for item in (item for group in cells.values() for item in group):
             item.add_marker(pytest.mark.skip(reason="no cell runs under this option"))
-        collection.header_lines += [_header_line(entry, cells[entry.suite.name]) for entry in entries]
-        return
-    scratch = workers.scratch_of(config, collection.controller)
-    jails = JailChoice(registry.kinds("jails"), collection.settings.jail)
+        return [_header_line(entry, cells[entry.suite.name]) for entry in entries]
+    scratch = workers.scratch_of(config, controller)
+    jails = JailChoice(registry.kinds("jails"), settings.jail)
     secrets = secret_paths(config, registry, options, scratch)
-    prepared_suites, suites, gone = {}, [], set()
+    prepared_suites, suites, gone, header = {}, [], set(), []
     for entry in entries:
         own = cells[entry.suite.name]
         try:
@@ -57,9 +61,7 @@ def start_run(
                 prepared_suites[entry.suite.name] = prepare_suite(
                     entry,
                     own,
-                    PreparedSuite(
-                        entry.suite, scratch, config.rootpath, secrets, jails, collection.controller
-                    ),
+                    PreparedSuite(entry.suite, scratch, config.rootpath, secrets, jails, controller),
                     registry,
                 )
         except Unavailable as lack:
@@ -73,13 +75,13 @@ def start_run(
                 entry, prepared_suites.get(entry.suite.name), gates.get(entry.suite.name, ()), config.rootpath
             )
         )
-        collection.header_lines.append(_header_line(entry, own))
+        header.append(_header_line(entry, own))
     items[:] = [item for item in items if item not in gone]
-    opened = collection.controller.propose(
+    opened = controller.propose(
         Plan(suites, {item.stash[CELL]: item.nodeid for item in items if CELL in item.stash}, share)
     )
-    site = workers.site_of(config, collection.controller, scratch, opened.folder, options.seed or 0)
-    _store_fixtures(prepared_suites.values(), opened.wanted_fixtures, site)
+    coordinator, artifacts = workers.join_run(config, controller, scratch, opened.folder)
+    _store_fixtures(prepared_suites.values(), opened.wanted_fixtures, artifacts)
     for kind in {task.jail.kind for prepared in prepared_suites.values() for task in prepared.tasks.values()}:
         kind.sweep(is_alive)
     if done := [item for item in items if item.stash.get(CELL, None) in opened.leave_out]:
@@ -87,20 +89,24 @@ def start_run(
         items[:] = [item for item in items if item.stash.get(CELL, None) not in opened.leave_out]
     if options.resume:
         earlier = (
-            f"{count(len(done), 'cell')} done before" if collection.resolved.earlier else "nothing in it yet"
+            f"{count(len(done), 'cell')} done before" if registry.resolved.earlier else "nothing in it yet"
         )
-        collection.header_lines.append(f"resuming {shown_path(opened.folder)}, with {earlier}")
-    runner = CellRunner(site, prepared_suites, {name for name, own in gates.items() if own}, registry)
+        header.append(f"resuming {shown_path(opened.folder)}, with {earlier}")
+    context = RunContext(prepared_suites, coordinator, artifacts, scratch, options.seed or 0)
+    runner = CellRunner(context, {name for name, own in gates.items() if own}, registry)
     config.pluginmanager.register(runner, "agentbench-runtest")
     if not workers.is_worker(config):
         workers.register_controller_hooks(config)
-    if collection.settings.jobs > 1:
+    if settings.jobs > 1:
         from pytest_agentbench.plugin.jobs.dispatcher import Dispatcher
 
-        config.pluginmanager.register(Dispatcher(config, collection.settings.jobs, runner), "agentbench-jobs")
+        config.pluginmanager.register(Dispatcher(config, settings.jobs, runner), "agentbench-jobs")
+    return header
 
 
-def _store_fixtures(prepared_suites: Iterable[PreparedSuite], wanted: frozenset[str], site: Site) -> None:
+def _store_fixtures(
+    prepared_suites: Iterable[PreparedSuite], wanted: frozenset[str], artifacts: ArtifactStore
+) -> None:
     """With these, a run's folder is enough to get any cell's workspace back."""
     folders = {
         task.info.fixture: task.task.fixture
@@ -108,12 +114,12 @@ def _store_fixtures(prepared_suites: Iterable[PreparedSuite], wanted: frozenset[
         for task in prepared.tasks.values()
     }
     for name in wanted:
-        folder, target = folders[name], site.path(fixture_path(name))
+        folder, target = folders[name], artifacts.path(fixture_path(name))
         assert isinstance(folder, Path)
         target.parent.mkdir(parents=True, exist_ok=True)
         trees.pack(folder, [inner for inner, _ in trees.walk(folder)], target.with_suffix(".part"))
         target.with_suffix(".part").replace(target)
-        site.send(fixture_path(name).parent, [target.name])
+        artifacts.send(fixture_path(name).parent, [target.name])
 
 
 def _header_line(entry: SuiteEntry, items: Sequence[pytest.Item]) -> str:

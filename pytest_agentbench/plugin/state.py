@@ -9,7 +9,6 @@ import pytest
 
 if TYPE_CHECKING:
     from pytest_agentbench.execution.attempt import Attempt
-    from pytest_agentbench.plugin.collection import Collection
     from pytest_agentbench.run.controller import Controller
     from pytest_agentbench.store.records import CellKey
 
@@ -19,8 +18,6 @@ ATTEMPT: pytest.StashKey[Attempt] = pytest.StashKey()
 """On the item that is running."""
 CONTROLLER: pytest.StashKey[Controller] = pytest.StashKey()
 """In the controller, once a suite has been met."""
-COLLECTION: pytest.StashKey[Collection] = pytest.StashKey()
-"""In each process that collects, once it has met a suite."""
 ASKED_TASKS: pytest.StashKey[list[AskedTask]] = pytest.StashKey()
 
 _making_controller = threading.Lock()
@@ -42,15 +39,3 @@ def controller_of(config: pytest.Config) -> Controller:
             controller = config.stash[CONTROLLER] = Controller(lambda: read_settings(config).run)
             config.add_cleanup(controller.close)
         return config.stash[CONTROLLER]
-
-
-def collection_of(config: pytest.Config) -> Collection:
-    if COLLECTION not in config.stash:
-        from pytest_agentbench.gc_pause import gc_paused
-
-        with gc_paused():
-            from pytest_agentbench.plugin.collection import Collection
-
-        config.stash[COLLECTION] = Collection(config)
-        config.pluginmanager.register(config.stash[COLLECTION], "agentbench-collection")
-    return config.stash[COLLECTION]

@@ -13,7 +13,7 @@ import pytest
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.errors import Unavailable, UserError, shown_path, suggest
 from pytest_agentbench.plugin.settings import Settings
-from pytest_agentbench.run.messages import ResumedSuite
+from pytest_agentbench.run.messages import ResolvedOptions, ResumedSuite
 from pytest_agentbench.suite.arms import KIND_KEYS, Arm
 from pytest_agentbench.suite.discovery import SUITE_FILE
 from pytest_agentbench.suite.loading import PlacedTask, TaskLoader
@@ -42,12 +42,10 @@ class SuiteEntry:
 
 
 class SuiteRegistry:
-    def __init__(
-        self, config: pytest.Config, settings: Settings, earlier: Mapping[str, ResumedSuite]
-    ) -> None:
+    def __init__(self, config: pytest.Config, settings: Settings, resolved: ResolvedOptions) -> None:
         self._config = config
-        self._settings = settings
-        self._earlier = earlier
+        self.settings = settings
+        self.resolved = resolved
         self.entries: dict[Path, SuiteEntry] = {}
 
     def kinds(self, what: str) -> Mapping[str, Any]:
@@ -55,8 +53,8 @@ class SuiteRegistry:
 
     def entry(self, file: Path, suite: Suite) -> SuiteEntry:
         if file not in self.entries:
-            if self._settings.cheats:  # Its arms come with their models.
-                models = suite.settings.models | read_suite(self._settings.cheats).settings.models
+            if self.settings.cheats:  # Its arms come with their models.
+                models = suite.settings.models | read_suite(self.settings.cheats).settings.models
                 suite = replace(suite, settings=suite.settings.model_copy(update={"models": models}))
             if file.name != SUITE_FILE:
                 raise UserError(f"a suite's file is named {SUITE_FILE}. Rename it.", file)
@@ -66,9 +64,9 @@ class SuiteRegistry:
                     raise suite.place("name").error(
                         f"{where} is named '{suite.name}' too. Give one another 'name'."
                     )
-            earlier = self._earlier.get(suite.name)
+            earlier = self.resolved.earlier.get(suite.name)
             trials = earlier.trials if earlier and earlier.trials else suite.settings.trials
-            trials = self._settings.trials or (CHECK_TRIALS if self._settings.checking else trials)
+            trials = self.settings.trials or (CHECK_TRIALS if self.settings.checking else trials)
             loader = TaskLoader(suite, self.kinds("checks"), self.kinds("formats"))
             for arm in suite.arms.values():
                 self.agent_kind(suite, arm)
@@ -103,7 +101,7 @@ class SuiteRegistry:
         return kind
 
     def _choose_arms(self, suite: Suite, earlier: ResumedSuite | None) -> list[Arm]:
-        settings = self._settings
+        settings = self.settings
         if settings.checking:
             cheats = read_suite(settings.cheats).arms.values() if settings.cheats else ()
             reference = [Arm(name=name, agent=name) for name in ("oracle", "idle")]
@@ -111,7 +109,7 @@ class SuiteRegistry:
         if settings.run.regrade:  # No agent runs, and today's suite may not even have the arm.
             return [Arm(name=name, agent="idle") for name in (earlier.arms if earlier else ())]
         if not settings.arms:
-            if self._earlier and not (earlier and earlier.arms):
+            if self.resolved.earlier and not (earlier and earlier.arms):
                 return [suite.arm(name) for name in suite.arms] if earlier else []
             return [suite.arm(name) for name in (earlier.arms if earlier else suite.arms)]
         if not any(map(suite.has_arm, settings.arms)):

@@ -1,4 +1,4 @@
-"""A worker's view of the run: whom to ask, and where to put files."""
+"""How a worker's files get into the run's folder, and out of it."""
 
 from __future__ import annotations
 
@@ -6,26 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from pytest_agentbench.run.controller import Controller
-from pytest_agentbench.run.coordinator import GATEWAY_SOCKET, Coordinator
+from pytest_agentbench.run.calls import ControllerCalls
 from pytest_agentbench.store import trees
 
 _PIECE = 4 * 2**20
 
 
 @dataclass(frozen=True)
-class Site:
+class ArtifactStore:
     """On the controller's machine, where files go straight into the run's folder."""
 
-    controller: Controller
-    coordinator: Coordinator
-    scratch: Path
     folder: Path
-    seed: int
-
-    @property
-    def gateway(self) -> Path:
-        return self.scratch / GATEWAY_SOCKET
 
     def path(self, name: PurePosixPath) -> Path:
         return self.folder / name
@@ -40,11 +31,15 @@ class Site:
         """Drops any local copy."""
 
 
-class RemoteSite(Site):
+@dataclass(frozen=True)
+class RemoteArtifactStore(ArtifactStore):
     """On another machine, where files are written nearby and then sent."""
 
+    outbox: Path
+    controller: ControllerCalls
+
     def path(self, name: PurePosixPath) -> Path:
-        return self.scratch / "outbox" / name
+        return self.outbox / name
 
     def send(self, folder: PurePosixPath, names: Iterable[str]) -> None:
         for name in map(folder.joinpath, names):

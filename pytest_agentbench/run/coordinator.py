@@ -1,11 +1,10 @@
-"""Admits cells and records their results. There is one, in the controller, however many workers there are.
+"""Starts cells and records their results. There is one, in the controller, however many workers there are.
 
 It owns the journal and the gateway, so one budget and one order hold for all. Workers call it from any thread.
 """
 
 from __future__ import annotations
 
-import sqlite3
 import threading
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -15,15 +14,14 @@ from typing import TYPE_CHECKING
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.routes import secrets_of
-from pytest_agentbench.run.messages import OpenedRun, Plan, StartedAttempt
+from pytest_agentbench.run.messages import ArmAccess, OpenedRun, Plan, StartedAttempt
 from pytest_agentbench.run.run_folder import regradable
 from pytest_agentbench.run.schedule import Block, block_of, cell_seed
 from pytest_agentbench.run.stop_rules import CircuitBreaker, TrialCounter
 from pytest_agentbench.store.evidence import evidence_path
-from pytest_agentbench.store.journal import Journal, decode
+from pytest_agentbench.store.journal import Journal, JournalError
 from pytest_agentbench.store.records import (
     SKIPPED,
-    STATUS_OF_REASON,
     CellKey,
     Fault,
     Outcome,
@@ -44,7 +42,7 @@ _NO_MONEY = "the budget ran out"
 @dataclass
 class _Running:
     key: CellKey
-    granted: bool
+    granted: bool = False
     reached_model: bool | None = None
 
 
@@ -76,7 +74,7 @@ class Coordinator:
         statuses = {cell: outcome.status for cell, (_, outcome) in journal.outcomes().items()}
         finished = {cell for cell, status in statuses.items() if status.final}
         self._retried = {cell for cell, status in statuses.items() if status is Status.ERROR}
-        self._ungraded = _stored_work(journal, frozenset() if regrade else finished)
+        self._ungraded = journal.gradable_work(() if regrade else finished)
         if regrade:
             tasks = {
                 name: set(regradable(recorded[name], suite.info)) for name, suite in self._suites.items()
@@ -101,18 +99,17 @@ class Coordinator:
             cell = self._cells[key]
             if cell in self._ungraded and not self._halt:
                 attempt, work = self._ungraded.pop(cell)
-                self._running[attempt] = _Running(key, granted=False)
-                return StartedAttempt(attempt, work=decode(Work, work))
+                self._running[attempt] = _Running(key)
+                return StartedAttempt(attempt, work=work)
             if refusal := self._refusal(key):
                 return self._record(key, None, refusal)
             try:
                 attempt = self._journal.begin(cell)
-            except sqlite3.Error as error:
+            except JournalError as error:
                 return self._unwritable(error)
             self._started.add(block_of(key))
-            keys = self._grant(key, attempt)
-            self._running[attempt] = _Running(key, granted=bool(keys))
-            return StartedAttempt(attempt, keys)
+            self._running[attempt] = _Running(key)
+            return StartedAttempt(attempt, self._grant(attempt, self._suites[key.suite].access.get(key.arm)))
 
     def revoke(self, attempt: int) -> Fault | None:
         """Ends the attempt's access to models. A fault that the gateway saw overrides what the agent did."""
@@ -128,7 +125,7 @@ class Coordinator:
         try:
             if attempt in self._running:
                 self._journal.save_work(attempt, work)
-        except sqlite3.Error as error:
+        except JournalError as error:
             raise CellFault("cancelled", self._unwritable(error).detail) from None
 
     def finish(self, attempt: int, outcome: Outcome) -> Outcome:
@@ -146,7 +143,7 @@ class Coordinator:
             if why := self._breaker.note(running.key, outcome, reached):
                 self.stop(why, "breaker")
             if self._run.stop_early and not self._regrade:
-                self._look(running.key)
+                self._settle_early(running.key)
             return outcome
 
     def abandon(self, key: CellKey, why: str, *, again: bool = False) -> Outcome:
@@ -155,7 +152,7 @@ class Coordinator:
             if running.key == key and again:
                 self.revoke(attempt)
                 self._running.pop(attempt, None)
-                self._ungraded |= _stored_work(self._journal, frozenset(), attempt)
+                self._ungraded |= self._journal.gradable_work(only=attempt)
             elif running.key == key:
                 self.finish(attempt, Outcome.of("cancelled", why))
         with self._lock:
@@ -195,7 +192,7 @@ class Coordinator:
             self.abandon(running.key, why, again=self._regrade)
         self._exit.close()
         if self._stop_reason and not self._regrade:
-            with suppress(sqlite3.Error):
+            with suppress(JournalError):
                 self._journal.save_run(replace(self._journal.run(), stop_reason=self._stop_reason))
         results = results_of(self._journal, self._folder)
         return replace(
@@ -219,7 +216,7 @@ class Coordinator:
         try:
             if attempt is not None or not self._regrade:
                 self._journal.finish(self._cells[key], attempt, outcome)
-        except sqlite3.Error as error:
+        except JournalError as error:
             outcome = self._unwritable(error)
         self._ended[key] = outcome
         return outcome
@@ -229,7 +226,7 @@ class Coordinator:
         self.stop(why)
         return Outcome.of("stopped", why)
 
-    def _look(self, key: CellKey) -> None:
+    def _settle_early(self, key: CellKey) -> None:
         from pytest_agentbench.report.stopping import settled
 
         for trial in self._trials.note(key):
@@ -239,8 +236,8 @@ class Coordinator:
                 self._settled[key.suite] = trial
                 self._journal.save_suite(replace(self._journal.suites()[key.suite], settled_after=trial))
 
-    def _grant(self, key: CellKey, attempt: int) -> dict[str, str]:
-        access = self._suites[key.suite].access.get(key.arm)
+    def _grant(self, attempt: int, access: ArmAccess | None) -> dict[str, str]:
+        """Gateway keys by role, for any attempt that has not finished. They hold until `revoke` or `finish`."""
         if not (access and access.routes):
             return {}
         from pytest_agentbench.gateway.server import Gateway
@@ -256,6 +253,8 @@ class Coordinator:
                 on_stop=self.stop,
             )
             self._gateway = self._exit.enter_context(gateway)
+        running = self._running[attempt]
+        running.granted, key = True, running.key
         evidence = self._folder / evidence_path(key, attempt)
         seed = cell_seed(self._run.seed, key)
         return self._gateway.grant(
@@ -270,17 +269,3 @@ class Coordinator:
                 access.secrets,
             )
         )
-
-
-def _stored_work(
-    journal: Journal, skip: set[int] | frozenset[int], only: int | None = None
-) -> dict[int, tuple[int, str]]:
-    """By cell, its last attempt, if that left work that the agent is answerable for."""
-    query = "SELECT cell, max(id), work FROM attempts WHERE ?1 IS NULL OR id = ?1 GROUP BY cell"
-    found = {}
-    for cell, attempt, work in journal.rows(query, only):
-        if work is not None and cell not in skip:
-            fault = decode(Work, work).fault
-            if fault is None or STATUS_OF_REASON[fault.reason] is Status.FAILED:
-                found[cell] = (attempt, work)
-    return found

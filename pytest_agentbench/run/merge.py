@@ -16,6 +16,7 @@ from pytest_agentbench.run import compatibility, schedule
 from pytest_agentbench.store.evidence import EXCHANGES, JOURNAL, evidence_path
 from pytest_agentbench.store.folder import FolderLock, holds_anything, new_run_id
 from pytest_agentbench.store.journal import Journal
+from pytest_agentbench.store.merge import copy_rows
 from pytest_agentbench.store.records import CellKey, RunInfo, SuiteInfo
 from pytest_agentbench.text import listed
 
@@ -108,7 +109,7 @@ def _owners(sources: Sequence[_Source]) -> Mapping[CellKey, Path]:
     planned: dict[CellKey, Path] = {}
     begun: dict[CellKey, Path] = {}
     for folder, journal, _ in sources:
-        attempted = {cell for (cell,) in journal.rows("SELECT cell FROM attempts")}
+        attempted = set(journal.attempts().values())
         for key, cell in journal.cells().items():
             planned[key] = folder
             if cell in attempted and begun.setdefault(key, folder) != folder:
@@ -120,39 +121,14 @@ def _owners(sources: Sequence[_Source]) -> Mapping[CellKey, Path]:
 
 
 def _copy(source: _Source, merged: Journal, out: Path) -> None:
-    """Attempts and requests are numbered on from those already there."""
-    old, new_cells = source.journal, merged.cells()
-    keys = {cell: key for key, cell in old.cells().items()}
-    cells = {cell: new_cells[key] for cell, key in keys.items()}
-    ((attempts, requests),) = merged.rows(
-        "SELECT (SELECT coalesce(max(id), 0) FROM attempts), (SELECT coalesce(max(id), 0) FROM requests)"
-    )
-    for attempt, cell, *rest in old.rows("SELECT * FROM attempts"):
-        merged.write("INSERT INTO attempts VALUES (?, ?, ?, ?)", attempt + attempts, cells[cell], *rest)
+    attempts, requests = copy_rows(source.journal, merged)
+    keys = {cell: key for key, cell in source.journal.cells().items()}
+    for attempt, cell in source.journal.attempts().items():
         evidence = source.folder / evidence_path(keys[cell], attempt)
         if evidence.is_dir():
-            target = shutil.copytree(
-                evidence, out / evidence_path(keys[cell], attempt + attempts), symlinks=True
-            )
-            _renumber(Path(target, EXCHANGES), requests)
-    graded = {cell for (cell,) in merged.rows("SELECT cell FROM results")}
-    for _, cell, attempt, *rest in old.rows("SELECT * FROM results ORDER BY id"):
-        if attempt or cells[cell] not in graded:
-            merged.write(
-                "INSERT INTO results VALUES (NULL, ?, ?, ?, ?)",
-                cells[cell],
-                attempt and attempt + attempts,
-                *rest,
-            )
-    for request, attempt, *rest in old.rows("SELECT * FROM requests"):
-        merged.write(
-            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            request + requests,
-            attempt + attempts,
-            *rest,
-        )
-    for cell, name, value in old.rows("SELECT * FROM memories"):
-        merged.remember(cells[cell], name, value)
+            target = out / evidence_path(keys[cell], attempt + attempts)
+            shutil.copytree(evidence, target, symlinks=True)
+            _renumber(target / EXCHANGES, requests)
     if (source.folder / "fixtures").is_dir():
         shutil.copytree(source.folder / "fixtures", out / "fixtures", dirs_exist_ok=True)
 

@@ -1,15 +1,24 @@
-"""Calls from a worker to the controller, over anything that carries bytes. Every xdist run loads this."""
+"""Calls from a worker to the controller, over anything that carries bytes."""
 
 from __future__ import annotations
 
 import itertools
 import pickle
 import queue
-from collections.abc import Callable
-from functools import partial, reduce
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 LOST = "the controller has gone"
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Call(NamedTuple):
+    proxy: type[Proxy]
+    name: str
+    arguments: tuple[object, ...]
+    named: Mapping[str, object]
 
 
 class RpcClient:
@@ -21,14 +30,14 @@ class RpcClient:
         self._replies: dict[int, queue.SimpleQueue[tuple[bool, Any]]] = {}
         self.lost = False
 
-    def call(self, name: str, *arguments: object, **named: object) -> Any:
+    def call(self, call: Call) -> Any:
         number = next(self._numbers)
         reply = self._replies[number] = queue.SimpleQueue()
         try:
             if self.lost:
                 raise KeyboardInterrupt(LOST)
             try:
-                self._send(pickle.dumps((number, name, arguments, named)))
+                self._send(pickle.dumps((number, call)))
             except OSError:
                 raise KeyboardInterrupt(LOST) from None
             raised, value = reply.get()
@@ -50,23 +59,30 @@ class RpcClient:
             waiting.put((raised, value))
 
 
-class Remote:
-    """Stands in for an object of the controller's."""
+class Proxy:
+    """Stands in for an object of the controller's. A subclass declares each call with `remote`."""
 
-    def __init__(self, link: RpcClient, prefix: str = "") -> None:
-        self._link = link
-        self._prefix = prefix
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(self._link.call, self._prefix + name)
+    def __init__(self, client: RpcClient) -> None:
+        self.client = client
 
 
-def answer(target: Callable[[], object], message: bytes) -> bytes:
-    """The controller's end. What a call raises is raised in the worker."""
-    number, name, arguments, named = pickle.loads(message)
+def remote(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Proxy, P], R]:
+    """A method for a `Proxy`, with the signature of the real one."""
+
+    @wraps(method)
+    def send(proxy: Proxy, /, *arguments: P.args, **named: P.kwargs) -> R:
+        result: R = proxy.client.call(Call(type(proxy), method.__name__, arguments, named))
+        return result
+
+    return send
+
+
+def answer(message: bytes, targets: Mapping[type[Proxy], object]) -> bytes:
+    """The controller's end. Only declared calls are made, and what one raises is raised in the worker."""
+    number, call = pickle.loads(message)
     try:
-        method: Any = reduce(getattr, name.split("."), target())
-        return pickle.dumps((number, False, method(*arguments, **named)))
+        method = vars(call.proxy)[call.name].__wrapped__
+        return pickle.dumps((number, False, method(targets[call.proxy], *call.arguments, **call.named)))
     except Exception as error:
         try:
             pickle.loads(reply := pickle.dumps((number, True, error)))

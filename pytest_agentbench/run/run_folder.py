@@ -54,7 +54,7 @@ class RunFolder:
     def resolved(self) -> ResolvedOptions:
         if self.journal is None:
             return ResolvedOptions(self.options, {})
-        trials = dict(self.journal.rows("SELECT suite, max(trial) FROM cells GROUP BY suite"))
+        trials = self.journal.trials()
         earlier = {
             name: ResumedSuite(tuple(arm.name for arm in info.arms), trials.get(name, 0))
             for name, info in self.journal.suites().items()

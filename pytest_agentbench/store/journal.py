@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -40,6 +40,7 @@ COMMIT;
 """
 
 T = TypeVar("T")
+JournalError = sqlite3.Error
 
 
 @cache
@@ -169,8 +170,30 @@ class Journal:
         rows = self.rows("SELECT id, suite, task, arm, trial FROM cells ORDER BY id")
         return {CellKey(*key): cell for cell, *key in rows}
 
+    def trials(self) -> dict[str, int]:
+        """The last planned trial of each suite."""
+        return dict(self.rows("SELECT suite, max(trial) FROM cells GROUP BY suite"))
+
     def begin(self, cell: int) -> int:
         return self.write_unsynced("INSERT INTO attempts (cell, started) VALUES (?, ?)", cell, time.time())
+
+    def attempts(self) -> dict[int, int]:
+        """Each attempt's cell, oldest first."""
+        return dict(self.rows("SELECT id, cell FROM attempts ORDER BY id"))
+
+    def last_attempt(self) -> int:
+        return int(self.rows("SELECT coalesce(max(id), 0) FROM attempts")[0][0])
+
+    def gradable_work(
+        self, skip: Container[int] = (), only: int | None = None
+    ) -> dict[int, tuple[int, Work]]:
+        """By cell, its last attempt and the work that it left. `skip` has cells, and `only` is an attempt."""
+        query = "SELECT cell, max(id), work FROM attempts WHERE ?1 IS NULL OR id = ?1 GROUP BY cell"
+        return {
+            cell: (attempt, work)
+            for cell, attempt, stored in self.rows(query, only)
+            if stored is not None and cell not in skip and (work := decode(Work, stored)).gradable
+        }
 
     def save_work(self, attempt: int, work: Work) -> None:
         self.write_unsynced("UPDATE attempts SET work = ? WHERE id = ?", encode(work), attempt)

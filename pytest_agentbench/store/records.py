@@ -50,6 +50,11 @@ STATUS_OF_REASON: Mapping[str, Status] = {
 }
 
 
+def status_of(reason: str) -> Status:
+    """Any other reason is the user's own, and is stored only where the agent failed."""
+    return STATUS_OF_REASON.get(reason, Status.FAILED)
+
+
 class CellKey(NamedTuple):
     suite: str
     task: str
@@ -137,6 +142,10 @@ class Fault:
     reason: str
     detail: str
 
+    @property
+    def status(self) -> Status:
+        return status_of(self.reason)
+
 
 @dataclass(frozen=True, slots=True)
 class Work:
@@ -149,6 +158,11 @@ class Work:
     metrics: Mapping[str, float] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     claim: Claim | None = None
+
+    @property
+    def gradable(self) -> bool:
+        """Whether the agent is answerable for how it ended."""
+        return self.fault is None or self.fault.status is Status.FAILED
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +192,7 @@ class Outcome:
 
     @classmethod
     def of(cls, reason: str, detail: str = "") -> Outcome:
-        return cls(STATUS_OF_REASON[reason], reason, detail)
+        return cls(status_of(reason), reason, detail)
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,7 +47,7 @@ def read_results(folder: Path) -> Results:
 def results_of(journal: Journal, folder: Path) -> Results:
     """A cell with no result yet counts as `not_run`."""
     outcomes = journal.outcomes()
-    cell_of_attempt = dict(journal.rows("SELECT id, cell FROM attempts"))
+    cell_of_attempt = journal.attempts()
     requests = defaultdict(list)
     for request in journal.requests():
         requests[cell_of_attempt[request.attempt]].append(request)

@@ -51,6 +51,7 @@ class Project:
         self.env = {name: os.environ[name] for name in _KEPT if name in os.environ}
         self.env |= {"HOME": str(home), "TMPDIR": str(tmp), "AGENTBENCH_OFFLINE": "1", "COLUMNS": "200"}
         self.env["OPENBLAS_NUM_THREADS"] = "1"
+        self.blocked_plugins = ["hypothesispytest", "anyio", "asyncio", "pytest_cov", "unraisableexception"]
         self._runs = 0
         self.write("pytest.ini", "[pytest]\naddopts = --strict-markers\n")
 
@@ -69,7 +70,7 @@ class Project:
     def start(self, *arguments, module="pytest", cwd=None, **options):
         command = [sys.executable, "-m", module, *map(str, arguments)]
         if module == "pytest":
-            command += ["-p", "no:hypothesispytest", "-p", "no:anyio", "-p", "no:unraisableexception"]
+            command += [word for name in self.blocked_plugins for word in ("-p", f"no:{name}")]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         # A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
         options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

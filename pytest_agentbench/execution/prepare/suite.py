@@ -15,7 +15,7 @@ from pytest_agentbench.execution.prepare.arm_setup import build_arm
 from pytest_agentbench.execution.prepare.snapshots import SnapshotStore
 from pytest_agentbench.gateway.routes import Route, check_script, secrets_of
 from pytest_agentbench.jails.choice import Chosen, JailChoice
-from pytest_agentbench.run.controller import Controller
+from pytest_agentbench.run.calls import ControllerCalls
 from pytest_agentbench.run.messages import ArmAccess
 from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.store.records import NANO, ArmInfo, TaskInfo
@@ -59,7 +59,7 @@ class PreparedSuite:
     """The project. No jail shows it where it lies, but a copy without the secrets may be mounted."""
     secrets: Sequence[Path]
     jails: JailChoice
-    controller: Controller
+    controller: ControllerCalls
     tasks: dict[str, PreparedTask] = field(default_factory=dict)
     arms: dict[str, PreparedArm] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
@@ -166,7 +166,7 @@ class PreparedSuite:
         return self.routes[name]
 
 
-def require_keys_and_programs(suite: Suite, arms: Sequence[Arm], controller: Controller) -> None:
+def require_keys_and_programs(suite: Suite, arms: Sequence[Arm], controller: ControllerCalls) -> None:
     for program in suite.settings.needs:
         if not shutil.which(program):
             raise Unavailable(f"it needs the program '{program}'. Install it, and put it on PATH")

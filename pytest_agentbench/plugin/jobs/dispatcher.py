@@ -6,7 +6,6 @@ import queue
 import threading
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import zip_longest
 from multiprocessing.connection import Connection
 from typing import Any
@@ -15,32 +14,27 @@ from warnings import WarningMessage
 import pytest
 
 from pytest_agentbench.plugin.jobs.forkserver import ForkServer
-from pytest_agentbench.plugin.jobs.worker import Worker, WorkerReport
+from pytest_agentbench.plugin.jobs.worker import Mailbox, MailboxProxy, Worker, WorkerReport
 from pytest_agentbench.plugin.runtest import CellRunner
 from pytest_agentbench.plugin.state import CELL
-from pytest_agentbench.run.coordinator import Coordinator
+from pytest_agentbench.run.calls import CoordinatorCalls, CoordinatorProxy
 from pytest_agentbench.run.rpc import answer
 
 
-@dataclass
 class _Job:
-    """The controller's end of one process. Its `coordinator` and `exchange` are what that process may call."""
+    """The controller's end of one process."""
 
-    coordinator: Coordinator
-    events: queue.SimpleQueue[tuple[_Job, WorkerReport | None]]
-    orders: queue.SimpleQueue[int | None] = field(default_factory=queue.SimpleQueue)
-    item: pytest.Item | None = None
+    def __init__(self, events: queue.SimpleQueue[tuple[_Job, WorkerReport | None]]) -> None:
+        self._events = events
+        self.mailbox = Mailbox(lambda report: events.put((self, report)))
+        self.item: pytest.Item | None = None
 
-    def exchange(self, results: WorkerReport) -> int | None:
-        """Takes the reports of the last item, and gives the next item's place."""
-        self.events.put((self, results))
-        return self.orders.get()
-
-    def serve(self, pipe: Connection) -> None:
+    def serve(self, pipe: Connection, coordinator: CoordinatorCalls) -> None:
+        targets = {MailboxProxy: self.mailbox, CoordinatorProxy: coordinator}
         with pipe, suppress(OSError, EOFError):
             while True:
-                pipe.send_bytes(answer(lambda: self, pipe.recv_bytes()))
-        self.events.put((self, None))
+                pipe.send_bytes(answer(pipe.recv_bytes(), targets))
+        self._events.put((self, None))
 
 
 class Dispatcher:
@@ -77,15 +71,15 @@ class Dispatcher:
             if results:
                 place = waiting.popleft() if goes_on else None
                 job.item = None if place is None else session.items[place]
-                job.orders.put(place)
+                job.mailbox.orders.put(place)
             else:
                 self._alive -= 1
                 if job.item and goes_on:  # One that died with no cell would only die again.
                     self._start(fork_server)
 
     def _start(self, fork_server: ForkServer) -> None:
-        job = _Job(self._runner.site.coordinator, self._events)
-        threading.Thread(target=job.serve, args=(fork_server.start(),), daemon=True).start()
+        arguments = (fork_server.start(), self._runner.context.coordinator)
+        threading.Thread(target=_Job(self._events).serve, args=arguments, daemon=True).start()
         self._alive += 1
 
     def _report(self, item: pytest.Item | None, results: WorkerReport | None) -> None:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 import pickle
+import queue
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from warnings import WarningMessage
 
 import pytest
 
 from pytest_agentbench.plugin.runtest import CellRunner
-from pytest_agentbench.run.coordinator import Coordinator
-from pytest_agentbench.run.rpc import Remote, RpcClient
+from pytest_agentbench.run.calls import CoordinatorProxy
+from pytest_agentbench.run.rpc import Proxy, RpcClient, remote
 
 
 @dataclass
@@ -26,6 +28,23 @@ class WorkerReport:
     warnings: list[tuple[str, type[Warning], str, int]] = field(default_factory=list)
     exit: tuple[str, int | None] | None = None
     """The arguments of a call of `pytest.exit`."""
+
+
+@dataclass
+class Mailbox:
+    """In the controller, one for each job."""
+
+    deliver: Callable[[WorkerReport], None]
+    orders: queue.SimpleQueue[int | None] = field(default_factory=queue.SimpleQueue)
+
+    def exchange(self, report: WorkerReport) -> int | None:
+        """Takes the report of the last item, and gives the next item's place."""
+        self.deliver(report)
+        return self.orders.get()
+
+
+class MailboxProxy(Proxy):
+    exchange = remote(Mailbox.exchange)
 
 
 class Worker:
@@ -46,25 +65,24 @@ class Worker:
             self._temporary._basetemp.mkdir(exist_ok=True)
         self._config.pluginmanager.register(self)
         self._pending = WorkerReport()  # Registering has replayed the controller's own warnings.
-        link = _linked(pipe)
-        coordinator = cast("Coordinator", Remote(link, "coordinator."))
-        self._runner.site = replace(self._runner.site, coordinator=coordinator)
+        client = _connect(pipe)
+        mailbox = MailboxProxy(client)
+        self._runner.context = replace(self._runner.context, coordinator=CoordinatorProxy(client))
         try:
-            while (place := self._exchange(link)) is not None:
+            while (place := self._exchange(mailbox)) is not None:
                 try:
                     # The next item is not known yet. Naming the session keeps its fixtures, and no others.
                     self._config.hook.pytest_runtest_protocol(item=session.items[place], nextitem=session)
                 except pytest.exit.Exception as stop:
                     self._pending.exit = (stop.msg, stop.returncode)
         finally:
-            self._tear_down(link)
+            self._tear_down(mailbox)
 
-    def _exchange(self, link: RpcClient) -> int | None:
+    def _exchange(self, mailbox: MailboxProxy) -> int | None:
         results, self._pending = self._pending, WorkerReport()
-        place: int | None = link.call("exchange", results)
-        return place
+        return mailbox.exchange(results)
 
-    def _tear_down(self, link: RpcClient) -> None:
+    def _tear_down(self, mailbox: MailboxProxy) -> None:
         runner: Any = self._config.pluginmanager.get_plugin("runner")
         try:
             runner.pytest_sessionfinish(self._session)
@@ -74,7 +92,7 @@ class Worker:
                 f"::{name}", ("", 0, name), {}, "failed", traceback.format_exc(), "teardown"
             )
             self.pytest_runtest_logreport(report)
-            self._exchange(link)
+            self._exchange(mailbox)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         config = self._config
@@ -102,7 +120,7 @@ def _silence_output(config: pytest.Config) -> None:
         capture.suspend_global_capture()
 
 
-def _linked(pipe: Connection) -> RpcClient:
+def _connect(pipe: Connection) -> RpcClient:
     sending = threading.Lock()
 
     def send(message: bytes) -> None:
@@ -112,9 +130,9 @@ def _linked(pipe: Connection) -> RpcClient:
     def receive() -> None:
         with suppress(OSError, EOFError):
             while True:
-                link.deliver(pipe.recv_bytes())
+                client.deliver(pipe.recv_bytes())
         os._exit(1)  # The controller was killed. Jails die with this process.
 
-    link = RpcClient(send)
+    client = RpcClient(send)
     threading.Thread(target=receive, daemon=True).start()
-    return link
+    return client

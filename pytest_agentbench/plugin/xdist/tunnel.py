@@ -106,10 +106,10 @@ def serve_tunnel(node: Any, channel: Any, controller: Controller) -> None:
     _start(tunnel.watch, cut)
 
 
-def join_tunnel(channel: Any, gateway: Path) -> None:
+def join_tunnel(channel: Any, scratch: Path) -> None:
     tunnel = _Tunnel(channel, None)
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(str(gateway))
+    listener.bind(str(scratch / GATEWAY_SOCKET))
     listener.listen()
 
     def accept() -> None:

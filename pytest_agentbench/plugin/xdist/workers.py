@@ -7,20 +7,17 @@ import signal
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_agentbench.plugin.state import CONTROLLER, controller_of
 
 if TYPE_CHECKING:
-    from pytest_agentbench.run.artifact_store import Site
-    from pytest_agentbench.run.controller import Controller
-    from pytest_agentbench.run.coordinator import Coordinator
-    from pytest_agentbench.run.rpc import RpcClient
+    from pytest_agentbench.run.artifact_store import ArtifactStore
+    from pytest_agentbench.run.calls import ControllerCalls, CoordinatorCalls
 
 _SESSION_FINISH = "agentbench-sessionfinish"
-_LINK: pytest.StashKey[RpcClient] = pytest.StashKey()
 
 
 def is_worker(config: pytest.Config) -> bool:
@@ -45,13 +42,15 @@ def pytest_configure_node(node: Any) -> None:
 def _serve(node: Any, given: dict[str, Any]) -> None:
     with suppress(OSError, EOFError):
         for number, message in enumerate(given["calls"]):
+            from pytest_agentbench.plugin.xdist.tunnel import serve_tunnel
+            from pytest_agentbench.run.calls import ControllerProxy, CoordinatorProxy
             from pytest_agentbench.run.rpc import answer
 
+            controller = controller_of(node.config)
             if given["remote"] and number == 0:
-                from pytest_agentbench.plugin.xdist.tunnel import serve_tunnel
-
-                serve_tunnel(node, given["tunnel"], controller_of(node.config))
-            given["calls"].send(answer(lambda: controller_of(node.config), message))
+                serve_tunnel(node, given["tunnel"], controller)
+            targets = {ControllerProxy: controller, CoordinatorProxy: controller.coordinator}
+            given["calls"].send(answer(message, targets))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -88,16 +87,17 @@ def register_controller_hooks(config: pytest.Config) -> None:
     register(Progress(config, controller.coordinator), "agentbench-progress")
 
 
-def connect(config: pytest.Config) -> Controller:
+def connect(config: pytest.Config) -> ControllerCalls:
     if not is_worker(config):
         return controller_of(config)
-    from pytest_agentbench.run.rpc import Remote, RpcClient
+    from pytest_agentbench.run.calls import ControllerProxy
+    from pytest_agentbench.run.rpc import RpcClient
 
     channel = _given(config)["calls"]
-    link = config.stash[_LINK] = RpcClient(channel.send)
+    client = RpcClient(channel.send)
 
     def receive(message: bytes | None) -> None:
-        link.deliver(message)
+        client.deliver(message)
         runner = config.pluginmanager.get_plugin("agentbench-runtest")
         if message is None and runner and runner.current:
             os.kill(os.getpid(), signal.SIGINT)  # Nobody is left to take its result.
@@ -105,10 +105,10 @@ def connect(config: pytest.Config) -> Controller:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     channel.setcallback(receive, endmarker=None)
-    return cast("Controller", Remote(link))
+    return ControllerProxy(client)
 
 
-def scratch_of(config: pytest.Config, controller: Controller) -> Path:
+def scratch_of(config: pytest.Config, controller: ControllerCalls) -> Path:
     if not _given(config).get("remote"):
         return controller.scratch()
     from pytest_agentbench.run.scratch import Scratch
@@ -118,18 +118,18 @@ def scratch_of(config: pytest.Config, controller: Controller) -> Path:
     return scratch.path
 
 
-def site_of(config: pytest.Config, controller: Controller, scratch: Path, folder: Path, seed: int) -> Site:
-    from pytest_agentbench.run.artifact_store import RemoteSite, Site
-    from pytest_agentbench.run.rpc import Remote
-
-    if not is_worker(config):
-        assert controller.coordinator is not None
-        return Site(controller, controller.coordinator, scratch, folder, seed)
-    coordinator = cast("Coordinator", Remote(config.stash[_LINK], "coordinator."))
-    if not _given(config)["remote"]:
-        return Site(controller, coordinator, scratch, folder, seed)
+def join_run(
+    config: pytest.Config, controller: ControllerCalls, scratch: Path, folder: Path
+) -> tuple[CoordinatorCalls, ArtifactStore]:
     from pytest_agentbench.plugin.xdist.tunnel import join_tunnel
+    from pytest_agentbench.run.artifact_store import ArtifactStore, RemoteArtifactStore
+    from pytest_agentbench.run.calls import ControllerProxy, CoordinatorProxy
 
-    site = RemoteSite(controller, coordinator, scratch, folder, seed)
-    join_tunnel(_given(config)["tunnel"], site.gateway)
-    return site
+    if not isinstance(controller, ControllerProxy):
+        assert controller.coordinator is not None
+        return controller.coordinator, ArtifactStore(folder)
+    coordinator = CoordinatorProxy(controller.client)
+    if not _given(config)["remote"]:
+        return coordinator, ArtifactStore(folder)
+    join_tunnel(_given(config)["tunnel"], scratch)
+    return coordinator, RemoteArtifactStore(folder, scratch / "outbox", controller)

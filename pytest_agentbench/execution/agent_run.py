@@ -1,0 +1,157 @@
+"""The agent's part of a cell: its turns, its clock and how it ended."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+from pytest_agentbench.agents.cell import PROMPT_FILE, Cell
+from pytest_agentbench.agents.protocol import Agent
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.execution.faults import Ending, Phase, fault_of
+from pytest_agentbench.execution.users import Turn, User
+from pytest_agentbench.store.records import Fault
+
+
+class AgentClock:
+    """The agent's wall time, over all of its turns. It counts only between `start` and `stop`."""
+
+    def __init__(self) -> None:
+        self.started = False
+        self._counted = 0.0
+        self._since: float | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._since is not None
+
+    @property
+    def seconds(self) -> float:
+        return self._counted + (0 if self._since is None else time.monotonic() - self._since)
+
+    def start(self) -> None:
+        self.started, self._since = True, time.monotonic()
+
+    def stop(self) -> None:
+        self._counted, self._since = self.seconds, None
+
+
+class AgentRun:
+    def __init__(self, before_first_turn: Callable[[], None]) -> None:
+        self.clock = AgentClock()
+        self.fault: Fault | None = None
+        self.interrupted = False
+        """Whether the last turn ended in an exception that is no `CellFault`."""
+        self._before_first_turn = before_first_turn
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Runs the clock, and keeps the first fault. An inner turn joins the outer one."""
+        if self.clock.running:
+            yield
+            return
+        if not self.clock.started:
+            self._before_first_turn()
+        self.clock.start()
+        self.interrupted = False
+        try:
+            yield
+        except CellFault as error:
+            self.fault = self.fault or fault_of(Phase.AGENT, error)
+            raise
+        except BaseException:
+            self.interrupted = True
+            raise
+        finally:
+            self.clock.stop()
+
+    def converse(self, user: User, ask: Callable[[str], object]) -> list[str]:
+        """The answers. `ask` is the `agent` fixture's `run`, which a `conftest.py` may have replaced."""
+        turns: list[Turn] = []
+        while (prompt := user.next(turns)) is not None:
+            try:
+                with self.turn():
+                    turns.append(Turn(prompt, str(ask(prompt) or "")))
+            except CellFault:
+                if self.fault is None:
+                    raise
+                break
+        return [turn.answer for turn in turns]
+
+
+class AgentHandle:
+    """The arm's agent, in this cell: what the `agent` fixture gives. `cell` is what the agent sees."""
+
+    def __init__(self, agent: Agent, cell: Cell, run: AgentRun, stops_after: Callable[[int], bool]) -> None:
+        self._agent, self._run, self._stops_after = agent, run, stops_after
+        self.cell = cell
+
+    def run(self, prompt: str) -> str:
+        """Gives the agent one turn, and returns its answer. Later calls go on with the same conversation.
+
+        Raises `CellFault` if the agent times out or crashes. The cell has then failed, even if that is caught.
+        """
+        __tracebackhide__ = True
+        self._give(prompt)
+        with self._run.turn():
+            answer = self._act()
+        return self._take(answer)
+
+    async def arun(self, prompt: str) -> str:
+        """`run` for an async test: other tasks go on meanwhile. Cancelling it ends the cell as a `timeout`."""
+        __tracebackhide__ = True
+        import anyio
+
+        if self._run.clock.running:
+            raise CellFault(
+                "check_error", "an agent takes one turn at a time. Await each arun before the next."
+            )
+        self._give(prompt)
+        with self._run.turn():
+            try:
+                answer = await anyio.to_thread.run_sync(self._act, abandon_on_cancel=True)
+            except anyio.get_cancelled_exc_class() as error:
+                self._run.fault = self._run.fault or fault_of(Phase.AGENT, error, Ending.TIMEOUT)
+                self.cell.jail.close()
+                raise
+        return self._take(answer)
+
+    def _give(self, prompt: str) -> None:
+        cell = self.cell
+        (cell.jail.spec.inbox / PROMPT_FILE).write_bytes(prompt.encode(errors="replace"))
+        cell.prompt, cell.turn = prompt, cell.turn + 1
+        cell.last_turn = self._stops_after(cell.turn)
+        cell.notes.say("user", prompt)
+
+    def _act(self) -> str:
+        self.cell.deadline = time.monotonic() + self.cell.task.timeout - self._run.clock.seconds
+        return self._act_in_thread() if self._agent.runs_on_host else self._agent.act(self.cell)
+
+    def _take(self, answer: str) -> str:
+        self.cell.notes.say("agent", answer)
+        if self.cell.last_turn:
+            self.cell.jail.stop()
+        return answer
+
+    def _act_in_thread(self) -> str:
+        answer: Future[str] = Future()
+
+        def act() -> None:
+            try:
+                answer.set_result(self._agent.act(self.cell))
+            except BaseException as error:
+                answer.set_exception(error)
+
+        thread = threading.Thread(target=act, daemon=True)
+        thread.start()
+        thread.join(self.cell.seconds_left)
+        if not answer.done():
+            self.cell.jail.close()
+            raise self.cell.timed_out()
+        if isinstance(error := answer.exception(), Exception) and not isinstance(error, CellFault):
+            fault = fault_of(Phase.AGENT, error, Ending.CRASH)
+            raise CellFault(fault.reason, fault.detail)
+        return answer.result()

@@ -1,0 +1,142 @@
+"""Where a cell runs: its workspace, the agent's jail, and fresh jails for checks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from subprocess import Popen
+
+from pytest_agentbench.agents.cell import GATEWAY_DOOR, Notes
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.execution.context import RunContext
+from pytest_agentbench.execution.diff import diff_of
+from pytest_agentbench.execution.evidence import Evidence
+from pytest_agentbench.execution.faults import Phase, fault_of
+from pytest_agentbench.execution.protected_files import ProtectedFiles
+from pytest_agentbench.execution.task_setup import set_up
+from pytest_agentbench.execution.workspace import Changes, FileIndex, Workspace
+from pytest_agentbench.jails.limits import disk_breach
+from pytest_agentbench.jails.port_forward import forward_to
+from pytest_agentbench.jails.protocol import Jail, JailSpec, PortForward
+from pytest_agentbench.jails.proxy import Proxy
+from pytest_agentbench.run.messages import StartedAttempt
+from pytest_agentbench.store import trees
+from pytest_agentbench.store.evidence import CHANGES, DIFF, PROTECTED
+from pytest_agentbench.store.records import CellKey, Fault
+from pytest_agentbench.suite.tasks import Task
+
+_MANY_FILES = 1000
+
+
+class Environment:
+    def __init__(
+        self, key: CellKey, started: StartedAttempt, context: RunContext, evidence: Evidence, notes: Notes
+    ) -> None:
+        self._key, self._started, self._context = key, started, context
+        self._evidence, self._notes = evidence, notes
+        self._suite = context.suites[key.suite]
+        self._folder = context.scratch / f"workspace-{started.attempt}"
+        self._jails, self._jail_folders = ExitStack(), ExitStack()
+        self._agent_jail: Jail | None = None
+        self._at_start: FileIndex | None = None
+        self.task = self._suite.tasks[key.task].task
+        self.workspace = Workspace(self._folder, None, self.task.jail)
+        self.changes: Changes | None = None
+        """From the fixture, once they are stored."""
+
+    def open_workspace(self, task: Task) -> Path:
+        """The fixture with the arm's files, or with the stored work that is to be graded."""
+        trees.remove(self._folder)
+        fixture = task.fixture if isinstance(task.fixture, Path) else None
+        self.workspace = Workspace(self._folder, fixture, task.jail)
+        self.workspace.fill()
+        if self._started.work is None:
+            for name, source in self._suite.arms[self._key.arm].files.items():
+                if not name.startswith("~/"):
+                    trees.lay(source, self._folder, name)
+        else:
+            self._evidence.fetch_work()
+            if self._evidence.path(CHANGES).exists():
+                trees.unpack(self._evidence.path(CHANGES), self._folder)
+        return self._folder
+
+    def open_jail(self, task: Task, workspace: Path) -> Jail:
+        """The agent's, with the task's set-up done."""
+        self.use(task, workspace)
+        arm = self._suite.arms[self._key.arm]
+        forwards = {GATEWAY_DOOR: forward_to(self._context.gateway)} if self._started.keys else {}
+        mounts = {**arm.mounts, **arm.agent.mounts(task)}
+        jail = self._agent_jail = self.new_jail(mounts, {}, forwards, arm.install.path)
+        if self._started.work is None:
+            for name, source in arm.files.items():
+                if name.startswith("~/"):
+                    trees.lay(source, jail.spec.home, name[2:])
+            set_up(task, jail, self._notes)
+        return jail
+
+    def use(self, task: Task, workspace: Path) -> None:
+        """Takes the task and workspace that the fixtures gave, which a `conftest.py` may have replaced."""
+        self.task = task
+        if self.workspace.path != workspace:
+            self.workspace = Workspace(workspace, None, task.jail)
+
+    def new_jail(
+        self,
+        mounts: Mapping[str, Path],
+        env: Mapping[str, str],
+        forwards: Mapping[str, PortForward],
+        path: Sequence[str] = (),
+    ) -> Jail:
+        if allowed := self.task.jail.allow:
+            forwards = {**forwards, "proxy": Proxy(allowed, partial(self._notes.say, "setup", name="proxy"))}
+        spec = JailSpec(
+            self.task.jail,
+            self.workspace.path,
+            self._jail_folders.enter_context(self._context.scratch_pool.lend()),
+            mounts=mounts,
+            hidden=self._suite.hidden,
+            env={**self.task.env, **env},
+            path=path,
+            forwards=forwards,
+            owner=self._context.scratch,
+        )
+        return self._jails.enter_context(self._suite.tasks[self._key.task].jail.kind(spec))
+
+    def protected_files(self) -> ProtectedFiles:
+        return ProtectedFiles(self.task, self.workspace, self._evidence.path(PROTECTED))
+
+    def mark_start(self) -> None:
+        """What changes from here on is the agent's work."""
+        self._at_start = self.workspace.snapshot()
+        self.protected_files().save_start(Changes.between(self.workspace.at_copy, self._at_start))
+
+    def store_changes(self) -> Fault | None:
+        """Returns the limit that the agent's files have passed, if any. Nothing is stored then."""
+        if self._at_start is None:
+            return None
+        try:
+            now = self.workspace.snapshot()
+            usage = (sum(size for _, size, _, _ in now.values()), len(now))
+            if self._agent_jail and (breach := disk_breach(self._agent_jail.spec, usage)):
+                raise breach
+        except CellFault as error:
+            return fault_of(Phase.AGENT, error)
+        self.changes = Changes.between(self.workspace.at_copy, now)
+        self._evidence.write_changes(self.workspace.path, self.changes)
+        own = Changes.between(self._at_start, now)
+        self._evidence.write(DIFF, diff_of(own, self.workspace.fixture, self.workspace.path))
+        return None
+
+    def close_jails(self) -> None:
+        self._jails.close()
+
+    def close(self) -> Popen[bytes] | None:
+        """A large workspace is removed by a process that the caller waits for later."""
+        self._jails.close()
+        self._jail_folders.close()
+        if self._at_start and len(self._at_start) > _MANY_FILES:
+            return trees.start_removing(self._folder)
+        trees.remove(self._folder)
+        return None

@@ -1,0 +1,34 @@
+"""All that a worker may ask of the controller. In the controller's own process it calls the objects themselves."""
+
+from __future__ import annotations
+
+from pytest_agentbench.run.controller import Controller
+from pytest_agentbench.run.coordinator import Coordinator
+from pytest_agentbench.run.rpc import Proxy, remote
+
+
+class ControllerProxy(Proxy):
+    resolve_options = remote(Controller.resolve_options)
+    scratch = remote(Controller.scratch)
+    missing_key = remote(Controller.missing_key)
+    route = remote(Controller.route)
+    add_header_lines = remote(Controller.add_header_lines)
+    refuse = remote(Controller.refuse)
+    propose = remote(Controller.propose)
+    store = remote(Controller.store)
+    fetch = remote(Controller.fetch)
+
+
+class CoordinatorProxy(Proxy):
+    begin = remote(Coordinator.begin)
+    skip = remote(Coordinator.skip)
+    requests = remote(Coordinator.requests)
+    recall = remote(Coordinator.recall)
+    remember = remote(Coordinator.remember)
+    revoke = remote(Coordinator.revoke)
+    save_work = remote(Coordinator.save_work)
+    finish = remote(Coordinator.finish)
+
+
+ControllerCalls = Controller | ControllerProxy
+CoordinatorCalls = Coordinator | CoordinatorProxy
