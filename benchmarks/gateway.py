@@ -26,7 +26,7 @@ from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.background import BackgroundServer
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.gateway.server import Gateway
-from pytest_agentbench.gateway.sse import encode_event
+from pytest_agentbench.llm.sse import encode_event
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import NANO, CellKey, RunInfo
 from pytest_agentbench.suite.models import Model

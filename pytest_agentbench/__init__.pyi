@@ -2,11 +2,6 @@
 from pytest_agentbench.agents.cell import Cell as Cell
 from pytest_agentbench.agents.client import ModelClient as ModelClient
 from pytest_agentbench.agents.client import ModelError as ModelError
-from pytest_agentbench.agents.conversation import Message as Message
-from pytest_agentbench.agents.conversation import Reply as Reply
-from pytest_agentbench.agents.conversation import Tool as Tool
-from pytest_agentbench.agents.conversation import ToolCall as ToolCall
-from pytest_agentbench.agents.conversation import ToolError as ToolError
 from pytest_agentbench.agents.loop import ToolLoop as ToolLoop
 from pytest_agentbench.agents.protocol import Agent as Agent
 from pytest_agentbench.agents.protocol import Install as Install
@@ -22,6 +17,11 @@ from pytest_agentbench.execution.ledger import Ledger as Ledger
 from pytest_agentbench.jails.protocol import Completed as Completed
 from pytest_agentbench.jails.protocol import Jail as Jail
 from pytest_agentbench.jails.protocol import JailSpec as JailSpec
+from pytest_agentbench.llm.conversation import Message as Message
+from pytest_agentbench.llm.conversation import Reply as Reply
+from pytest_agentbench.llm.conversation import Tool as Tool
+from pytest_agentbench.llm.conversation import ToolCall as ToolCall
+from pytest_agentbench.llm.conversation import ToolError as ToolError
 from pytest_agentbench.store.records import CheckResult as CheckResult
 from pytest_agentbench.store.results import Results as Results
 from pytest_agentbench.store.results import read_results as read_results

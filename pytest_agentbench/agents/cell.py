@@ -14,18 +14,14 @@ from pytest_agentbench.agents.client import ModelClient
 from pytest_agentbench.errors import CellFault, suggest
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.jails.protocol import INBOX, Completed, Jail
+from pytest_agentbench.llm.apis import VENDORS
 from pytest_agentbench.store.records import Claim
 from pytest_agentbench.suite.arms import MAIN_ROLE, Arm
 from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import clip, encodable
 
-GATEWAY_DOOR = "gateway"
+GATEWAY_FORWARD = "gateway"
 PROMPT_FILE = "prompt.txt"
-_API_VARIABLES = {
-    "openai": {"OPENAI_BASE_URL": "{url}/v1", "OPENAI_API_BASE": "{url}/v1", "OPENAI_API_KEY": "{key}"},
-    "anthropic": {"ANTHROPIC_BASE_URL": "{url}", "ANTHROPIC_API_KEY": "{key}"},
-    "gemini": {"GOOGLE_GEMINI_BASE_URL": "{url}", "GEMINI_API_KEY": "{key}"},
-}
 
 T = TypeVar("T")
 
@@ -145,9 +141,8 @@ class Cell:
         for role, access in reversed(list(self.access.items())):
             suffix = "" if role == MAIN_ROLE else "_" + role.upper().replace("-", "_")
             env[f"AGENTBENCH_MODEL{suffix}"] = access.route.model.id
-            for wire in access.route.wires:
-                for name, value in _API_VARIABLES[wire].items():
-                    env[name] = value.format(url=self.jail.address(GATEWAY_DOOR), key=access.key)
+            for vendor in access.route.wires:
+                env |= VENDORS[vendor].variables(self.jail.address(GATEWAY_FORWARD), access.key)
         if self.system:
             env["AGENTBENCH_SYSTEM"] = self.system
         return env | self.arm.env

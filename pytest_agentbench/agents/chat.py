@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.conversation import Message
 from pytest_agentbench.agents.protocol import Agent
+from pytest_agentbench.llm.conversation import Message
 
 
 class ChatAgent(Agent):

@@ -6,16 +6,15 @@ import http.client
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pytest_agentbench.agents.conversation import Message, Reply, Tool
-from pytest_agentbench.agents.dialects import DIALECTS
-from pytest_agentbench.agents.dialects.base import Dialect, Question
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.faults import REASON_HEADER, classify
-from pytest_agentbench.gateway.shapes import dump, load
-from pytest_agentbench.gateway.sse import EventSplitter
-from pytest_agentbench.gateway.wires.base import Reader
+from pytest_agentbench.llm.apis.response import ResponseReader
+from pytest_agentbench.llm.conversation import Conversation, Message, Reply, Tool
+from pytest_agentbench.llm.json_values import Object, dump
+from pytest_agentbench.llm.sse import EventSplitter
 from pytest_agentbench.text import clip
 
 if TYPE_CHECKING:
@@ -68,23 +67,27 @@ class ModelClient:
         max_output: int | None = None,
     ) -> Reply:
         """The model's next message. Earlier ones may have come from any model."""
-        question = Question(messages, system, tools, temperature, max_output)
-        dialect = DIALECTS[self._access.route.wires[0]](self.id, question)
+        conversation = Conversation(system or "", messages, tools, temperature, max_output, self.id)
         try:
-            reader = self._exchange(dialect)
+            reader = self._exchange(self._access.route.api.request.write(conversation))
         except TimeoutError:
             raise self._cell.timed_out() from None
         except (OSError, http.client.HTTPException):
             raise self._failed("provider", "the reply broke off") from None
-        message = dialect.message()
+        message = reader.message(self.id)
+        calls = (
+            replace(call, id=call.id or f"call_{len(messages)}_{number}")
+            for number, call in enumerate(message.tool_calls)
+        )
+        message = replace(message, tool_calls=tuple(calls))
         self._cell.notes.say("model", message.text, self.role)
         for call in message.tool_calls:
             self._cell.notes.say("call", dump(call.arguments).decode(), call.name)
         return Reply(message, reader.tokens, reader.finish_reason)
 
-    def _exchange(self, dialect: Dialect) -> Reader:
-        body = dialect.body()
-        reader = dialect.wire.reader(body)
+    def _exchange(self, body: Object) -> ResponseReader:
+        api = self._access.route.api
+        reader = api.reader(body)
         # The standard library's client, since httpx would add megabytes to each worker for no gain here.
         with (
             socket.socket(socket.AF_UNIX) as line,
@@ -94,16 +97,14 @@ class ModelClient:
             line.connect(str(self._access.gateway))
             line.settimeout(self._cell.seconds_left)
             connection.sock = line
-            connection.request("POST", dialect.path, dump(body), self._headers())
+            connection.request("POST", api.request.path(self.id), dump(body), self._headers())
             with connection.getresponse() as response:
                 if response.status == 200 and "event-stream" in response.headers.get("content-type", ""):
                     for data in self._events(response, line):
                         reader.feed(data)
-                        dialect.read(load(data) or {})
                 else:
                     whole = response.read()
                     reader.feed_whole(whole)
-                    dialect.read(load(whole) or {})
                     if response.status != 200 and reader.error is None:
                         reader.error = {"message": whole.decode(errors="replace")}
         if reason := response.headers.get(REASON_HEADER):

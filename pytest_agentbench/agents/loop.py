@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.conversation import Message, Reply, Tool, ToolCall, ToolError
 from pytest_agentbench.agents.toolbox import Toolbox
 from pytest_agentbench.errors import CellFault, suggest
+from pytest_agentbench.llm.conversation import Message, Reply, Tool, ToolCall, ToolError
 from pytest_agentbench.suite.arms import MAIN_ROLE
 from pytest_agentbench.text import clip
 

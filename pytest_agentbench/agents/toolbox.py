@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.conversation import Tool, ToolError
+from pytest_agentbench.llm.conversation import Tool, ToolError
 
 NAMES = ("shell", "read", "write", "edit")
 ALIASES = {"bash": "shell"}  # As benchmark.yaml and pi name it.

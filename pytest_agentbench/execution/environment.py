@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from subprocess import Popen
 
-from pytest_agentbench.agents.cell import GATEWAY_DOOR, Notes
+from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.execution.diff import diff_of
@@ -66,7 +66,7 @@ class Environment:
         """The agent's, with the task's set-up done."""
         self.use(task, workspace)
         arm = self._suite.arms[self._key.arm]
-        forwards = {GATEWAY_DOOR: forward_to(self._context.gateway)} if self._started.keys else {}
+        forwards = {GATEWAY_FORWARD: forward_to(self._context.gateway)} if self._started.keys else {}
         mounts = {**arm.mounts, **arm.agent.mounts(task)}
         jail = self._agent_jail = self.new_jail(mounts, {}, forwards, arm.install.path)
         if self._started.work is None:

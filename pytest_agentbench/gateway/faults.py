@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 
-from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_text
+from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_text
 
 REASON_HEADER = "x-agentbench-reason"
 """On a refusal that decides the cell, it names the outcome's reason."""

@@ -16,10 +16,11 @@ from pytest_agentbench.gateway.model_list import describe_models, presented_key
 from pytest_agentbench.gateway.relay import LARGEST_BODY, Relay
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.gateway.session import Session
-from pytest_agentbench.gateway.shapes import Object, as_text, dump, load
 from pytest_agentbench.gateway.upstream import Upstream
-from pytest_agentbench.gateway.wires import WIRES, find_target
-from pytest_agentbench.gateway.wires.base import Refusal, Target
+from pytest_agentbench.llm.apis import APIS, find_target
+from pytest_agentbench.llm.apis.api import Target
+from pytest_agentbench.llm.apis.request import Refusal
+from pytest_agentbench.llm.json_values import Object, as_text, dump, load
 from pytest_agentbench.text import Redactor, clip
 
 
@@ -86,16 +87,16 @@ class Handler:
                 f"only model calls are forwarded, and not {request.method} {clip(request.path, 200)}.", 404
             )
         body = await _body(request)
-        role = session.role_for(role, target.model or as_text(body.get("model")))
+        role = session.role_for(role, target.endpoint.model or as_text(body.get("model")))
         route, client = session.grant.routes[role], Client(request, self._redactor)
-        if target.wire.family not in route.wires:
+        if target.api.vendor.name not in route.wires:
             raise Refusal(
-                f"model '{route.name}' takes the {route.wires[0]} format, not {target.wire.family}'s."
+                f"model '{route.name}' takes the {route.wires[0]} format, not {target.api.vendor.name}'s."
             )
-        if target.stream and request.query.get("alt") != "sse":
+        if target.endpoint.stream and request.query.get("alt") != "sse":
             raise Refusal("streams are metered as server-sent events. Add '?alt=sse' to the address.")
         try:
-            if target.free:
+            if target.endpoint.free:
                 return await self._forward_free(session, route, target, body, client)
             return await Relay(self._limiter, self._upstream, session, role, target, body, client).run()
         except Refusal:
@@ -113,7 +114,7 @@ class Handler:
     async def _forward_free(
         self, session: Session, route: Route, target: Target, body: Object, client: Client
     ) -> web.StreamResponse:
-        content = dump(target.wire.addressed(body, route.model.id))
+        content = dump(target.api.request.addressed(body, route.model.id))
         try:
             async with asyncio.timeout(route.model.timeout):
                 response = await self._upstream.send(session, route, target, content, client.request.headers)
@@ -139,7 +140,7 @@ async def _body(request: web.Request) -> Object:
 
 
 def _refused(target: Target | None, refusal: Refusal) -> web.Response:
-    wire = target.wire if target else WIRES[0]
-    body = dump(wire.error(refusal.status, f"agentbench: {refusal}"))
+    api = target.api if target else APIS[0]
+    body = dump(api.writer.error(refusal.status, f"agentbench: {refusal}"))
     headers = {"x-should-retry": "false"} | ({REASON_HEADER: refusal.reason} if refusal.reason else {})
     return web.Response(status=refusal.status, body=body, content_type="application/json", headers=headers)

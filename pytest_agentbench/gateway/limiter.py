@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from pytest_agentbench.gateway import prices
+from pytest_agentbench.gateway.bounds import BoundedRequest
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.gateway.session import Session
-from pytest_agentbench.gateway.wires.base import Call, Refusal
+from pytest_agentbench.llm.apis.request import Refusal
 from pytest_agentbench.store.ledger import BudgetLedger, Reservation, Shortfall
 from pytest_agentbench.store.records import Trace
 
@@ -43,7 +44,7 @@ class Limiter:
         return self._slots[route.name, limit]
 
     async def reserve(
-        self, session: Session, role: str, call: Call, trace: Trace, abandoned: Callable[[], bool]
+        self, session: Session, role: str, call: BoundedRequest, trace: Trace, abandoned: Callable[[], bool]
     ) -> Reservation:
         """Waits for as long as the request could still fit once others settle."""
         route, payer = session.grant.routes[role], session.payer(role)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from pytest_agentbench.gateway.shapes import Object
+from pytest_agentbench.llm.json_values import Object
 
 if TYPE_CHECKING:
     from aiohttp import web

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from pytest_agentbench.errors import Unavailable, UserError, suggest
 from pytest_agentbench.gateway import providers
 from pytest_agentbench.gateway.prices import Listing
-from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_objects, as_text, load
+from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_objects, as_text, load
 from pytest_agentbench.suite.models import Model, Price, Tier
 
 _RATES = {

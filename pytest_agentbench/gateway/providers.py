@@ -8,45 +8,35 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from pytest_agentbench.suite.models import Api, Model
+from pytest_agentbench.llm.apis import VENDORS
+from pytest_agentbench.llm.apis.api import Vendor
+from pytest_agentbench.suite.models import Model
 
 
 @dataclass(frozen=True, slots=True)
 class Provider:
-    url: str
-    wires: tuple[str, ...]
-    key_variables: tuple[str, ...] = ()
-    key_header: str = "authorization"
-    key_prefix: str = "Bearer "
-    listed_as: str | None = None
-    """Its name in the price table."""
+    host: Vendor
+    """Its address, and how it takes a key."""
+    vendors: tuple[str, ...]
+    """Whose formats it speaks, preferred first."""
 
 
-PROVIDERS: Mapping[Api, Provider] = {
-    "openai": Provider("https://api.openai.com/v1", ("openai",), ("OPENAI_API_KEY",), listed_as="openai"),
-    "anthropic": Provider(
-        "https://api.anthropic.com", ("anthropic",), ("ANTHROPIC_API_KEY",), "x-api-key", "", "anthropic"
+PROVIDERS: Mapping[str, Provider] = {
+    **{name: Provider(vendor, (name,)) for name, vendor in VENDORS.items()},
+    "openrouter": Provider(
+        Vendor("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), {}), ("openai",)
     ),
-    "gemini": Provider(
-        "https://generativelanguage.googleapis.com",
-        ("gemini",),
-        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        "x-goog-api-key",
-        "",
-        "google",
-    ),
-    "openrouter": Provider("https://openrouter.ai/api/v1", ("openai",), ("OPENROUTER_API_KEY",)),
-    "scripted": Provider("http://scripted.invalid", ("openai", "anthropic", "gemini")),
+    "scripted": Provider(Vendor("scripted", "http://scripted.invalid", (), {}), tuple(VENDORS)),
 }
 
 
 def base_url(model: Model) -> str:
-    return (model.base_url or PROVIDERS[model.api].url).rstrip("/")
+    return (model.base_url or PROVIDERS[model.api].host.url).rstrip("/")
 
 
 def is_official(model: Model) -> bool:
     """Whether requests go to the API's own host."""
-    return urlsplit(base_url(model))[:2] == urlsplit(PROVIDERS[model.api].url)[:2]
+    return urlsplit(base_url(model))[:2] == urlsplit(PROVIDERS[model.api].host.url)[:2]
 
 
 def is_loopback(model: Model) -> bool:
@@ -61,7 +51,7 @@ def key_variables(model: Model) -> tuple[str, ...]:
     """Where the key may be. A provider's usual key goes to no other host than the provider's."""
     if model.api_key_env:
         return (model.api_key_env,)
-    return PROVIDERS[model.api].key_variables if is_official(model) else ()
+    return PROVIDERS[model.api].host.key_variables if is_official(model) else ()
 
 
 def real_key(model: Model) -> str:
@@ -70,5 +60,5 @@ def real_key(model: Model) -> str:
 
 
 def key_headers(model: Model) -> dict[str, str]:
-    provider = PROVIDERS[model.api]
+    provider = PROVIDERS[model.api].host
     return {provider.key_header: provider.key_prefix + real_key(model)} if real_key(model) else {}

@@ -5,25 +5,29 @@ from __future__ import annotations
 import asyncio
 import time
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import httpx
 from aiohttp import web
 
 from pytest_agentbench.gateway import prices
+from pytest_agentbench.gateway.bounds import bound
 from pytest_agentbench.gateway.client import Client
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure, classify, pause_after
 from pytest_agentbench.gateway.limiter import Limiter
 from pytest_agentbench.gateway.session import Session
-from pytest_agentbench.gateway.shapes import Object, as_text, dump, load
-from pytest_agentbench.gateway.sse import Event, EventSplitter
 from pytest_agentbench.gateway.upstream import Upstream
-from pytest_agentbench.gateway.wires.base import Reader, Target
+from pytest_agentbench.llm.apis.api import Target
+from pytest_agentbench.llm.apis.response import ResponseReader
+from pytest_agentbench.llm.json_values import Object, as_text, dump, load
+from pytest_agentbench.llm.sse import Event, EventSplitter
 from pytest_agentbench.store.ledger import Reservation
 from pytest_agentbench.store.records import Trace
 from pytest_agentbench.text import clip, printable
 
 LARGEST_BODY = 64 * 2**20
 _MOST_HELD_BACK = 2**20
+_KEPT_CHARACTERS = 2**20
 _JSON = {"content-type": "application/json"}
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
 _MAYBE_BILLED = (408, 504, 524)
@@ -36,7 +40,7 @@ class _Attempt:
     """One attempt to reach the provider."""
 
     reservation: Reservation
-    reader: Reader
+    reader: ResponseReader
     trace: Trace
     started: float = field(default_factory=time.perf_counter)
     first_content: float | None = None
@@ -73,7 +77,7 @@ class Relay:
         self._target = target
         self._asked = asked
         self._client = client
-        self._call = target.wire.prepare(asked, self._route)
+        self._call = bound(target.api, asked, self._route)
 
     async def run(self) -> web.StreamResponse:
         self._session.take_turn()
@@ -98,16 +102,16 @@ class Relay:
             self._log(attempt)
 
     async def _try(self, retry: int) -> _Attempt:
-        wire, task = self._target.wire, asyncio.current_task()
+        api, task = self._target.api, asyncio.current_task()
         assert task is not None
         trace = Trace(
-            asked=self._route.model.id, wire=wire.name, retry=retry, system_hash=self._call.system_hash
+            asked=self._route.model.id, wire=api.name, retry=retry, system_hash=self._call.system_hash
         )
         async with self._limiter.slot(self._route):
             reservation = await self._limiter.reserve(
                 self._session, self._role, self._call, trace, self._client.gone
             )
-            attempt = _Attempt(reservation, wire.reader(self._asked), trace)
+            attempt = _Attempt(reservation, api.reader(self._asked, _KEPT_CHARACTERS), trace)
             self._session.in_flight.add(task)
             try:
                 await self._exchange(attempt)
@@ -187,9 +191,14 @@ class Relay:
             return classify(status, error | {"message": message}, attempt.headers)
         if not reader.finished:
             return Failure(Cause.OUTAGE, "the reply was cut short, or was not in the API's format")
-        if not reader.has_content and reader.finish_reason in _ORDINARY_ENDS and not self._call.follows_tool:
+        if not reader.has_content and reader.finish_reason in _ORDINARY_ENDS and not self._follows_tool():
             return Failure(Cause.OUTAGE, "the reply was empty")
         return None
+
+    def _follows_tool(self) -> bool:
+        """A model may well have nothing to add to a tool's result."""
+        roles = [message.role for message in self._target.api.request.messages(self._call.body)]
+        return "tool" in takewhile(lambda role: role != "model", reversed(roles))
 
     def _close(self, attempt: _Attempt, error: str | None) -> None:
         reader, reservation, price = attempt.reader, attempt.reservation, self._route.price
@@ -201,7 +210,7 @@ class Relay:
             seconds=time.perf_counter() - attempt.started,
             first_content_seconds=attempt.first_content,
             finish_reason=reader.finish_reason and self._safe(reader.finish_reason, 200),
-            tool_calls=tuple(self._safe(name, 200) for name in reader.tool_calls),
+            tool_calls=tuple(self._safe(call.name, 200) for call in reader.message().tool_calls),
             finished=attempt.whole and reader.finished,
             error=error,
         )
@@ -232,19 +241,20 @@ class Relay:
         status = attempt.status or 0
         if failure is None or (attempt.whole and (status >= 400 or attempt.reader.error)):
             return await client.answer(status, bytes(attempt.unsent), attempt.headers)
-        return await client.answer(502, dump(self._target.wire.error(502, failure.detail)), _JSON)
+        return await client.answer(502, dump(self._target.api.writer.error(502, failure.detail)), _JSON)
 
     def _log(self, attempt: _Attempt) -> None:
-        reader = attempt.reader
+        reader, message = attempt.reader, attempt.reader.message()
+        calls = (f"[{call.name}] {call.arguments_text}" for call in message.tool_calls)
         reply = {
             "status": attempt.status,
-            "text": reader.text.lstrip("\n"),
-            "tool_calls": reader.tool_calls,
+            "text": "\n".join(filter(None, (message.text, *calls))),
+            "tool_calls": [call.name for call in message.tool_calls],
             "finish_reason": reader.finish_reason,
             "error": attempt.failure and attempt.failure.detail,
         }
         self._session.log.append(
-            attempt.reservation.id, self._role, self._call.body, self._target.wire.history, reply
+            attempt.reservation.id, self._role, self._call.body, self._target.api.request.history, reply
         )
 
     def _cleaned(self, failure: Failure | None) -> Failure | None:

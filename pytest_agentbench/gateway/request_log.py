@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pytest_agentbench.gateway.shapes import Object, dump
+from pytest_agentbench.llm.json_values import Object, dump
 from pytest_agentbench.store.evidence import EXCHANGES
 from pytest_agentbench.text import Redactor, clip
 

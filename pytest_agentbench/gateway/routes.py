@@ -13,7 +13,10 @@ from urllib.parse import urlsplit
 from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.gateway import openrouter, prices, providers
 from pytest_agentbench.gateway.prices import Listing
-from pytest_agentbench.gateway.shapes import as_count
+from pytest_agentbench.llm.apis import APIS
+from pytest_agentbench.llm.apis.api import Api
+from pytest_agentbench.llm.apis.request import OUTPUT_LIMITS
+from pytest_agentbench.llm.json_values import as_count
 from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.store.records import ModelInfo, Tokens
 from pytest_agentbench.suite.models import Model, Price
@@ -21,12 +24,11 @@ from pytest_agentbench.suite.models import Model, Price
 UNKNOWN_CONTEXT_WINDOW = 1_048_576
 PROVIDER_TOOL_CALLS = 20
 """How many calls of the provider's own tools a reservation allows for."""
-OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 @dataclass(frozen=True)
 class Route:
-    """Holds no secret, so it may be shown, stored and sent to workers."""
+    """A suite's model, ready to call. It holds no secret, so it may be shown, stored and sent to workers."""
 
     name: str
     model: Model
@@ -41,6 +43,7 @@ class Route:
 
     @property
     def synthetic(self) -> bool:
+        """Whether a script stands in for the model."""
         return self.model.api == "scripted"
 
     @property
@@ -51,10 +54,21 @@ class Route:
     @property
     def wires(self) -> tuple[str, ...]:
         """Which of `openai`, `anthropic` and `gemini` a client may speak to it, preferred first."""
-        return providers.PROVIDERS[self.model.api].wires
+        return providers.PROVIDERS[self.model.api].vendors
+
+    @property
+    def api(self) -> Api:
+        """The one that our own client speaks to it."""
+        return next(api for api in APIS if api.vendor.name == self.wires[0])
+
+    @property
+    def forced_output(self) -> int | None:
+        """The output limit in the model's `settings`, which overrules a request's own."""
+        return next(filter(None, (as_count(self.model.settings.get(key)) for key in OUTPUT_LIMITS)), None)
 
     @property
     def info(self) -> ModelInfo:
+        """What a run records of it."""
         stated = None if self.price is None else self.price.model_dump(exclude_defaults=True)
         rates = json.loads(json.dumps(stated, default=float))
         settings = {key: value for key, value in self.model.settings.items() if key not in self.unsupported}
@@ -97,8 +111,7 @@ def largest_reservation(route: Route, input_tokens: int) -> int | None:
     """What a request of this size reserves when it sets no output limit of its own."""
     if route.price is None:
         return None
-    limits = (as_count(route.model.settings.get(key)) for key in OUTPUT_LIMITS)
-    output_tokens = next(filter(None, limits), route.model.max_output)
+    output_tokens = route.forced_output or route.model.max_output
     if route.model.provider_tools:
         return prices.worst_case(route.price, route.context_window, output_tokens, PROVIDER_TOOL_CALLS)
     return prices.worst_case(route.price, input_tokens, output_tokens)
@@ -139,7 +152,7 @@ def _listing(model: Model) -> Listing | None:
         return Listing(Price(input=Decimal(1), output=Decimal(4)), "synthetic")
     if providers.is_loopback(model):
         return None
-    provider = providers.PROVIDERS[model.api].listed_as if providers.is_official(model) else None
+    provider = providers.PROVIDERS[model.api].host.listed_as if providers.is_official(model) else None
     return prices.look_up(model.id, provider, providers.base_url(model))
 
 

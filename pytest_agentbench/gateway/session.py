@@ -9,7 +9,7 @@ from pytest_agentbench.gateway.access import Grant, SessionResult
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
 from pytest_agentbench.gateway.prices import nano
 from pytest_agentbench.gateway.request_log import RequestLog
-from pytest_agentbench.gateway.wires.base import Refusal
+from pytest_agentbench.llm.apis.request import Refusal
 from pytest_agentbench.store.ledger import Payer
 from pytest_agentbench.store.records import Fault
 from pytest_agentbench.text import Redactor, clip

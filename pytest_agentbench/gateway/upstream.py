@@ -16,7 +16,7 @@ from pytest_agentbench.gateway.scripted.provider import Caller, ScriptedProvider
 from pytest_agentbench.gateway.scripted.script import load_script
 from pytest_agentbench.gateway.scripted.transport import ScriptedTransport
 from pytest_agentbench.gateway.session import Session
-from pytest_agentbench.gateway.wires.base import Target
+from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.suite.models import Model
 
 _CONNECT_SECONDS = 30
@@ -39,13 +39,13 @@ class Upstream:
     ) -> httpx.Response:
         """Returns once the headers are in. The caller reads the body, and closes the response."""
         model = route.model
-        passed = {"user-agent": "pytest-agentbench", **target.wire.headers}
+        passed = {"user-agent": "pytest-agentbench", **target.api.request.headers}
         headers = {
             name: value for name, default in passed.items() if (value := _plain(asked.get(name)) or default)
         }
         request = httpx.Request(
             "POST",
-            _parsed(target.wire.url(providers.base_url(model), target, model.id)),
+            _parsed(target.api.request.url(providers.base_url(model), target.endpoint, model.id)),
             headers={"content-type": "application/json", **headers, **providers.key_headers(model)},
             content=content,
             extensions={"timeout": {"connect": min(_CONNECT_SECONDS, model.timeout / 2)}},

@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
 
+from pytest_agentbench.llm.tokens import Tokens as Tokens
+
 NANO = 10**9
 SKIPPED = "skipped: "
 """Starts the detail of a cell that pytest skipped."""
@@ -66,25 +68,6 @@ class CellKey(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Tokens:
-    """Counts by price class. `input` leaves out cached tokens; `output` includes `reasoning`."""
-
-    input: int | None = None
-    output: int | None = None
-    cache_read: int | None = None
-    cache_write: int | None = None
-    cache_write_1h: int | None = None
-    """The part of `cache_write` that is kept for an hour."""
-    reasoning: int | None = None
-
-    @property
-    def total(self) -> int | None:
-        if self.input is None or self.output is None:
-            return None
-        return self.input + self.output + (self.cache_read or 0) + (self.cache_write or 0)
-
-
-@dataclass(frozen=True, slots=True)
 class Trace:
     """What the gateway saw of one attempt to reach a provider."""
 
@@ -95,7 +78,7 @@ class Trace:
     """The provider's HTTP status."""
     retry: int = 0
     """How often the gateway had already tried this request."""
-    tokens: Tokens = Tokens()
+    tokens: Tokens = Tokens()  # noqa: RUF009  (it is frozen)
     seconds: float | None = None
     first_content_seconds: float | None = None
     finish_reason: str | None = None

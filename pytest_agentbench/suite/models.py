@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from pytest_agentbench.llm.apis import VENDORS
 from pytest_agentbench.suite.fields import ExistingPath, Json, Seconds, Section, Text, Texts
 from pytest_agentbench.suite.yamlfile import plain
 
-Api = Literal["openai", "anthropic", "gemini", "openrouter", "scripted"]
+if TYPE_CHECKING:
+    Api = str
+else:
+    Api = Literal[*VENDORS, "openrouter", "scripted"]
 Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False), BeforeValidator(plain)]
 
 
@@ -44,7 +48,7 @@ class Price(Rates):
 
 class Model(Section):
     id: Text = Field(default="", description="What the provider calls it. Default: its name here.")
-    api: Api = Field(description="The provider's wire format, or `scripted` for the stand-in.")
+    api: Api = Field(description="The provider's API, or `scripted` for the stand-in.")
     base_url: Text | None = Field(default=None, description="The provider's address. Default: the API's own.")
     api_key_env: Text | None = Field(default=None, description="The host's variable that holds the key.")
     price: Price | None = Field(default=None, description="Default: from `genai-prices`, or from OpenRouter.")

@@ -16,8 +16,8 @@ from pytest_agentbench.agents.programs.installs import locate
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.gateway.shapes import Object, as_count, dump, load, merged
 from pytest_agentbench.jails.protocol import INBOX, SYSTEM_PATH
+from pytest_agentbench.llm.json_values import Object, as_count, dump, load, merged
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.records import Claim
 from pytest_agentbench.suite.arms import MAIN_ROLE

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, write_input
-from pytest_agentbench.gateway.shapes import Object, as_count, as_object, as_objects, as_text, dump, text_of
+from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_objects, as_text, dump, text_of
 from pytest_agentbench.store.records import NANO
 
 _SIDE_MODELS = (

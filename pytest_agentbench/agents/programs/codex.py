@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell
+from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Cell
 from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport
-from pytest_agentbench.gateway.shapes import Object, as_object, as_text
+from pytest_agentbench.llm.json_values import Object, as_object, as_text
 from pytest_agentbench.store import trees
 
 _PROFILE = "agentbench"
@@ -27,7 +27,7 @@ class Codex(Program):
         settings: dict[str, object] = {
             "model_provider": _PROFILE,
             f"{provider}.name": _PROFILE,
-            f"{provider}.base_url": f"{cell.jail.address(GATEWAY_DOOR)}/v1",
+            f"{provider}.base_url": f"{cell.jail.address(GATEWAY_FORWARD)}/v1",
             f"{provider}.env_key": "OPENAI_API_KEY",
             f"{provider}.wire_api": "responses",
             f"{provider}.request_max_retries": 0,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, merge_settings
-from pytest_agentbench.gateway.shapes import Object, as_object, as_text, dump
+from pytest_agentbench.llm.json_values import Object, as_object, as_text, dump
 from pytest_agentbench.store import trees
 
 _MEMORY = ".gemini/GEMINI.md"

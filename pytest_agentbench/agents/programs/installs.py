@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_agentbench.errors import Unavailable
-from pytest_agentbench.gateway.shapes import as_text, load
+from pytest_agentbench.llm.json_values import as_text, load
 from pytest_agentbench.store import trees
 
 _HEAD = 2**16

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import yaml
 
-from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell
+from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Cell
 from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, write_input
 from pytest_agentbench.agents.protocol import Install
 from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.gateway.shapes import Object, as_object, as_objects, as_text, load, merged, text_of
 from pytest_agentbench.jails.protocol import HOME
+from pytest_agentbench.llm.json_values import Object, as_object, as_objects, as_text, load, merged, text_of
 from pytest_agentbench.store import trees
 from pytest_agentbench.suite.tasks import Task
 
@@ -63,7 +63,7 @@ class MiniSweAgent(Program):
                 reason, f"~/{_OWN_CONFIG} is not YAML. Correct it in the arm's 'files': {error}"
             ) from None
         config = merged(self._stock, as_object(own))
-        base_url = cell.jail.address(GATEWAY_DOOR) + _PATHS[self.wire]
+        base_url = cell.jail.address(GATEWAY_FORWARD) + _PATHS[self.wire]
         ours: Object = {
             "run": {"task": _with_earlier_turns(cell)},
             "model": {"model_kwargs": {"api_base": base_url, "max_retries": 0}},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pytest_agentbench.agents.cell import GATEWAY_DOOR, Cell
+from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Cell
 from pytest_agentbench.agents.programs.base import (
     RETRIES,
     Program,
@@ -13,7 +13,7 @@ from pytest_agentbench.agents.programs.base import (
     write_input,
 )
 from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW
-from pytest_agentbench.gateway.shapes import Object, as_object, as_text, dump, text_of
+from pytest_agentbench.llm.json_values import Object, as_object, as_text, dump, text_of
 from pytest_agentbench.suite.arms import MAIN_ROLE
 
 _PROVIDER = "agentbench"
@@ -46,7 +46,7 @@ class Pi(Program):
         if route.context_window != UNKNOWN_CONTEXT_WINDOW:
             model["contextWindow"] = route.context_window
         provider = {
-            "baseUrl": cell.jail.address(GATEWAY_DOOR) + path,
+            "baseUrl": cell.jail.address(GATEWAY_FORWARD) + path,
             "api": api,
             "apiKey": cell.access[MAIN_ROLE].key,
         }

@@ -1,38 +1,20 @@
-"""A request and its answer as a script sees them, in no wire format."""
+"""A conversation as a script sees it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from random import Random
-from typing import Any, Literal
 
-from pytest_agentbench.store.records import Tokens
-
-
-@dataclass(frozen=True, slots=True)
-class Message:
-    role: Literal["user", "model", "tool"]
-    text: str
-    """For the model's, with the arguments of its tool calls."""
+from pytest_agentbench.llm.apis.request import RequestFormat
+from pytest_agentbench.llm.conversation import Conversation, Message
+from pytest_agentbench.llm.json_values import Object
 
 
-@dataclass(frozen=True, slots=True)
-class Tool:
-    name: str
-    description: str = ""
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    """Its JSON Schema."""
+@dataclass(frozen=True)
+class ScriptedConversation(Conversation):
+    """With the cell that it belongs to. A model's `text` ends in the arguments of its calls."""
 
-
-@dataclass(frozen=True, slots=True)
-class Conversation:
-    system: str = ""
-    messages: tuple[Message, ...] = ()
-    tools: tuple[Tool, ...] = ()
-    temperature: float | None = None
-    max_output: int | None = None
-    model: str = ""
     task: str = ""
     arm: str = ""
     trial: int = 1
@@ -41,6 +23,15 @@ class Conversation:
     """How often this cell has made the very same request before."""
     random: Random = field(default_factory=Random, compare=False)
     """Seeded by the cell, the request and `repeat`."""
+
+    @classmethod
+    def read(cls, form: RequestFormat, body: Object, model: str) -> ScriptedConversation:
+        asked = form.read(body)
+        # Some programs send further instructions between the turns.
+        later = (message.text for message in asked.messages if message.role == "system")
+        system = "\n".join(filter(None, (asked.system, *later)))
+        turns = tuple(_turns(asked, form.joins_turns))
+        return cls(system, turns, asked.tools, asked.temperature, asked.max_output, model)
 
     @property
     def prompt(self) -> str:
@@ -60,20 +51,13 @@ class Conversation:
         return replies
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    id: str
-    model: str
-    text: str
-    tool: str | None
-    arguments: Mapping[str, Any]
-    tokens: Tokens | None
-    """None for a reply that does not report its usage."""
-    cut_off: bool = False
-    """It reached the request's output limit."""
-
-    @property
-    def pieces(self) -> list[str]:
-        """The text as a stream delivers it."""
-        size = max(16, len(self.text) // 64)
-        return [self.text[start : start + size] for start in range(0, len(self.text), size)]
+def _turns(conversation: Conversation, joins_turns: bool) -> Iterator[Message]:
+    turns: list[Message] = []
+    for message in conversation.messages:
+        if joins_turns and message.role == "user" and turns and turns[-1].role == "tool":
+            # A program's remark beside a result is no new prompt.
+            turns[-1] = replace(turns[-1], text=f"{turns[-1].text}\n{message.text}")
+        elif message.role != "system":
+            arguments = "".join(call.arguments_text for call in message.tool_calls)
+            turns.append(replace(message, text=message.text + arguments) if arguments else message)
+    return iter(turns)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted import shell
-from pytest_agentbench.gateway.scripted.conversation import Conversation
+from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
 from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Rule, Rules, Step
 from pytest_agentbench.store.hashing import tree_hash
 from pytest_agentbench.suite.parsing import parse
@@ -23,7 +23,7 @@ from pytest_agentbench.text import slug
 
 FIXED_SENTENCE = "This is a scripted reply."
 
-ReplyFunction = Callable[[Conversation], object]
+ReplyFunction = Callable[[ScriptedConversation], object]
 
 
 class Script(ABC):
@@ -31,7 +31,7 @@ class Script(ABC):
         self.path = path
         self._recordings: dict[Path, dict[str, list[str]]] = {}
 
-    async def step(self, conversation: Conversation) -> Step:
+    async def step(self, conversation: ScriptedConversation) -> Step:
         """The next step, boiled down to text and at most one call of a tool that the client has."""
         step = await self._choose(conversation)
         if step.replay is not None:
@@ -52,14 +52,14 @@ class Script(ABC):
         return [self.path.read_bytes(), *self._recordings.values()]
 
     @abstractmethod
-    async def _choose(self, conversation: Conversation) -> Step: ...
+    async def _choose(self, conversation: ScriptedConversation) -> Step: ...
 
     def _recording(self, path: Path) -> dict[str, list[str]]:
         if path not in self._recordings:
             self._recordings[path] = read_recording(path)
         return self._recordings[path]
 
-    def _recorded(self, path: Path, conversation: Conversation) -> str:
+    def _recorded(self, path: Path, conversation: ScriptedConversation) -> str:
         answers = self._recording(path).get(conversation.task)
         if not answers:
             raise UserError(f"no row has the task_id '{conversation.task}'. Add one.", path)
@@ -92,7 +92,7 @@ class RuleScript(Script):
             *(tree_hash(folder, shell.is_not_laid) for folder in folders if folder.is_dir()),
         ]
 
-    async def _choose(self, conversation: Conversation) -> Step:
+    async def _choose(self, conversation: ScriptedConversation) -> Step:
         rule = next(
             (rule for place, rule in enumerate(self._rules) if rule.matches(conversation, place)), None
         )
@@ -109,11 +109,11 @@ class FunctionScript(Script):
         super().__init__(path)
         self._reply = reply
 
-    async def _choose(self, conversation: Conversation) -> Step:
+    async def _choose(self, conversation: ScriptedConversation) -> Step:
         # The function may sleep, and other cells' streams share this thread.
         return await asyncio.to_thread(self._call, conversation)
 
-    def _call(self, conversation: Conversation) -> Step:
+    def _call(self, conversation: ScriptedConversation) -> Step:
         try:
             result = self._reply(conversation)
         except (Exception, SystemExit) as error:

@@ -24,8 +24,8 @@ from pytest_agentbench.gateway.background import BackgroundServer
 from pytest_agentbench.gateway.model_list import describe_models, presented_key
 from pytest_agentbench.gateway.scripted.provider import Caller, HttpResponse, ScriptedProvider
 from pytest_agentbench.gateway.scripted.script import Script, load_script
-from pytest_agentbench.gateway.shapes import Object, load
-from pytest_agentbench.gateway.wires import WIRES, find_target
+from pytest_agentbench.llm.apis import APIS, find_target
+from pytest_agentbench.llm.json_values import Object, load
 from pytest_agentbench.store.records import Tokens
 
 RATES = {"input": 1.0, "output": 4.0, "cache_read": 0.1, "cache_write": 1.25, "cache_write_1h": 2.0}
@@ -93,7 +93,9 @@ class ScriptedServer:
         if (key := presented_key(request)) != self.key:
             target = find_target(request.path)
             # As real providers do, it repeats the key that it was given.
-            error = (target.wire if target else WIRES[0]).error(401, f"Incorrect API key provided: {key}")
+            error = (target.api if target else APIS[0]).writer.error(
+                401, f"Incorrect API key provided: {key}"
+            )
             return web.json_response(error, status=401)
         if listed := describe_models(request.path, ["scripted"]):
             return web.json_response(listed)

@@ -7,8 +7,8 @@ import shlex
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.gateway.scripted.conversation import Conversation
-from pytest_agentbench.gateway.shapes import Object, as_object, as_text
+from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
+from pytest_agentbench.llm.json_values import Object, as_object, as_text
 
 _NAMES = (
     "bash",
@@ -25,7 +25,7 @@ _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 _LONGEST_COMMAND = 100_000  # Linux takes 128 kB in one argument.
 
 
-def call_for(conversation: Conversation, command: str) -> tuple[str, Object] | None:
+def call_for(conversation: ScriptedConversation, command: str) -> tuple[str, Object] | None:
     """The client's shell tool, and the arguments that make it run `command`."""
     tools = {tool.name.lower(): tool for tool in conversation.tools}
     tool = next((tools[name] for name in _NAMES if name in tools), None)
@@ -44,7 +44,7 @@ def call_for(conversation: Conversation, command: str) -> tuple[str, Object] | N
     return tool.name, arguments
 
 
-def submitting(conversation: Conversation, text: str) -> str | None:
+def submitting(conversation: ScriptedConversation, text: str) -> str | None:
     """mini-swe-agent takes no reply without a command: it ends when one prints its marker."""
     asks_for_marker = any(_SUBMIT in message.text for message in conversation.messages[:1])
     if not asks_for_marker or call_for(conversation, "") is None:

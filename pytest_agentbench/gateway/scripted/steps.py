@@ -10,7 +10,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from pytest_agentbench.errors import suggest
-from pytest_agentbench.gateway.scripted.conversation import Conversation
+from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
 from pytest_agentbench.suite.fields import ExistingPath, Json, Pattern, Section, Text, Texts
 
 LAST_WORD = "Done."
@@ -85,7 +85,7 @@ class Rule(Section):
     chance: Annotated[float, Field(ge=0, le=1)] = 1
     steps: Annotated[tuple[Annotated[Step, BeforeValidator(_said)], ...], Field(min_length=1)]
 
-    def matches(self, conversation: Conversation, position: int) -> bool:
+    def matches(self, conversation: ScriptedConversation, position: int) -> bool:
         cell = (conversation.task, conversation.arm, conversation.model, str(conversation.trial))
         for patterns, name in zip((self.task, self.arm, self.model, self.trial), cell, strict=True):
             if patterns and not any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from pytest_agentbench.gateway.shapes import dump
+from pytest_agentbench.llm.json_values import dump
 
 # A CR at the very end of the data may be half of a CRLF, so a blank line cannot end there.
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)(?:\r\n|\r(?=[^\n])|\n)")

@@ -1,19 +1,23 @@
 """What real providers send and the scripted one does not."""
 
+import json
+
 from pytest_agentbench import Message, ToolCall
-from pytest_agentbench.agents.dialects import DIALECTS
-from pytest_agentbench.agents.dialects.base import Question
+from pytest_agentbench.llm.apis import APIS
+from pytest_agentbench.llm.conversation import Conversation
+
+BY_NAME = {api.name.removesuffix("-chat"): api for api in APIS}
 
 
 def heard(api, *events):
-    dialect = DIALECTS[api]("own", Question([]))
+    reader = BY_NAME[api].reader({})
     for event in events:
-        dialect.read(event)
-    return dialect.message()
+        reader.feed(json.dumps(event).encode())
+    return reader.message("own")
 
 
 def written(api, model, *messages):
-    return DIALECTS[api](model, Question(messages)).body()
+    return BY_NAME[api].request.write(Conversation(messages=messages, model=model))
 
 
 def delta(**fields):
@@ -30,9 +34,27 @@ def test_interleaved_calls_are_put_together_and_bad_json_is_no_object():
     assert message.tool_calls == (ToolCall("a", "f", {"x": 1}), ToolCall("b", "g", None))
 
 
-def test_reply_of_a_server_that_does_not_stream_is_read():
-    assert heard("openai", {"choices": [{"message": {"content": "Hi"}}]}).text == "Hi"
-    assert heard("anthropic", {"type": "message", "content": [{"type": "text", "text": "Hi"}]}).text == "Hi"
+def test_calls_that_share_an_index_are_told_apart_by_their_ids():
+    calls = [{"index": 0, "id": id, "function": {"name": "f", "arguments": "{}"}} for id in "ab"]
+    message = heard("openai", *(delta(tool_calls=[call]) for call in calls))
+    assert message.tool_calls == (ToolCall("a", "f", {}), ToolCall("b", "f", {}))
+
+
+def test_freeform_call_has_its_text_as_its_input():
+    item = {"type": "custom_tool_call", "call_id": "a", "name": "apply_patch", "input": "*** Begin"}
+    message = heard("openai-responses", {"type": "response.output_item.done", "item": item})
+    assert message.tool_calls == (ToolCall("a", "apply_patch", {"input": "*** Begin"}),)
+
+
+def test_encrypted_reasoning_goes_back_before_its_call():
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "x"}
+    call = {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}"}
+    done = [{"type": "response.output_item.done", "item": item} for item in (thought, call)]
+    closing = {"type": "response.completed", "response": {"output": [thought, call]}}
+    assert written("openai-responses", "own", heard("openai-responses", *done, closing))["input"] == [
+        thought,
+        call,
+    ]
 
 
 def test_signed_thinking_goes_back_only_to_its_own_model():

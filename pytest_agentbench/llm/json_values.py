@@ -49,6 +49,10 @@ def as_count(value: object) -> int | None:
     return value if type(value) is int and 0 <= value <= _LARGEST_COUNT else None
 
 
+def as_number(value: object) -> float | None:
+    return value if isinstance(value, int | float) else None
+
+
 def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
@@ -80,3 +84,8 @@ def merged(base: Object, changes: Mapping[str, Any]) -> Object:
         else:
             result[key] = merged(as_object(result.get(key)), value) if isinstance(value, dict) else value
     return result
+
+
+def given(**values: object) -> Object:
+    """An object of the values that are not empty."""
+    return {key: value for key, value in values.items() if value not in (None, "", [], {})}

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from pydantic import TypeAdapter, ValidationError
 
 from pytest_agentbench.errors import AgentbenchError
-from pytest_agentbench.store.records import Tokens
+from pytest_agentbench.llm.json_values import dump, load
+from pytest_agentbench.llm.tokens import Tokens
 
 
 class ToolError(AgentbenchError):
@@ -19,9 +20,11 @@ class ToolError(AgentbenchError):
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """A function that a model may call."""
+
     name: str
-    description: str
-    parameters: Mapping[str, Any]
+    description: str = ""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     """The JSON Schema of its arguments."""
     run: Callable[[dict[str, Any]], object] | None = None
     """Gets the arguments. Only a `ToolLoop` needs it."""
@@ -43,15 +46,35 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's call of a tool."""
+
     id: str
     name: str
     arguments: dict[str, Any] | None
     """None if the model did not write a JSON object."""
+    result: str | None = None
+    """In a transcript, what the agent sent back. None if it sent nothing."""
+    failed: bool = False
+    """In a transcript, whether the agent marked that result as an error. Not every API has such a mark."""
+    written: str = field(default="", compare=False, repr=False)
+    """The arguments as the model wrote them, where that was text."""
+
+    @classmethod
+    def parse(cls, id: str, name: str, arguments: str) -> ToolCall:
+        """A call whose arguments are JSON text."""
+        return cls(id, name, load(arguments or "{}"), written=arguments)
+
+    @property
+    def arguments_text(self) -> str:
+        """The arguments as text, whether or not they are valid JSON."""
+        return self.written or dump(self.arguments or {}).decode()
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    role: Literal["user", "model", "tool"]
+    """One turn of a conversation."""
+
+    role: Literal["system", "user", "model", "tool"]
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     answers: ToolCall | None = None
@@ -63,11 +86,27 @@ class Message:
 
     @classmethod
     def result(cls, call: ToolCall, text: str, *, failed: bool = False) -> Message:
+        """The message that answers a call."""
         return cls("tool", text, answers=call, failed=failed)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """All that a request asks of a model."""
+
+    system: str = ""
+    messages: Sequence[Message] = ()
+    tools: Sequence[Tool] = ()
+    temperature: float | None = None
+    max_output: int | None = None
+    model: str = ""
+    """Its id."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's next message, and what it took."""
+
     message: Message
     """To be added to the conversation."""
     tokens: Tokens
@@ -76,8 +115,10 @@ class Reply:
 
     @property
     def text(self) -> str:
+        """The message's text."""
         return self.message.text
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The message's calls."""
         return self.message.tool_calls

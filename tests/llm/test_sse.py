@@ -4,7 +4,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_agentbench.gateway.sse import EventSplitter
+from pytest_agentbench.llm.sse import EventSplitter
 
 FRAGMENTS = [
     b"\n",

@@ -7,29 +7,29 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_agentbench.gateway.bounds import IMAGE_TOKENS, bound
 from pytest_agentbench.gateway.routes import resolve_route
-from pytest_agentbench.gateway.scripted.dialects import DIALECTS
-from pytest_agentbench.gateway.shapes import load
-from pytest_agentbench.gateway.wires import WIRES
-from pytest_agentbench.gateway.wires.base import IMAGE_TOKENS, Refusal
+from pytest_agentbench.llm.apis import APIS
+from pytest_agentbench.llm.apis.request import Refusal
+from pytest_agentbench.llm.json_values import load
 from pytest_agentbench.store.records import Tokens
 from pytest_agentbench.suite.models import Model
 
-CHAT, RESPONSES, MESSAGES, GEMINI = WIRES
+CHAT, RESPONSES, MESSAGES, GEMINI = APIS
 WINDOW = 200_000
 
 
-def read(wire, *events):
-    reader = wire.reader({})
+def read(api, *events):
+    reader = api.reader({})
     for event in events:
         reader.feed(json.dumps(event).encode())
     return reader
 
 
-def prepare(wire, body, **model):
+def prepare(api, body, **model):
     price = {"input": 1, "output": 4, "tool_call": 0.01}
-    entry = {"api": wire.family, "price": price, "context_window": WINDOW} | model
-    return wire.prepare(body, resolve_route("m", Model.model_validate(entry)))
+    entry = {"api": api.vendor.name, "price": price, "context_window": WINDOW} | model
+    return bound(api, body, resolve_route("m", Model.model_validate(entry)))
 
 
 def test_chat_input_leaves_out_cached_tokens_and_running_usage_counts_once():
@@ -98,7 +98,7 @@ def test_gemini_output_includes_thoughts():
 
 
 @pytest.mark.parametrize(
-    ("wire", "body", "sent", "most"),
+    ("api", "body", "sent", "most"),
     [
         (CHAT, {}, {"max_completion_tokens": 4096}, 4096),
         (CHAT, {"max_tokens": -1}, {"max_completion_tokens": 4096}, 4096),
@@ -114,8 +114,8 @@ def test_gemini_output_includes_thoughts():
         ),
     ],
 )
-def test_output_is_bounded_by_a_limit_that_the_provider_is_told(wire, body, sent, most):
-    call = prepare(wire, body)
+def test_output_is_bounded_by_a_limit_that_the_provider_is_told(api, body, sent, most):
+    call = prepare(api, body)
     assert call.output_tokens == most
     assert {key: value for key, value in load(call.content).items() if key != "model"}.items() >= sent.items()
 
@@ -125,7 +125,7 @@ def content(key, *parts):
 
 
 @pytest.mark.parametrize(
-    ("wire", "body", "least"),
+    ("api", "body", "least"),
     [
         (CHAT, content("messages", *[{"type": "image_url"}] * 2), 2 * IMAGE_TOKENS),
         (CHAT, content("messages", {"type": "file"}), WINDOW),
@@ -141,12 +141,12 @@ def content(key, *parts):
         (GEMINI, content("contents", {"file_data": {"file_uri": "a-video"}}), WINDOW),
     ],
 )
-def test_input_that_is_larger_than_its_bytes_is_reserved_for(wire, body, least):
-    assert least <= prepare(wire, body).input_tokens <= WINDOW
+def test_input_that_is_larger_than_its_bytes_is_reserved_for(api, body, least):
+    assert least <= prepare(api, body).input_tokens <= WINDOW
 
 
 @pytest.mark.parametrize(
-    ("wire", "body", "name"),
+    ("api", "body", "name"),
     [
         (CHAT, {"web_search_options": {}}, "web_search"),
         (CHAT, {"plugins": [{"id": "web"}]}, "web"),
@@ -158,15 +158,15 @@ def test_input_that_is_larger_than_its_bytes_is_reserved_for(wire, body, least):
         (GEMINI, {"tools": {"url_context": {}}}, "url_context"),
     ],
 )
-def test_providers_own_tools_are_refused_unless_the_suite_allows_them(wire, body, name):
+def test_providers_own_tools_are_refused_unless_the_suite_allows_them(api, body, name):
     with pytest.raises(Refusal, match="provider_tools"):
-        prepare(wire, body)
-    call = prepare(wire, body, provider_tools=name)
+        prepare(api, body)
+    call = prepare(api, body, provider_tools=name)
     assert (call.input_tokens, call.provider_calls) == (WINDOW, 20)
 
 
 @pytest.mark.parametrize(
-    ("wire", "body"),
+    ("api", "body"),
     [
         (CHAT, {"service_tier": "priority"}),
         (CHAT, {"models": ["a-dearer-one"]}),
@@ -178,9 +178,9 @@ def test_providers_own_tools_are_refused_unless_the_suite_allows_them(wire, body
         (GEMINI, {"generationConfig": {"responseModalities": ["IMAGE"]}}),
     ],
 )
-def test_request_that_we_cannot_price_is_refused(wire, body):
+def test_request_that_we_cannot_price_is_refused(api, body):
     with pytest.raises(Refusal):
-        prepare(wire, body)
+        prepare(api, body)
 
 
 def test_suite_may_choose_a_dearer_rate_that_it_has_priced():
@@ -188,7 +188,7 @@ def test_suite_may_choose_a_dearer_rate_that_it_has_priced():
 
 
 @pytest.mark.parametrize(
-    ("wire", "expected"),
+    ("api", "expected"),
     [
         (CHAT, {"temperature": 0, "max_completion_tokens": 50, "reasoning_effort": "low"}),
         (RESPONSES, {"temperature": 0, "max_output_tokens": 50, "reasoning": {"effort": "low"}}),
@@ -205,14 +205,14 @@ def test_suite_may_choose_a_dearer_rate_that_it_has_priced():
         ),
     ],
 )
-def test_settings_overrule_the_agent_in_each_formats_own_words(wire, expected):
+def test_settings_overrule_the_agent_in_each_formats_own_words(api, expected):
     sampling = (
         {"generationConfig": {"temperature": 1, "topP": 0.5}}
-        if wire is GEMINI
+        if api is GEMINI
         else {"temperature": 1, "top_p": 0.5}
     )
     chosen = {"temperature": 0, "max_tokens": 50, "reasoning_effort": "low", "top_p": None}
-    call = prepare(wire, sampling, settings=chosen)
+    call = prepare(api, sampling, settings=chosen)
     call.body.pop("model", None)
     assert (call.body, call.output_tokens) == (expected, 50)
 
@@ -246,13 +246,15 @@ VALUES = st.recursive(
 
 @given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=5))
 def test_json_of_any_shape_is_read_or_refused(value):
-    for wire in WIRES:
-        reader = read(wire, value)
+    for api in APIS:
+        reader = read(api, value)
         reader.feed_whole(json.dumps(value).encode())
         assert reader.tokens.total is None or reader.tokens.total >= 0
-        assert DIALECTS[wire.name].conversation(value).step >= 0
+        assert all(
+            isinstance(each.text, str) for each in (reader.message(), *api.request.read(value).messages)
+        )
         try:
-            call = prepare(wire, value)
+            call = prepare(api, value)
         except Refusal:
             continue
         assert load(call.content) is not None
