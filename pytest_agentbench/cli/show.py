@@ -16,9 +16,9 @@ from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of, exch
 from pytest_agentbench.report.writers.terminal import Line, print_lines
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
-from pytest_agentbench.store.folder import holds_anything
+from pytest_agentbench.store.folder import holds_anything, is_locked
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.records import Outcome
+from pytest_agentbench.store.records import IN_PROGRESS, Outcome, Status
 from pytest_agentbench.store.results import CellResult, Results, results_of
 from pytest_agentbench.text import printable
 
@@ -37,8 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with Journal.open(options.folder / JOURNAL) as journal:
-        results = results_of(journal, options.folder)
+    with Journal.open(options.folder / JOURNAL) as journal, journal.snapshot():
+        results = results_of(journal, options.folder, in_progress=is_locked(options.folder))
         cells = find_cells(results, options.cell) if options.cell else results.cells
         if options.workspace:
             lines = [(_restore(results, cells, options.workspace), "")]
@@ -127,6 +127,8 @@ def _cell(
 
 
 def _ending(outcome: Outcome) -> str:
+    if outcome.status is Status.NOT_RUN and outcome.reason in IN_PROGRESS:
+        return str(outcome.reason)
     return f"{outcome.status} ({outcome.reason})" if outcome.reason else outcome.status
 
 

@@ -45,6 +45,8 @@ class AgentRun:
         self.fault: Fault | None = None
         self.interrupted = False
         """Whether the last turn ended in an exception that is no `CellFault`."""
+        self.cancelled = False
+        """Whether an async test stopped waiting for a turn."""
         self._before_first_turn = before_first_turn
 
     @contextmanager
@@ -110,13 +112,13 @@ class AgentHandle:
                 "check_error", "an agent takes one turn at a time. Await each arun before the next."
             )
         self._give(prompt)
-        with self._run.turn():
-            try:
+        try:
+            with self._run.turn():
                 answer = await anyio.to_thread.run_sync(self._act, abandon_on_cancel=True)
-            except anyio.get_cancelled_exc_class() as error:
-                self._run.fault = self._run.fault or fault_of(Phase.AGENT, error, Ending.TIMEOUT)
-                self.cell.jail.close()
-                raise
+        except anyio.get_cancelled_exc_class():
+            self._run.interrupted, self._run.cancelled = False, True
+            self.cell.jail.close()
+            raise
         return self._take(answer)
 
     def _give(self, prompt: str) -> None:

@@ -16,7 +16,7 @@ from pytest_agentbench.execution.check_runner import CheckRunner
 from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.execution.environment import Environment
 from pytest_agentbench.execution.evidence import Evidence
-from pytest_agentbench.execution.faults import Phase, fault_of, fault_of_work
+from pytest_agentbench.execution.faults import Phase, fault_of, fault_of_cancelled_turn, fault_of_work
 from pytest_agentbench.execution.grading import outcome_of
 from pytest_agentbench.execution.ledger import Ledger
 from pytest_agentbench.execution.memory import CellMemory
@@ -100,6 +100,8 @@ class Attempt:
     def finish(self, raised: Fault | None) -> Outcome:
         """Records the outcome. `raised` is what ended the test, if it did not run to its end."""
         task, clean = self.environment.task, self.evidence.clean
+        if self._agent_run.cancelled:
+            raised = fault_of_cancelled_turn(raised)
         try:
             self._stop_agent()
         except Exception as error:

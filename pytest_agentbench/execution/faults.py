@@ -86,6 +86,13 @@ def fault_of_work(gateway: Fault | None, agent: Fault | None, workspace: Fault |
     return workspace if workspace and (fault is None or fault.reason == "agent_error") else fault
 
 
+def fault_of_cancelled_turn(raised: Fault | None) -> Fault:
+    """The test had given the agent a time limit, unless it was a fault of the test that cancelled the turn."""
+    if raised and raised.reason == "check_error":
+        return raised
+    return Fault("timeout", "the test stopped waiting for the agent")
+
+
 def deciding_fault(work: Fault | None, checks: Sequence[CheckResult]) -> Fault | None:
     """How the work ended comes first. Then a check that failed, and only then one that could not run."""
     faults = [Fault(c.reason or "check_failed", f"{c.name}: {c.detail}") for c in checks if not c.passed]

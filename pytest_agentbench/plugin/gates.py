@@ -20,7 +20,7 @@ def gates_of(entries: Sequence[SuiteEntry], options: RunOptions) -> dict[str, tu
             if mistake := _mistake(gate, entry, _all_arms(entry), options):
                 raise place.error(mistake)
     for gate in options.gates:
-        # A run that is taken up may hold arms that this session does not name.
+        # A run that is resumed may hold arms that this session does not name.
         arms_of = _all_arms if options.resume or options.regrade else _chosen_arms
         mistakes = {entry.suite.name: _mistake(gate, entry, arms_of(entry), options) for entry in running}
         if mistakes and all(mistakes.values()):

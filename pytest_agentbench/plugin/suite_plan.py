@@ -1,4 +1,4 @@
-"""From a suite's chosen items to its frozen tasks and arms, and its part of the plan."""
+"""From a suite's chosen items to its prepared tasks and arms, and its part of the plan."""
 
 from __future__ import annotations
 

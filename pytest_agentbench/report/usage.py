@@ -41,15 +41,21 @@ def cell_figures(cell: CellResult) -> dict[str, float]:
 
 
 def all_figures(cell: CellResult) -> dict[str, float]:
-    """Also those that take longer to work out, and that only the findings need. NaN is unknown."""
+    """The figures that findings and gates use. NaN is unknown.
+
+    The arm's own metric wins over one of ours with the same name, unless that is a grade: no arm grades itself.
+    """
     outcome, figures = cell.outcome, cell_figures(cell)
+    if cell.requests:
+        figures |= _last_attempt(cell)
+    for name, value in outcome.metrics.items():
+        if math.isfinite(value) and (name != "score" or outcome.score is None):
+            figures[name] = value
     figures.pop("pass_rate", None)
     if outcome.status in _PASSES:
         figures["pass_rate"] = _PASSES[outcome.status]
     if outcome.checks:
         figures["checks_passed"] = sum(check.passed for check in outcome.checks) / len(outcome.checks)
-    if cell.requests:
-        figures |= _last_attempt(cell)
     return figures
 
 

@@ -1,1 +1,1 @@
-"""What all cells of a run share: its plan, its frozen inputs and the coordinator that owns its journal."""
+"""What all cells of a run share: its plan, its folder and the coordinator that owns its journal."""

@@ -92,6 +92,7 @@ class RunFolder:
                         gates=options.gates,
                         shard_of=plan.share.whole if plan.share else None,
                         stop_reason=None,
+                        earlier_attempts=journal.last_attempt(),
                     )
                 )
         return journal

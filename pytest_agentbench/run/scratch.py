@@ -1,4 +1,4 @@
-"""A session's temporary folder: frozen inputs, workspaces and the gateway's socket."""
+"""A session's temporary folder: snapshots of inputs, workspaces and the gateway's socket."""
 
 from __future__ import annotations
 

@@ -28,5 +28,5 @@ def evidence_path(key: CellKey, attempt: int) -> PurePosixPath:
 
 
 def fixture_path(name: str) -> PurePosixPath:
-    """A frozen fixture, from the run's folder. All cells that start from it share it."""
+    """A fixture's snapshot, from the run's folder. All cells that start from it share it."""
     return PurePosixPath("fixtures", f"{slug(name)}.tar")

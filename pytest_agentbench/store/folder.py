@@ -32,6 +32,18 @@ def holds_anything(folder: Path) -> bool:
     return folder.is_dir() and bool(set(os.listdir(folder)) - {_DRAFT})
 
 
+def is_locked(folder: Path) -> bool:
+    """Whether a process is at work on the run."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)  # Some file systems have no locks.
+    finally:
+        os.close(descriptor)
+    return False
+
+
 class FolderLock:
     """The kernel drops it when its process dies, so no stale lock is ever left."""
 

@@ -126,6 +126,16 @@ class Journal:
                 self._connection.rollback()
                 raise
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """All reads inside see one moment, whatever another process writes meanwhile."""
+        with self._lock:
+            self._connection.execute("SAVEPOINT snapshot")
+            try:
+                yield
+            finally:
+                self._connection.execute("RELEASE snapshot")
+
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:
             return self._connection.execute(query, values).fetchall()

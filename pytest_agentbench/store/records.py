@@ -17,6 +17,8 @@ from pytest_agentbench.llm.tokens import Tokens as Tokens
 NANO = 10**9
 SKIPPED = "skipped: "
 """Starts the detail of a cell that pytest skipped."""
+IN_PROGRESS = RUNNING, PENDING = "running", "pending"
+"""The reasons of cells that are `not_run` only because their run is still going. They are never stored."""
 
 
 class Status(StrEnum):
@@ -150,6 +152,8 @@ class Work:
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
+    """What one check found. `reason` says why it did not pass, and is usually `check_failed`."""
+
     name: str
     passed: bool
     score: float | None = None
@@ -193,7 +197,7 @@ class TaskInfo:
     checked_in_place: bool = False
     """Its checks ran in the agent's own container, which is weaker than a fresh jail."""
     fixture: str | None = None
-    """The name of its frozen fixture in the run's folder."""
+    """The name of its fixture's snapshot in the run's folder."""
     position: int = 0
     """Its place in the suite, so that parts of a run join in the suite's order."""
     parts: Mapping[str, str] = field(default_factory=dict)
@@ -269,3 +273,5 @@ class RunInfo:
     git_commit: str | None = None
     gates: tuple[str, ...] = ()
     """Those given by `--gate`, which a resumed run keeps."""
+    earlier_attempts: int = 0
+    """Attempts up to this one were begun before the latest `--resume`, so none of them is running."""

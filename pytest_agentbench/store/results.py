@@ -8,12 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pytest_agentbench.store.evidence import JOURNAL, evidence_path
+from pytest_agentbench.store.folder import is_locked
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.records import CellKey, Outcome, Request, RunInfo, SuiteInfo
+from pytest_agentbench.store.records import (
+    PENDING,
+    RUNNING,
+    CellKey,
+    Outcome,
+    Request,
+    RunInfo,
+    Status,
+    SuiteInfo,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class CellResult:
+    """One planned cell, and what became of it."""
+
     key: CellKey
     order: int
     outcome: Outcome
@@ -27,6 +39,8 @@ class CellResult:
 
 @dataclass(frozen=True)
 class Results:
+    """A whole run: its settings, its suites by name, and its cells."""
+
     run: RunInfo
     suites: Mapping[str, SuiteInfo]
     cells: Sequence[CellResult]
@@ -34,26 +48,33 @@ class Results:
     folder: Path | None = None
 
     def evidence(self, cell: CellResult) -> Path | None:
+        """The folder of the cell's transcript, diff and logs, if it has run."""
         if self.folder is None or cell.attempt is None:
             return None
         return self.folder / evidence_path(cell.key, cell.attempt)
 
 
 def read_results(folder: Path) -> Results:
+    """The run in this folder, at one moment. It may still be going."""
     with Journal.open(folder / JOURNAL) as journal:
-        return results_of(journal, folder)
+        return results_of(journal, folder, in_progress=is_locked(folder))
 
 
-def results_of(journal: Journal, folder: Path) -> Results:
-    """A cell with no result yet counts as `not_run`."""
-    outcomes = journal.outcomes()
-    cell_of_attempt = journal.attempts()
-    requests = defaultdict(list)
-    for request in journal.requests():
-        requests[cell_of_attempt[request.attempt]].append(request)
-    waiting = (None, Outcome.of("stopped"))
+def results_of(journal: Journal, folder: Path, *, in_progress: bool = False) -> Results:
+    """A cell with no result is `not_run`: `running` or `pending` in a run that is going, and else `stopped`."""
+    with journal.snapshot():
+        run, suites, planned = journal.run(), journal.suites(), journal.cells()
+        outcomes, cell_of_attempt = journal.outcomes(), journal.attempts()
+        requests = defaultdict(list)
+        for request in journal.requests():
+            requests[cell_of_attempt[request.attempt]].append(request)
+    missing = (None, Outcome(Status.NOT_RUN, PENDING if in_progress else "stopped"))
+    if in_progress:
+        for cell, last in {cell: attempt for attempt, cell in cell_of_attempt.items()}.items():
+            if last > run.earlier_attempts and outcomes.get(cell, missing)[0] != last:
+                outcomes[cell] = (last, Outcome(Status.NOT_RUN, RUNNING))
     cells = []
-    for order, (key, cell) in enumerate(journal.cells().items(), 1):
-        attempt, outcome = outcomes.get(cell, waiting)
+    for order, (key, cell) in enumerate(planned.items(), 1):
+        attempt, outcome = outcomes.get(cell, missing)
         cells.append(CellResult(key, order, outcome, attempt, requests.get(cell, ())))
-    return Results(journal.run(), journal.suites(), cells, folder)
+    return Results(run, suites, cells, folder)

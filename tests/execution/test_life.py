@@ -258,3 +258,54 @@ def test_nothing_that_a_jail_leaves_outside_its_workspace_reaches_a_later_one(pr
     )
     run = project.pytest("bench")
     assert set(run.endings.values()) == {"passed"}, run
+
+
+@pytest.mark.parametrize("options", [[], ["-n1"], ["--jobs=2"]])
+def test_no_object_that_the_cell_refers_to_holds_checks_or_a_solution(project, options):
+    project.write(
+        "bench/arms.py",
+        """
+        import gc, types
+
+        def act(cell):
+            cell.remember("kept", lambda: 1)
+            seen, pending, found = {}, [cell], set()
+            while pending:
+                each = pending.pop()
+                if id(each) in seen or isinstance(each, type | types.ModuleType):
+                    continue
+                seen[id(each)] = each
+                if isinstance(each, str) and each.startswith("MARK"):
+                    found.add(each)
+                is_function = isinstance(each, types.FunctionType)
+                pending += (each.__closure__ or ()) if is_function else gc.get_referents(each)
+            cell.label("found", " ".join(sorted(found)))
+        """,
+    )
+    task = echo_task(wanted="MARK-check", prompt="MARK-prompt", solution_answer="MARK-solution")
+    project.suite(arms={"A": {"python": "arms:act"}}, tasks=[task])
+    run = project.pytest("bench", *options)
+    assert [cell["labels"] for cell in run.cells] == [{"found": "MARK-prompt"}], run
+
+
+def test_an_arms_own_metric_wins_over_ours_but_not_over_a_grade(project):
+    own = {"retries": 7, "model_seconds": 3, "tokens": -5, "candidate_any": 0.25, "pass_rate": 0, "score": 9}
+    project.write(
+        "bench/arms.py",
+        f"""
+        def act(cell):
+            cell.offer(cell.model().ask("Say it."))
+            for name, value in {own}.items():
+                cell.record(name, value)
+        """,
+    )
+    project.suite(
+        models={"m": {"api": "scripted", "script": "script.yaml"}},
+        arms={name: {"python": "arms:act", "model": "m"} for name in "AB"},
+        tasks=[echo_task(name, checks=[{"score": "echo 2"}]) for name in "tu"],
+    )
+    project.write("bench/script.yaml", {"rules": [{"steps": ["yes"]}]})
+    gates = [f"--gate=A.{name} == {value}" for name, value in (own | {"pass_rate": 1, "score": 2}).items()]
+    run = project.pytest("bench", *gates)
+    assert [gate["outcome"] for gate in run.report["suites"]["bench"]["gates"]] == ["passed"] * 6, run
+    assert all(cell["requests"] == 1 and own.items() <= cell["metrics"].items() for cell in run.cells)

@@ -250,3 +250,14 @@ def test_jobs_keep_their_temporary_folders_and_pass_on_warnings_and_exits(projec
     assert all(f"Warning: mind trial {trial}" in run.output for trial in (1, 2)), run
     run = project.pytest("--jobs=2", "-k", "exits")
     assert (run.code, "enough" in run.output) == (7, True), run
+
+
+def test_pytest_cov_measures_a_python_arm_in_every_job(project):
+    project.blocked_plugins.remove("pytest_cov")
+    project.write(
+        "bench/arms.py", "def act(cell):\n    if cell.trial == 1:\n        return 'yes'\n    return 'yes'\n"
+    )
+    project.suite(arms={"A": {"python": "arms:act"}}, tasks=[echo_task()], trials=2)
+    run = project.pytest("--jobs=2", "--cov=bench", "--cov-fail-under=100")
+    assert "Total coverage: 100.00%" in run.output, run
+    assert not list(project.root.glob(".coverage.*"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import queue
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -77,6 +78,7 @@ class Worker:
                     self._pending.exit = (stop.msg, stop.returncode)
         finally:
             self._tear_down(mailbox)
+            _save_coverage()
 
     def _exchange(self, mailbox: MailboxProxy) -> int | None:
         results, self._pending = self._pending, WorkerReport()
@@ -118,6 +120,14 @@ def _silence_output(config: pytest.Config) -> None:
     if capture:
         capture.start_global_capturing()
         capture.suspend_global_capture()
+
+
+def _save_coverage() -> None:
+    """A job ends with no exit handlers. pytest-cov combines the file that this writes with the controller's."""
+    coverage = sys.modules.get("coverage")
+    if (measuring := coverage and coverage.Coverage.current()) and measuring.get_option("run:parallel"):
+        measuring.stop()
+        measuring.save()
 
 
 def _connect(pipe: Connection) -> RpcClient:

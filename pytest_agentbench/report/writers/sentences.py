@@ -11,6 +11,7 @@ from pytest_agentbench.report.comparisons import Comparison, Judgement
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.metrics import metric_named
 from pytest_agentbench.report.spending import Spending
+from pytest_agentbench.store.records import IN_PROGRESS
 from pytest_agentbench.text import count, listed
 
 TONES = {"better": "good", "passed": "good", "worse": "bad", "failed": "bad", "undecided": "warn"}
@@ -41,7 +42,9 @@ def all_comparisons(suite: SuiteFindings) -> list[Comparison]:
 def run_notices(findings: Findings) -> Iterator[str]:
     if findings.run.debugging:
         yield "debugging run (--lf): it gives no verdict and answers no gate"
-    if not findings.complete:
+    if any(_in_progress(arm) for suite in findings.suites.values() for arm in suite.arms.values()):
+        yield "incomplete: the run is still going"
+    elif not findings.complete:
         yield f"incomplete: {findings.stop_reason or 'some planned cells did not run'}"
     if findings.run.stop_early:
         unsettled = any(suite.arms and suite.settled_after is None for suite in findings.suites.values())
@@ -88,16 +91,25 @@ def changed(comparison: Comparison) -> str:
 
 def endings(arm: ArmFindings) -> str:
     """Why cells did not pass, or an empty string if all did."""
-    parts = []
-    for status, number in (("failed", arm.failed), ("error", arm.error), ("not_run", arm.not_run)):
+    parts, going = [], _in_progress(arm)
+    not_run = arm.not_run - sum(going.values())
+    for status, number in (("failed", arm.failed), ("error", arm.error), ("not_run", not_run)):
         if number:
-            given = arm.reasons.get(status, {}).items()
+            given = [
+                pair
+                for pair in arm.reasons.get(status, {}).items()
+                if status != "not_run" or pair[0] not in going
+            ]
             reasons = listed([why if n == number else f"{n:,} {why}" for why, n in given], 10)
             words = count(number, "error") if status == "error" else f"{number:,} {status.replace('_', ' ')}"
             parts.append(f"{words} ({reasons})" if reasons else words)
     if arm.measured:
         parts.append(f"{arm.measured:,} only measured")
-    return "; ".join(parts)
+    return "; ".join([*parts, *(f"{number:,} {why}" for why, number in going.items())])
+
+
+def _in_progress(arm: ArmFindings) -> dict[str, int]:
+    return {why: number for why, number in arm.reasons.get("not_run", {}).items() if why in IN_PROGRESS}
 
 
 def total_cost(spending: Spending) -> str:

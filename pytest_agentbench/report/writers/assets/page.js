@@ -149,7 +149,9 @@ function openTask(task, suite, chosenArm, trial) {
 
 function side(suite, arm, cell) {
   const [status, tone] = cell ? STATUSES[cell.status] : ["not planned", ""];
-  const badge = element("b", { className: `badge ${tone}` }, cell?.reason ? `${status}: ${cell.reason}` : status);
+  const going = cell?.status === "N" && ["running", "pending"].includes(cell.reason);
+  const ending = going ? cell.reason : cell?.reason ? `${status}: ${cell.reason}` : status;
+  const badge = element("b", { className: `badge ${tone}` }, ending);
   const made = element("section", { className: "side" }, element("h3", {}, suite.arms[arm], badge));
   if (!cell) return made;
   const facts = [
