@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.toolbox import Toolbox
+from pytest_agentbench.agents.toolbox import NAMES, Toolbox
 from pytest_agentbench.errors import CellFault, suggest
 from pytest_agentbench.llm.conversation import Message, Reply, Tool, ToolCall, ToolError
 from pytest_agentbench.suite.arms import MAIN_ROLE
@@ -14,6 +15,13 @@ from pytest_agentbench.text import clip
 DEFAULT_TURNS = 50
 LONGEST_RESULT = 16_000
 _CHARACTERS_A_TOKEN = 4
+
+
+def loop_defaults() -> dict[str, object]:
+    """What a loop tells a model, and where it stops, unless its arm says otherwise."""
+    tools = {name: getattr(Toolbox, name) for name in NAMES}
+    described = {name: [inspect.getdoc(tool), str(inspect.signature(tool))] for name, tool in tools.items()}
+    return {"built-in tools": described, "built-in limits": [DEFAULT_TURNS, LONGEST_RESULT]}
 
 
 class ToolLoop:

@@ -26,6 +26,10 @@ class Install:
     version: str | None = None
     content: bytes = b""
     """Whatever else makes it the agent that it is. A run cannot be resumed once this has changed."""
+    depends: Mapping[str, Path] = field(default_factory=dict)
+    """Likewise files on the host, each under the name by which a message should call it."""
+    parts: Mapping[str, object] = field(default_factory=dict)
+    """Likewise values by name, such as a built-in prompt or a library's version."""
 
 
 class Agent(ABC):

@@ -1,20 +1,23 @@
-"""`python:` a function of the user's, from a module beside `suite.yaml`, run on the host."""
+"""`python:` a function of the user's, run on the host."""
 
 from __future__ import annotations
 
 import hashlib
-import importlib
+import importlib.util
 import inspect
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
 from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.loop import loop_defaults
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import CellFault, Unavailable, suggest
 from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.store.source_files import SUITE_PACKAGE, Sources
 from pytest_agentbench.suite.tasks import Task
 
 
@@ -26,28 +29,57 @@ class PythonAgent(Agent):
         place = self.arm.place
         name, _, function = (self.arm.python or "").partition(":")
         name = name.removesuffix(".py")
-        folder, stem = place.file.parent, name.replace(".", "/")
         if not function:
             raise place.error(f"python: '{name}' names no function. Write it as module:function.")
-        if not ((folder / f"{stem}.py").is_file() or (folder / stem).is_dir()):
-            hint = suggest(name, [path.stem for path in folder.glob("*.py")])
-            raise place.error(f"there is no {stem}.py beside this file. {hint}")
-        package = _package(folder)
+        module, file = self._import(name), f"{name.replace('.', '/')}.py"
+        if not callable(getattr(module, function, None)):
+            known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+            raise place.error(f"{file} has no function '{function}'. {suggest(function, known)}")
+        self._function = getattr(module, function)
+        sources = Sources(module.__name__)
+        sources.add(module.__name__)
+        if module.__name__.startswith(
+            SUITE_PACKAGE
+        ):  # These are often loaded by path, which no import shows.
+            beside = place.file.parent.glob("*.py")
+            sources.files |= {
+                path.name: path for path in beside if not path.name.startswith(("test_", "conftest"))
+            }
+        libraries = {f"library {name}": version for name, version in sources.library_versions().items()}
+        return Install(depends=sources.files, parts=libraries | loop_defaults())
+
+    def _import(self, name: str) -> ModuleType:
+        """From beside the suite's file, else from the project's root or its `src`, else as Python would."""
+        place, stem = self.arm.place, name.replace(".", "/")
+        folder, roots = place.file.parent, (self.arm.root, self.arm.root / "src")
+        home = next(
+            (
+                start
+                for start in (folder, *roots)
+                if (start / f"{stem}.py").is_file() or (start / stem / "__init__.py").is_file()
+            ),
+            None,
+        )
+        # A package at the root keeps its own name, so that tests which import it get the same one.
+        if home == folder and not (home in roots and (home / stem.partition("/")[0]).is_dir()):
+            name = f"{_package(folder)}.{name}"
+        elif home and str(home) not in sys.path:
+            sys.path.insert(0, str(home))
+        sys.path += [str(root) for root in roots if str(root) not in sys.path]
         try:
-            module = importlib.import_module(f"{package}.{name}")
+            return importlib.import_module(name)
         except ModuleNotFoundError as error:
+            if home is None and f"{name}.".startswith(f"{error.name}."):
+                hint = suggest(name, [path.stem for path in folder.glob("*.py")])
+                raise place.error(
+                    f"there is no {stem}.py beside this file, in pytest's rootdir or its src/, or installed."
+                    f" {'Correct the name, or install it.' if hint.startswith('None') else hint}"
+                ) from None
             raise Unavailable(f"{stem}.py needs the Python package '{error.name}'. Install it") from None
         except Unavailable:
             raise
         except Exception as error:
             raise place.error(f"{stem}.py cannot be imported. Correct it:\n{_users_trace(error)}") from None
-        if not callable(getattr(module, function, None)):
-            known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-            raise place.error(f"{stem}.py has no function '{function}'. {suggest(function, known)}")
-        self._function = getattr(module, function)
-        sources = [*folder.glob("*.py"), *(folder / name.partition(".")[0]).rglob("*.py")]
-        own = sorted(path for path in sources if not path.name.startswith(("test_", "conftest")))
-        return Install(content=b"\0".join(path.read_bytes() for path in own))
 
     def act(self, cell: Cell) -> str:
         try:
@@ -65,10 +97,11 @@ class PythonAgent(Agent):
 
 def _package(folder: Path) -> str:
     """Each suite's modules get a package of their own, so that two suites can each have an `arms.py`."""
-    name = f"agentbench_suite_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
+    name = f"{SUITE_PACKAGE}{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"
     if name not in sys.modules:
-        sys.modules[name] = ModuleType(name)
-        sys.modules[name].__path__ = [str(folder)]
+        spec = ModuleSpec(name, None, is_package=True)
+        spec.submodule_search_locations = [str(folder)]
+        sys.modules[name] = importlib.util.module_from_spec(spec)
         sys.path.append(str(folder))
     return name
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.loop import ToolLoop
+from pytest_agentbench.agents.loop import ToolLoop, loop_defaults
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.agents.toolbox import ALIASES, NAMES
 from pytest_agentbench.errors import suggest
@@ -32,7 +32,9 @@ class ToolsAgent(Agent):
                     raise self.arm.place.error(
                         f"arm '{self.arm.name}' has no tool '{name}', which {owner} lists. {suggest(name, NAMES)}"
                     )
-        return Install()
+        return Install(
+            parts={**loop_defaults(), "built-in system prompt": None if self.arm.system else SYSTEM}
+        )
 
     def act(self, cell: Cell) -> str:
         if "loop" not in cell.state:

@@ -61,7 +61,9 @@ def start_run(
                 prepared_suites[entry.suite.name] = prepare_suite(
                     entry,
                     own,
-                    PreparedSuite(entry.suite, scratch, config.rootpath, secrets, jails, controller),
+                    PreparedSuite(
+                        entry.suite, scratch, config.rootpath, secrets, jails, controller, options.began_in
+                    ),
                     registry,
                 )
         except Unavailable as lack:

@@ -34,7 +34,7 @@ def prepare_suite(
         if name in chosen:
             prepared.add_task(placed.task, placed.place, entry.sources.get(name))
     for arm in arms:
-        prepared.add_arm(arm, registry.agent_kind(entry.suite, arm)(arm), max(key.trial for key in keys))
+        prepared.add_arm(arm, registry.agent_kind(entry.suite, arm), max(key.trial for key in keys))
     for item, key in zip(items, keys, strict=True):
         task = prepared.tasks[key.task]
         if lacking := task.jail.kind.missing_programs(task.task.jail, task.task.needs):

@@ -8,6 +8,8 @@ import numpy as np
 
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_over
 from pytest_agentbench.stats.samples import Ints
+from pytest_agentbench.store import fingerprint
+from pytest_agentbench.store.records import FORMAT
 from pytest_agentbench.store.results import Results
 
 
@@ -21,6 +23,7 @@ class Baseline:
     added: tuple[str, ...]
     removed: tuple[str, ...]
     sequential: bool
+    warnings: tuple[str, ...] = ()
 
 
 def line_up(earlier: Results | None, suite: str, table: Table) -> Baseline | None:
@@ -28,10 +31,21 @@ def line_up(earlier: Results | None, suite: str, table: Table) -> Baseline | Non
         return None
     info, arms = earlier.suites[suite], cells_by_arm(earlier, suite)
     before = {cell.key.task for cells in arms.values() for cell in cells}
-    hashes = {name: task.hash for name, task in info.tasks.items()}
     common = [task for task in table.tasks if task.id in before]
-    # An external table has no hashes, so its tasks are taken on trust.
-    changed = [task.id for task in common if task.hash and hashes.get(task.id, "") not in ("", task.hash)]
+    # An external table has no fingerprints, so its tasks are taken on trust.
+    known = [(was, task) for task in common if task.hash and (was := info.tasks.get(task.id)) and was.hash]
+    changes = {task.id: fingerprint.changes(was, task) for was, task in known if was.hash != task.hash}
+    changed = [task for task, parts in changes.items() if parts - {fingerprint.JAIL, fingerprint.SOLUTION}]
+    warnings = [
+        f"The baseline was stored in format {earlier.run.format}, where {figure.warning}."
+        for figure in fingerprint.CHANGED_FIGURES
+        if (earlier.run.format or FORMAT) < figure.since_format
+        and any(
+            figure.affects(info.tasks[cell.key.task], cell.outcome) for each in arms.values() for cell in each
+        )
+    ]
+    if any(fingerprint.JAIL in parts for parts in changes.values()):
+        warnings.append(f"The baseline ran in another kind of jail ({info.jail}).")
     same = {task.id for task in common}.difference(changed)
     return Baseline(
         run=earlier.run.id,
@@ -41,4 +55,5 @@ def line_up(earlier: Results | None, suite: str, table: Table) -> Baseline | Non
         added=tuple(task.id for task in table.tasks if task.id not in before),
         removed=tuple(sorted(before.difference(task.id for task in table.tasks))),
         sequential=earlier.run.stop_early,
+        warnings=tuple(warnings),
     )

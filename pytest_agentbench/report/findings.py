@@ -18,10 +18,9 @@ from pytest_agentbench.report.gates.reading import GateAnswer
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
-from pytest_agentbench.store.records import NANO, ArmInfo, ModelInfo, RunInfo, Status, SuiteInfo
+from pytest_agentbench.store.records import FORMAT, NANO, ArmInfo, ModelInfo, RunInfo, Status, SuiteInfo
 from pytest_agentbench.store.results import Results
 
-FORMAT = 1
 FAILED = 1
 _MAIN = [name for name, metric in METRICS.items() if metric.main]
 _MOST_TAGS = 200

@@ -40,6 +40,7 @@ def suite_warnings(
         yield f"Changed since the baseline, and left out against it: {listed(baseline.changed, 10)}."
     if baseline and (lone := (*baseline.added, *baseline.removed)):
         yield f"In only one of the two runs, and left out against the baseline: {listed(lone)}."
+    yield from baseline.warnings if baseline else ()
     yield from _skipped(cells)
     for name, arm in arms.items():
         yield from _run_again(name, cells[name])

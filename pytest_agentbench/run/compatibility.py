@@ -1,27 +1,26 @@
-"""Joins two records of one suite, and refuses if they disagree on a task or an arm."""
+"""Whether two records of one suite agree on their tasks and arms, and their union."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_agentbench.store.records import ArmInfo, SuiteInfo, TaskInfo
+from pytest_agentbench.store import fingerprint
+from pytest_agentbench.store.records import SuiteInfo
+from pytest_agentbench.text import listed
 
 
 def differences(old: SuiteInfo, new: SuiteInfo) -> Iterator[str]:
-    for task in new.tasks.values():
-        if (was := old.tasks.get(task.id)) and was.hash != task.hash:
-            yield f"task '{task.id}' ({_changed_parts(was, task)})"
     arms = {arm.name: arm for arm in old.arms}
+    sees_solutions = any(fingerprint.SOLUTION in arm.parts for arm in old.arms)
+    ignored = set() if sees_solutions else {fingerprint.SOLUTION}
+    for task in new.tasks.values():
+        if task.id in old.tasks and (parts := fingerprint.changes(old.tasks[task.id], task) - ignored):
+            yield f"task '{task.id}' ({listed(sorted(parts), 10)})"
     for arm in new.arms:
-        if arm.name in arms and arms[arm.name].hash != arm.hash:
-            yield f"arm '{arm.name}' ({_changed_parts(arms[arm.name], arm)})"
-
-
-def _changed_parts(old: TaskInfo | ArmInfo, new: TaskInfo | ArmInfo) -> str:
-    return ", ".join(
-        key for key in sorted({*old.parts, *new.parts}) if old.parts.get(key) != new.parts.get(key)
-    )
+        if arm.name in arms and (parts := fingerprint.changes(arms[arm.name], arm)):
+            models = {f"role {role}": f"model '{name}'" for role, name in arm.models.items()}
+            yield f"arm '{arm.name}' ({listed(sorted({models.get(part, part) for part in parts}), 10)})"
 
 
 def joined(old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:

@@ -80,6 +80,8 @@ def _joined_run(sources: Sequence[_Source]) -> RunInfo:
         stop_reason=next((run.stop_reason for run in runs if run.stop_reason), None),
         shard=None,
         shard_of=None,
+        format=min((run.format for run in runs if run.format), default=None),
+        reusable=all(run.reusable for run in runs),
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.store.records import CellKey, SuiteInfo, Work
+from pytest_agentbench.store.records import FORMAT, CellKey, SuiteInfo, Work
 from pytest_agentbench.suite.suites import ErrorLimit
 
 
@@ -24,6 +24,8 @@ class RunOptions:
     stop_early: bool = False
     shard: tuple[int, int] | None = None
     debugging: bool = False
+    began_in: int = FORMAT
+    """The format whose defaults the run keeps."""
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.run import compatibility
 from pytest_agentbench.run.messages import Plan, ResolvedOptions, ResumedSuite, RunOptions
 from pytest_agentbench.run.schedule import DEFAULT_SEED
+from pytest_agentbench.store import fingerprint
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.folder import RUNS, FolderLock, holds_anything, latest_run, new_run_id
 from pytest_agentbench.store.git import commit_of
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.records import RunInfo, SuiteInfo
+from pytest_agentbench.store.records import FORMAT, RunInfo, SuiteInfo
 from pytest_agentbench.text import listed
 
 
@@ -114,6 +115,8 @@ class RunFolder:
             versions={name: version(name) for name in ("pytest-agentbench", "pytest")}
             | {"python": platform.python_version()},
             git_commit=commit_of(options.root),
+            format=FORMAT,
+            reusable=True,
         )
         return Journal.create(self.path / JOURNAL, info)
 
@@ -143,12 +146,15 @@ def regradable(old: SuiteInfo, new: SuiteInfo) -> Iterable[str]:
     """The tasks for which agents saw what they would see today."""
     for task in new.tasks.values():
         was = old.tasks.get(task.id)
-        if was and task.work_hash and was.work_hash == task.work_hash and not task.checked_in_place:
+        if was and fingerprint.same_work(was, task) and not task.checked_in_place:
             yield task.id
 
 
 def _regraded(old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:
-    tasks = {**old.tasks, **{name: new.tasks[name] for name in regradable(old, new)}}
+    tasks = {
+        **old.tasks,
+        **{name: fingerprint.regraded(old.tasks[name], new.tasks[name]) for name in regradable(old, new)},
+    }
     today = replace(old, tasks=tasks, gates=new.gates, jail=new.jail, jail_versions=new.jail_versions)
     return old if new.skipped else compatibility.joined(old, today)
 
@@ -170,6 +176,7 @@ def _continued(options: RunOptions, run: RunInfo) -> RunOptions:
         )
     return replace(
         options,
+        began_in=run.format or FORMAT,
         seed=run.seed,
         shard=run.shard,
         stop_early=run.stop_early,

@@ -1,4 +1,4 @@
-"""Hashes by which a run knows that a task or an arm is still the same."""
+"""Hashes of values, files and folders."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import json
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_agentbench.store import trees
@@ -14,6 +15,17 @@ from pytest_agentbench.store import trees
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def path_hash(path: Path) -> str:
+    """Of a file's or a folder's content. Whatever cannot be read is known only by its name."""
+    with suppress(OSError):
+        if path.is_dir():
+            return tree_hash(path)
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return path.name
 
 
 def tree_hash(root: Path, skip: Callable[[str], bool] | None = None) -> str:

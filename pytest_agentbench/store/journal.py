@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.store.records import CellKey, Outcome, Request, RunInfo, SuiteInfo, Trace, Work
+from pytest_agentbench.store.migrations import migrated
+from pytest_agentbench.store.records import FORMAT, CellKey, Outcome, Request, RunInfo, SuiteInfo, Trace, Work
 
-FORMAT = 1
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE run (only INTEGER PRIMARY KEY CHECK (only = 1), info TEXT NOT NULL);
@@ -87,6 +87,7 @@ class Journal:
         connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
         try:
             _verify(connection, path)
+            connection = migrated(connection, write=write)
         except BaseException:
             connection.close()
             raise

@@ -14,6 +14,8 @@ from pydantic import JsonValue
 
 from pytest_agentbench.llm.tokens import Tokens as Tokens
 
+FORMAT = 2
+"""The version of all that a run stores: its folder, journal, fingerprints and reports."""
 NANO = 10**9
 SKIPPED = "skipped: "
 """Starts the detail of a cell that pytest skipped."""
@@ -202,6 +204,10 @@ class TaskInfo:
     """Its place in the suite, so that parts of a run join in the suite's order."""
     parts: Mapping[str, str] = field(default_factory=dict)
     """A short hash for each key, to say what has changed."""
+    format: int = 1
+    """The version of its fingerprint."""
+    earlier_parts: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    """Its `parts` in each earlier version."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,6 +234,10 @@ class ArmInfo:
     """From each role to a key of the suite's `models`."""
     parts: Mapping[str, str] = field(default_factory=dict)
     """A short hash for each key, to say what has changed."""
+    format: int = 1
+    """The version of its fingerprint."""
+    earlier_parts: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    """Its `parts` in each earlier version."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,3 +285,7 @@ class RunInfo:
     """Those given by `--gate`, which a resumed run keeps."""
     earlier_attempts: int = 0
     """Attempts up to this one were begun before the latest `--resume`, so none of them is running."""
+    format: int | None = None
+    """The format that it began in, whose defaults it keeps. None for another harness's results."""
+    reusable: bool = False
+    """Whether its fingerprints say enough for another run to take over its results."""

@@ -18,6 +18,7 @@ from pytest_agentbench.suite.fields import (
     Section,
     Text,
     Texts,
+    as_list,
     overlay,
 )
 from pytest_agentbench.suite.models import Dollars
@@ -60,7 +61,8 @@ class ArmSection(Section):
         default=None, description="Any program. The prompt is its input, the answer its output."
     )
     python: Text | None = Field(
-        default=None, description="`module:function`, beside `suite.yaml`. It is handed the cell."
+        default=None,
+        description="`module:function`, beside `suite.yaml` or importable. It is handed the cell.",
     )
     replay: ExistingPath | None = Field(
         default=None, description="Recorded answers, with `task_id` and `completion`."
@@ -88,6 +90,9 @@ class ArmSection(Section):
     setup: Commands = Field(
         default=(), description="Run once in a jail, in the first mount. It may write to mounts and home."
     )
+    depends: Annotated[tuple[ExistingPath, ...], BeforeValidator(as_list)] = Field(
+        default=(), description="Further files and folders on the host that are part of the arm."
+    )
     options: dict[Text, Json] = Field(
         default={}, description="Anything that a `python` arm should get as `cell.arm.options`."
     )
@@ -98,7 +103,9 @@ class Arm(ArmSection):
 
     name: str = ""
     place: Place = Place(Path())
-    """Where its agent is named. A `python` module is looked for beside that file."""
+    """Where its agent is named. A `python` module is looked for beside that file first."""
+    root: Path = Path()
+    """pytest's root folder."""
 
     @property
     def kind(self) -> str:

@@ -30,6 +30,19 @@ PYTHON_TASK = """
     @pytest.mark.agentbench
     def test_it(agent):
         assert agent.run("Say it.") == "yes"
+
+    @pytest.mark.agentbench
+    def test_with_a_typo(agent):
+        agent.run("Say it.").uper()
+"""
+
+
+LATER_DEFAULTS = """
+    from pytest_agentbench import Task
+    from pytest_agentbench.suite.models import Model
+
+    Task.model_fields["timeout"].default = 0.001
+    Model.model_fields["max_output"].default = 1
 """
 
 
@@ -37,7 +50,7 @@ def write_suite(project, wanted=3, prompt="Write the file."):
     project.suite(
         models={"m": {"api": "scripted", "script": "script.yaml"}},
         arms={"loop": {"agent": "tools", "model": "m"}, "own": {"python": "arms:act", "model": "m"}},
-        gates=["own.pass_rate >= 0.5"],
+        gates=["own.pass_rate >= 0.25"],
         jail={"memory": "1g"},
         tasks=[
             echo_task("said", checks=[{"answer": {"equals": "yes"}}, {"brief": 5}], tools=[], group="g"),
@@ -59,7 +72,7 @@ def old(project, released):
     project.env = today | released
     run = project.pytest("bench", into="old")
     project.env = today
-    assert (run.code, run.report["format"], len(run.cells)) == (0, 1, 6), run
+    assert (run.code, run.report["format"], len(run.cells)) == (0, 1, 8), run
     return run
 
 
@@ -91,22 +104,31 @@ def test_it_is_reported_shown_compared_and_exported_without_being_changed(projec
     compared = project.agentbench("compare", "old", "new", "--out=compared", into="compared")
     for run in (new, compared):
         baseline = run.report["suites"]["bench"]["baseline"]
-        assert (baseline["tasks"], baseline["changed"]) == (2, ["file"]), run
+        assert (baseline["tasks"], baseline["changed"]) == (3, ["file"]), run
+        assert "stored in format 1, where pass_rate" in " ".join(run.output.split())
     assert old.everything_stored() == stored
 
 
 def test_it_is_resumed_and_regraded(project, old):
     before = old.cells
     shutil.copytree(old.folder, project.root / "copy")
-    resumed = project.pytest("bench", "--resume", "--trials=2", into="old")
-    assert "6 cells done before" in resumed.output, resumed
-    assert (resumed.code, len(resumed.cells)) == (0, 12), resumed
+    project.write("later.py", LATER_DEFAULTS)
+    resumed = project.pytest("bench", "--resume", "--trials=2", "-p", "later", into="old")
+    assert "8 cells done before" in resumed.output, resumed
+    assert (resumed.code, len(resumed.cells)) == (0, 16), resumed
     assert holds(resumed.cells, before)
+    assert resumed.endings["said[loop-2]"] == "passed", "the later defaults would have failed it"
+    assert (resumed.report["run"]["format"], resumed.report["run"]["reusable"]) == (1, False)
+
+    project.write("bench/arms.py", ARMS.replace("echo 2", "echo 3"))
+    for folder, said in (("copy", "arm 'own' (content)"), ("old", "arm 'own' (file arms.py)")):
+        assert said in project.pytest("bench", "--resume", into=folder).output
+    project.write("bench/arms.py", ARMS)
 
     write_suite(project, wanted=2)
     refused = project.pytest("bench", "--resume", into="copy")
     assert (refused.code, "task 'file' (checks)" in refused.output) == (4, True), refused
     regraded = project.agentbench("regrade", "copy", into="copy")
     assert "file[loop-1]: failed is now passed" in regraded.output, regraded
-    assert set(regraded.endings.values()) == {"passed"}
+    assert regraded.endings["file[own-1]"] == "passed"
     assert project.pytest("bench", "--resume", into="copy").code == 0

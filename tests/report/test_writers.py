@@ -25,7 +25,7 @@ def test_the_json_has_the_promised_shape(write):
     files = write(results_of({"A": "PF FF", "B": "PP PF"}, gates=("B.pass_rate >= 0.7",)))
     assert files.keys() == {"results.jsonl", "report.json", "report.md", "report.html", "junit.xml"}
     report = json.loads(files["report.json"])
-    assert {"format": 1, "complete": True, "stop_reason": None, "synthetic": False}.items() <= report.items()
+    assert {"format": 2, "complete": True, "stop_reason": None, "synthetic": False}.items() <= report.items()
     assert report["spend"].keys() >= {"budget_usd", "settled_usd", "held_usd"}
     suite = report["suites"]["demo"]
     arm, (comparison,), (gate,) = suite["arms"]["B"], suite["comparisons"], suite["gates"]

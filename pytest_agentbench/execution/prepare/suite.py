@@ -1,8 +1,7 @@
-"""Makes a suite's chosen tasks and arms ready to run: frozen, hashed, installed and given a jail."""
+"""Makes a suite's chosen tasks and arms ready to run: copied, fingerprinted, installed and given a jail."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -17,8 +16,9 @@ from pytest_agentbench.gateway.routes import Route, check_script, secrets_of
 from pytest_agentbench.jails.choice import Chosen, JailChoice
 from pytest_agentbench.run.calls import ControllerCalls
 from pytest_agentbench.run.messages import ArmAccess
-from pytest_agentbench.store.hashing import digest
+from pytest_agentbench.store import fingerprint
 from pytest_agentbench.store.records import NANO, ArmInfo, TaskInfo
+from pytest_agentbench.store.source_files import files_in
 from pytest_agentbench.suite.arms import Arm, Mount
 from pytest_agentbench.suite.fields import Place
 from pytest_agentbench.suite.suites import Suite
@@ -26,9 +26,6 @@ from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import Redactor, likely_secrets
 
 _TREES = ("fixture", "validation", "solution")
-_NOT_IDENTITY = {"id", "tags", "group", "needs", "solution", "solution_answer", "solution_command"}
-_GRADING = {"checks", "validation", "check_timeout", "protect", "editable"}
-_MODEL_IDENTITY = {"id", "api", "base_url", "max_output", "settings", "provider", "provider_tools"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,8 @@ class PreparedSuite:
     secrets: Sequence[Path]
     jails: JailChoice
     controller: ControllerCalls
+    began_in: int
+    """The format whose defaults the run keeps."""
     tasks: dict[str, PreparedTask] = field(default_factory=dict)
     arms: dict[str, PreparedArm] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
@@ -67,13 +66,14 @@ class PreparedSuite:
     def __post_init__(self) -> None:
         self.hidden = (self.root, *self.secrets)
         self._snapshots = SnapshotStore(self.scratch / "frozen", self.secrets)
-        self._identities: dict[str, object] = {}
+        self._scripts: dict[str, str | None] = {}
         self.redactor = Redactor(
             [*likely_secrets(os.environ), *secrets_of(self.suite.settings.models.values())]
         )
 
     def add_task(self, task: Task, place: Place, source: str | None = None) -> None:
         """`source` is a Python task's code."""
+        task = fingerprint.with_defaults_of(self.began_in, task)
         try:
             jail = self.jails.choose(task.jail)
         except UserError as error:
@@ -92,26 +92,22 @@ class PreparedSuite:
         if described := jail.kind.describe_image(settings):
             jail = jail._replace(version=f"{jail.version}, {described}")
         task = task.model_copy(update={name: tree.path for name, tree in frozen.items()} | {"jail": settings})
-        keys = task.model_dump(exclude_defaults=True, exclude={"jail": {"kind", "required", "dockerfile"}})
-        keys |= {name: tree.hash for name, tree in frozen.items()} | {"source": source}
-        parts = {key: digest(value)[:12] for key, value in keys.items() if key not in _NOT_IDENTITY and value}
         info = TaskInfo(
             id=task.id,
-            hash=digest(parts),
-            work_hash=""
-            if source
-            else digest({key: part for key, part in parts.items() if key not in _GRADING}),
             tags=task.tags,
             group=task.group,
             checked=bool(task.checks or source),
             score_range=task.score_range,
             checked_in_place=task.checked_in_place,
             fixture=frozen["fixture"].hash[:24] if "fixture" in frozen else None,
-            parts=parts,
         )
+        hashes = {name: tree.hash for name, tree in frozen.items()}
+        info = fingerprint.of_task(info, task, hashes, source, (jail.name, jail.kind))
         self.tasks[task.id] = PreparedTask(task, info, jail)
 
-    def add_arm(self, arm: Arm, agent: Agent, trials: int) -> None:
+    def add_arm(self, arm: Arm, kind: type[Agent], trials: int) -> None:
+        arm = fingerprint.with_defaults_of(self.began_in, arm).model_copy(update={"root": self.root})
+        agent = kind(arm)
         routes = {role: self._route(name, arm.place) for role, name in arm.roles.items()}
         install = agent.install(routes, [prepared.task for prepared in self.tasks.values()], trials)
         try:
@@ -119,17 +115,20 @@ class PreparedSuite:
             mounts = {place: self._snapshots.mount(mount) for place, mount in arm.mounts.items()}
         except UserError as error:
             raise arm.place.error(f"arm '{arm.name}': {error}") from None
-        keys = arm.model_dump(
-            exclude_defaults=True, exclude={"name", "place", "extends", "replay", "program"}
+        depends = dict(install.depends)
+        for path in arm.depends:
+            depends |= files_in(path, os.path.relpath(path, arm.place.file.parent))
+        contents = fingerprint.ArmContents(
+            agent=kind,
+            sees_solution=kind.sees_solution,
+            files={place: frozen.hash for place, frozen in files.items()},
+            mounts={place: frozen.hash for place, frozen in mounts.items()},
+            models={role: (route.model, self._scripts[route.name]) for role, route in routes.items()},
+            content=install.content,
+            parts=install.parts,
+            depends=depends,
         )
-        keys |= {
-            "files": {place: frozen.hash for place, frozen in files.items()},
-            "mounts": {place: frozen.hash for place, frozen in mounts.items()},
-            "version": install.version,
-            "content": install.content and hashlib.sha256(install.content).hexdigest(),
-            **{f"model '{route.name}'": self._identities[route.name] for route in routes.values()},
-        }
-        parts = {key: digest(value)[:12] for key, value in keys.items() if value}
+        info = ArmInfo(arm.name, agent=arm.kind, version=install.version, models=arm.roles)
         shown = {place: frozen.path for place, frozen in mounts.items()}
         laid = {place: frozen.path for place, frozen in files.items()}
         if arm.setup:
@@ -142,7 +141,7 @@ class PreparedSuite:
         self.redactor = self.redactor.with_secrets(secrets)
         self.arms[arm.name] = PreparedArm(
             arm=arm,
-            info=ArmInfo(arm.name, digest(parts), arm.kind, install.version, arm.roles, parts),
+            info=fingerprint.of_arm(info, arm, contents),
             agent=agent,
             install=install,
             access=ArmAccess(
@@ -158,10 +157,9 @@ class PreparedSuite:
 
     def _route(self, name: str, place: Place) -> Route:
         if name not in self.routes:
-            model = self.suite.model(name, place)
-            script = check_script(model)
-            route = self.routes[name] = self.controller.route(name, model, Path.cwd())
-            self._identities[name] = [route.model.model_dump(include=_MODEL_IDENTITY), script]
+            model = fingerprint.with_defaults_of(self.began_in, self.suite.model(name, place))
+            self._scripts[name] = check_script(model)
+            self.routes[name] = self.controller.route(name, model, Path.cwd())
             self.redactor = self.redactor.with_secrets(secrets_of([model]))
         return self.routes[name]
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 
 from pydantic_core import to_json
 
-from pytest_agentbench.report.findings import FORMAT, Findings
+from pytest_agentbench.report.findings import Findings
 from pytest_agentbench.report.usage import cell_figures
+from pytest_agentbench.store.records import FORMAT
 from pytest_agentbench.store.results import CellResult, Results
 
 _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
@@ -71,6 +72,7 @@ def plain(value: object) -> object:
 def _fields(record: object) -> dict[str, object]:
     assert dataclasses.is_dataclass(record)
     fields = {field.name: plain(getattr(record, field.name)) for field in dataclasses.fields(record)}
+    fields.pop("earlier_parts", None)
     if "cannot_fail" in fields:
         fields["toothless"] = fields["cannot_fail"]  # Its name in format 1.
     if fields.get("pass_rate", True) is None:  # Readers may index it without a test for null.
