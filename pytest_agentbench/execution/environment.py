@@ -94,7 +94,7 @@ class Environment:
         spec = JailSpec(
             self.task.jail,
             self.workspace.path,
-            self._jail_folders.enter_context(self._context.scratch_pool.lend()),
+            self._jail_folders.enter_context(self._context.scratch_pool.acquire()),
             mounts=mounts,
             hidden=self._suite.hidden,
             env={**self.task.env, **env},

@@ -20,7 +20,7 @@ class ScratchPool:
         self._free: list[Path] = []
 
     @contextmanager
-    def lend(self) -> Iterator[Path]:
+    def acquire(self) -> Iterator[Path]:
         """The jail must have ended before this does."""
         folder = self._free.pop() if self._free else Path(tempfile.mkdtemp(prefix="jail-", dir=self._scratch))
         make_parts(folder)

@@ -147,7 +147,7 @@ class Coordinator:
             return outcome
 
     def abandon(self, key: CellKey, why: str, *, again: bool = False) -> Outcome:
-        """For a cell whose worker is gone. With `again`, it may be admitted once more in this session."""
+        """For a cell whose worker is gone. With `again`, it may begin once more in this session."""
         for attempt, running in list(self._running.items()):
             if running.key == key and again:
                 self.revoke(attempt)

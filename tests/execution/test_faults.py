@@ -1,8 +1,11 @@
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
+from tests.support.needs import need_program
 from tests.support.project import echo_task
 
 SHELL = {"A": {"command": "sh"}}
@@ -127,11 +130,16 @@ def test_a_fault_of_a_python_task_is_an_error_and_one_of_the_work_a_failure(proj
 
 @pytest.mark.parametrize("plugin", ["asyncio", "anyio"])
 def test_an_async_plugin_runs_the_task_in_the_loop_of_its_fixtures(project, plugin):
-    project.blocked_plugins.remove(plugin)
+    if plugin == "anyio":
+        project.blocked_plugins.remove(plugin)
+    else:  # Not among our own tools: it would load, and warn, in every run of every test.
+        install = [need_program("uv"), "pip", "install", "--python", sys.executable, "--no-deps", "--target"]
+        subprocess.run([*install, project.home, "pytest-asyncio"], check=True)
+        project.env["PYTHONPATH"] = str(project.home)
     project.write(
         "bench/test_async.py",
         f"""
-        import asyncio, pytest, pytest_asyncio
+        import asyncio, pytest{", pytest_asyncio" * (plugin == "asyncio")}
 
         @pytest.fixture
         def anyio_backend():
