@@ -1,22 +1,15 @@
-"""Reads a text file as people really save it: any common encoding, gzipped or not."""
+"""Reads a text file as people really save it: UTF-8, UTF-16 or UTF-32, gzipped or not."""
 
 from __future__ import annotations
 
-import codecs
 import gzip
+import json
 import re
 import zlib
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "an old Excel workbook"}
 _OPENING_FENCE = re.compile(r"\s*(`{3,}|~{3,})[\w ]*\n")
 MEGABYTE = 2**20
@@ -27,13 +20,12 @@ def read_text(path: Path, limit: int) -> str:
     data = _read_bytes(path, limit)
     if kind := _NOT_TEXT.get(data[:4]):
         raise UserError(f"this is {kind}, not text. Save it as UTF-8 text, such as CSV.", path)
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        message = f"byte 0x{data[error.start]:02x} is not in the encoding {encoding}. Save the file as UTF-8."
-        raise UserError(message, path, line) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = f"byte 0x{error.object[error.start]:02x} is not in the encoding {error.encoding}."
+        raise UserError(f"{problem} Save the file as UTF-8.", path, line) from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -68,14 +60,6 @@ def json_fix(text: str, position: int) -> str:
     if re.match(r",\s*[}\]]", before[-1:] + after[:200]) or re.match(r",\s*[}\]]", after):
         return "Remove the comma before the closing bracket."
     return odd_space_fix(text, text.count("\n", 0, position) + 1) or "Mend or remove this line."
-
-
-def _unmarked(data: bytes) -> str:
-    if len(data) >= 4 and data[1] == data[3] == 0:
-        return "utf-16-le"
-    if len(data) >= 4 and data[0] == data[2] == 0:
-        return "utf-16-be"
-    return "utf-8"
 
 
 def _read_bytes(path: Path, limit: int) -> bytes:

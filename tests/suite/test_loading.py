@@ -41,7 +41,7 @@ def test_yamls_surprises_are_read_as_written(load):
     assert repr(tasks[1].data) == "{'flag': True, 'n': 1}"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
 def test_a_file_from_windows_reads_like_a_clean_one(load, encoding):
     text = ARM + "tasks:\n  - id: t\n    checks: none\n    prompt: |\n      één\n      two"
     assert load(text.replace("\n", "\r\n").encode(encoding))[1] == load(text)[1]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import re
+import io
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from html import escape
 from itertools import starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from lxml import etree
 
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.gates.reading import GateAnswer
@@ -18,7 +19,7 @@ from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable
 
 _MOST_DETAIL = 2000
-_HARMLESS = re.compile(r"[ !#-%(-;=?-~]*")  # Printable ASCII but for quotes, & and angle brackets.
+_CHUNK = 2**16
 _GATE_TAGS = {"passed": None, "failed": "failure", "undecided": "error"}
 _CELL_TAGS = {Status.FAILED: "failure", Status.ERROR: "error", Status.NOT_RUN: "skipped"}
 
@@ -37,37 +38,58 @@ def junit_chunks(results: Results, findings: Findings) -> Iterator[str]:
     cells = defaultdict(list)
     for cell in results.cells:
         cells[cell.key.suite].append(cell)
-    yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="agentbench">\n'
-    for name, suite in findings.suites.items():
-        yield from _suite(name, suite, cells[name])
-    yield "</testsuites>\n"
+    written = io.BytesIO()
+    with etree.xmlfile(written, encoding="utf-8") as xml:  # As a stream, since a tree of all cells is large.
+        xml.write_declaration()
+        with xml.element("testsuites", name="agentbench"):
+            for name, suite in findings.suites.items():
+                cases, shown = _cases(name, suite, cells[name]), printable(name)
+                with xml.element("testsuite", {"name": shown, **_totals(cases)}):
+                    for case in cases:
+                        _write_case(xml, shown, case)
+                        if written.tell() > _CHUNK:
+                            xml.flush()
+                            yield _taken(written)
+    yield _taken(written) + "\n"
 
 
-def _suite(name: str, suite: SuiteFindings, cells: Sequence[CellResult]) -> Iterator[str]:
+def _write_case(xml: Any, suite: str, case: _Case) -> None:
+    about = {"classname": suite, "name": printable(case.name), "time": f"{case.seconds:.3f}"}
+    xml.write("\n")
+    with xml.element("testcase", about):
+        with xml.element("properties"):
+            xml.write(*starmap(_property, case.properties.items()))
+        if case.tag:
+            with xml.element(case.tag, type=printable(case.kind), message=printable(case.message)):
+                xml.write(printable(clip(case.detail, _MOST_DETAIL)))
+
+
+def _taken(written: io.BytesIO) -> str:
+    text = written.getvalue().decode()
+    written.seek(0)
+    written.truncate()
+    return text
+
+
+def _cases(name: str, suite: SuiteFindings, cells: Sequence[CellResult]) -> list[_Case]:
     cases = [_cell_case(cell, gated=suite.gated) for cell in cells]
     cases += [_gate_case(name, gate) for gate in suite.gates]
     if suite.skipped is not None:
         cases.append(_Case(name, {"suite": name}, tag="skipped", kind="skipped", message=suite.skipped))
+    return cases
+
+
+def _totals(cases: Sequence[_Case]) -> dict[str, str]:
     tags = Counter(case.tag for case in cases)
-    suite_name = _quoted(name)
-    yield (
-        f'<testsuite name={suite_name} tests="{len(cases)}" failures="{tags["failure"]}"'
-        f' errors="{tags["error"]}" skipped="{tags["skipped"]}"'
-        f' time="{sum(case.seconds for case in cases):.3f}">\n'
-    )
-    for case in cases:
-        properties = "".join(starmap(_property, case.properties.items()))
-        ending = ""
-        if case.tag:
-            detail = escape(printable(clip(case.detail, _MOST_DETAIL)), quote=False)
-            ending = (
-                f"<{case.tag} type={_quoted(case.kind)} message={_quoted(case.message)}>{detail}</{case.tag}>"
-            )
-        yield (
-            f'<testcase classname={suite_name} name={_quoted(case.name)} time="{case.seconds:.3f}">'
-            f"<properties>{properties}</properties>{ending}</testcase>\n"
-        )
-    yield "</testsuite>\n"
+    counts = {
+        "tests": len(cases),
+        "failures": tags["failure"],
+        "errors": tags["error"],
+        "skipped": tags["skipped"],
+    }
+    return {name: str(number) for name, number in counts.items()} | {
+        "time": f"{sum(case.seconds for case in cases):.3f}"
+    }
 
 
 def _cell_case(cell: CellResult, *, gated: bool) -> _Case:
@@ -104,9 +126,5 @@ def _gate_case(suite: str, gate: GateAnswer) -> _Case:
 
 
 @lru_cache(maxsize=1024)
-def _property(name: str, value: object) -> str:
-    return f'<property name="{name}" value={_quoted(str(value))}/>'
-
-
-def _quoted(text: str) -> str:
-    return f'"{text}"' if _HARMLESS.fullmatch(text) else f'"{escape(printable(text))}"'
+def _property(name: str, value: object) -> etree._Element:
+    return etree.Element("property", name=name, value=printable(str(value)))
