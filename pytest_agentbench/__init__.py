@@ -34,6 +34,8 @@ _HOMES = {
     "ToolError": "llm.conversation",
     "ToolLoop": "agents.loop",
     "Toolbox": "agents.toolbox",
+    "Transcript": "llm.transcript",
+    "TranscriptEntry": "llm.transcript",
     "Unavailable": "errors",
     "UserError": "errors",
     "code_of": "checks.code",

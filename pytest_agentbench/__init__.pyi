@@ -22,6 +22,8 @@ from pytest_agentbench.llm.conversation import Reply as Reply
 from pytest_agentbench.llm.conversation import Tool as Tool
 from pytest_agentbench.llm.conversation import ToolCall as ToolCall
 from pytest_agentbench.llm.conversation import ToolError as ToolError
+from pytest_agentbench.llm.transcript import Transcript as Transcript
+from pytest_agentbench.llm.transcript import TranscriptEntry as TranscriptEntry
 from pytest_agentbench.store.records import CheckResult as CheckResult
 from pytest_agentbench.store.results import Results as Results
 from pytest_agentbench.store.results import read_results as read_results

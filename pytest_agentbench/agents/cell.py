@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from pytest_agentbench.agents.client import ModelClient
+from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault, suggest
 from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.jails.port_forward import loopback_address
 from pytest_agentbench.jails.protocol import INBOX, Completed, Jail
 from pytest_agentbench.llm.apis import VENDORS
-from pytest_agentbench.store.records import Claim
 from pytest_agentbench.suite.arms import MAIN_ROLE, Arm
 from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import clip, encodable
@@ -38,24 +39,6 @@ class ModelAccess:
 class Memory(Protocol):
     def recall(self, name: str) -> str | None: ...
     def remember(self, name: str, value: str) -> None: ...
-
-
-@dataclass
-class Notes:
-    """What an agent says of its own work."""
-
-    transcript: list[dict[str, str]] = field(default_factory=list)
-    metrics: dict[str, float] = field(default_factory=dict)
-    labels: dict[str, str] = field(default_factory=dict)
-    candidates: list[str] = field(default_factory=list)
-    claim: Claim | None = None
-
-    def say(self, role: str, text: str, name: str | None = None) -> None:
-        last = self.transcript[-1] if self.transcript else {}
-        if role == "agent" and (last.get("role"), last.get("text")) == ("model", text):
-            self.transcript.pop()  # The model's last reply is the answer, and is shown once.
-        if text:
-            self.transcript.append({"role": role, "text": text} | ({"name": name} if name else {}))
 
 
 @dataclass
@@ -127,14 +110,24 @@ class Cell:
             raise CellFault("setup", f"arm '{self.arm.name}' has no model in the role '{role}'. {fix}")
         return ModelClient(self, role)
 
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that a `command` gets, for a framework or a process on the host."""
+        prompt_file = str(self.jail.spec.inbox / PROMPT_FILE)
+        return self._variables(prompt_file, lambda access: loopback_address(access.gateway))
+
     def environment(self) -> dict[str, str]:
+        """The same variables, for a command in the jail."""
+        return self._variables(f"{INBOX}/{PROMPT_FILE}", lambda _: self.jail.address(GATEWAY_FORWARD))
+
+    def _variables(self, prompt_file: str, address: Callable[[ModelAccess], str]) -> dict[str, str]:
         env = {
             "AGENTBENCH_TASK": self.task.id.replace("\0", ""),
             "AGENTBENCH_ARM": self.arm.name,
             "AGENTBENCH_TRIAL": str(self.trial),
             "AGENTBENCH_TURN": str(self.turn),
             "AGENTBENCH_SEED": str(self.seed),
-            "AGENTBENCH_PROMPT_FILE": f"{INBOX}/{PROMPT_FILE}",
+            "AGENTBENCH_PROMPT_FILE": prompt_file,
             "AGENTBENCH_MODEL": "",
         }
         # The main model comes last, and so wins where two speak one API.
@@ -142,7 +135,7 @@ class Cell:
             suffix = "" if role == MAIN_ROLE else "_" + role.upper().replace("-", "_")
             env[f"AGENTBENCH_MODEL{suffix}"] = access.route.model.id
             for vendor in access.route.wires:
-                env |= VENDORS[vendor].variables(self.jail.address(GATEWAY_FORWARD), access.key)
+                env |= VENDORS[vendor].variables(address(access), access.key)
         if self.system:
             env["AGENTBENCH_SYSTEM"] = self.system
         return env | self.arm.env

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.faults import REASON_HEADER, classify
+from pytest_agentbench.jails.port_forward import loopback_address
 from pytest_agentbench.llm.apis.response import ResponseReader
 from pytest_agentbench.llm.conversation import Conversation, Message, Reply, Tool
 from pytest_agentbench.llm.json_values import Object, dump
@@ -31,7 +32,7 @@ class ModelError(CellFault):
 
 
 class ModelClient:
-    """Keeps nothing between requests, so threads may share it."""
+    """A metered client for one of an arm's models. It keeps nothing between requests, so threads may share it."""
 
     def __init__(self, cell: Cell, role: str) -> None:
         self.role = role
@@ -43,6 +44,16 @@ class ModelClient:
         """What the provider calls the model."""
         return self._access.route.model.id
 
+    @property
+    def base_url(self) -> str:
+        """The gateway's address on this machine, as the SDK of the model's API takes it."""
+        return loopback_address(self._access.gateway) + self._access.route.api.vendor.base_path
+
+    @property
+    def api_key(self) -> str:
+        """Good at the gateway, for this cell alone."""
+        return self._access.key
+
     def ask(
         self,
         prompt: str,
@@ -52,8 +63,6 @@ class ModelClient:
         max_output: int | None = None,
     ) -> str:
         """The answer to one prompt, with no history."""
-        if prompt != self._cell.prompt:
-            self._cell.notes.say("request", prompt, self.role)
         messages = [Message("user", prompt)]
         return self.chat(messages, system=system, temperature=temperature, max_output=max_output).text
 
@@ -79,11 +88,7 @@ class ModelClient:
             replace(call, id=call.id or f"call_{len(messages)}_{number}")
             for number, call in enumerate(message.tool_calls)
         )
-        message = replace(message, tool_calls=tuple(calls))
-        self._cell.notes.say("model", message.text, self.role)
-        for call in message.tool_calls:
-            self._cell.notes.say("call", dump(call.arguments).decode(), call.name)
-        return Reply(message, reader.tokens, reader.finish_reason)
+        return Reply(replace(message, tool_calls=tuple(calls)), reader.tokens, reader.finish_reason)
 
     def _exchange(self, body: Object) -> ResponseReader:
         api = self._access.route.api

@@ -94,9 +94,7 @@ class ToolLoop:
         except ToolError as error:
             text, failed = f"Error: {error}", True
             self._cell.count("tool_errors")
-        text = clip(text, LONGEST_RESULT) or "(no output)"
-        self._cell.notes.say("tool", text, call.name)
-        return Message.result(call, text, failed=failed)
+        return Message.result(call, clip(text, LONGEST_RESULT) or "(no output)", failed=failed)
 
     def _run(self, call: ToolCall) -> str:
         functions = {tool.name: tool.run for tool in self.tools if tool.run}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.protocol import Completed, Jail
+from pytest_agentbench.llm.transcript import Transcript
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.tasks import CheckSpec, Task
 
@@ -25,9 +26,11 @@ class Submission:
     own_modules: Sequence[str]
     """The top-level Python modules that the task itself has or expects."""
     fresh_jail: Callable[[], Jail]
-    """Puts protected files back, and makes a jail that shows `/validation` and `$AGENTBENCH_ANSWER_FILE`."""
+    """Puts protected files back, and makes a jail that shows `/validation`, the answer and the transcript."""
     agent_jail: Jail | None = None
     """For a check that runs in place."""
+    transcript: Transcript = field(default_factory=Transcript)
+    """The agent's conversation, with its tool calls and their results."""
 
     @property
     def answer(self) -> str:

@@ -12,7 +12,7 @@ from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.report.usage import cell_figures
-from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of, exchanges_of
+from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of, exchanges_of, whole_transcript
 from pytest_agentbench.report.writers.terminal import Line, print_lines
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
@@ -109,7 +109,7 @@ def _cell(
         f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC  {_ending(was)}" for at, was in earlier
     ]
     sections = [
-        *excerpts.transcript,
+        *whole_transcript(results, cell),
         ("requests", "\n".join(excerpts.requests)),
         *(exchanges_of(results, cell, limit) if full else ()),
         ("diff", excerpts.diff),

@@ -13,6 +13,7 @@ from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.faults import Ending, Phase, fault_of
 from pytest_agentbench.execution.users import Turn, User
+from pytest_agentbench.llm.transcript import Transcript
 from pytest_agentbench.store.records import Fault
 
 
@@ -87,9 +88,23 @@ class AgentRun:
 class AgentHandle:
     """The arm's agent, in this cell: what the `agent` fixture gives. `cell` is what the agent sees."""
 
-    def __init__(self, agent: Agent, cell: Cell, run: AgentRun, stops_after: Callable[[int], bool]) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        cell: Cell,
+        run: AgentRun,
+        stops_after: Callable[[int], bool],
+        update_notes: Callable[[], None],
+    ) -> None:
         self._agent, self._run, self._stops_after = agent, run, stops_after
+        self._update_notes = update_notes
         self.cell = cell
+
+    @property
+    def transcript(self) -> Transcript:
+        """The agent's conversation so far, with its tool calls and their results."""
+        self._update_notes()
+        return Transcript.of(self.cell.notes.transcript)
 
     def run(self, prompt: str) -> str:
         """Gives the agent one turn, and returns its answer. Later calls go on with the same conversation.
@@ -126,6 +141,8 @@ class AgentHandle:
         (cell.jail.spec.inbox / PROMPT_FILE).write_bytes(prompt.encode(errors="replace"))
         cell.prompt, cell.turn = prompt, cell.turn + 1
         cell.last_turn = self._stops_after(cell.turn)
+        if cell.turn > 1:
+            self._update_notes()
         cell.notes.say("user", prompt)
 
     def _act(self) -> str:
@@ -133,6 +150,7 @@ class AgentHandle:
         return self._act_in_thread() if self._agent.runs_on_host else self._agent.act(self.cell)
 
     def _take(self, answer: str) -> str:
+        self._update_notes()
         self.cell.notes.say("agent", answer)
         if self.cell.last_turn:
             self.cell.jail.stop()

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from subprocess import Popen
 
-from pytest_agentbench.agents.cell import Cell, ModelAccess, Notes
+from pytest_agentbench.agents.cell import Cell, ModelAccess
+from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.agent_run import AgentHandle, AgentRun
 from pytest_agentbench.execution.check_runner import CheckRunner
@@ -67,7 +68,7 @@ class Attempt:
         self._agent_lifespan = ExitStack()
         if self._work is None:
             self._agent_lifespan.enter_context(agent.lifespan(cell))
-        return AgentHandle(agent, cell, self._agent_run, self._stops_after)
+        return AgentHandle(agent, cell, self._agent_run, self._stops_after, self._update_notes)
 
     def run_task(self, task: Task, workspace: Path, jail: Jail, ask: Callable[[str], object]) -> None:
         """A YAML task, from its first prompt to its last check. A Python task prompts and checks by itself."""
@@ -81,7 +82,7 @@ class Attempt:
             if not task.checked_in_place:
                 self._context.coordinator.save_work(self._started.attempt, self._work)
         if self._work.gradable:
-            runner = CheckRunner(self.environment, jail)
+            runner = CheckRunner(self.environment, jail, self.evidence.read_transcript())
             self._checks, metrics = runner.run(self._work)
             self._work = replace(self._work, metrics={**metrics, **self._work.metrics})
             self.evidence.write(CHECKS, "\n\n".join(runner.log))
@@ -137,6 +138,11 @@ class Attempt:
             return not task.services
         return turn >= self._user().max_turns and not task.checked_in_place
 
+    def _update_notes(self) -> None:
+        """Adds what the gateway has recorded since the last time."""
+        if self._started.keys:
+            self._notes.add_recorded(self._context.coordinator.take_transcript(self._started.attempt))
+
     def _stop_agent(self) -> None:
         if self._agent_lifespan:
             self._agent_lifespan.close()
@@ -144,6 +150,7 @@ class Attempt:
     def _store_work(self, answers: Sequence[str]) -> Work:
         """Ends the agent's access to models, and stores all that it left."""
         run, notes, clean = self._agent_run, self._notes, self.evidence.clean
+        self._update_notes()
         had_access = self._started.keys and run.clock.started
         at_gateway = self._context.coordinator.revoke(self._started.attempt) if had_access else None
         fault = fault_of_work(at_gateway, run.fault, self.environment.store_changes())

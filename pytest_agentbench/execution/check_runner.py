@@ -12,13 +12,14 @@ from pytest_agentbench.execution.environment import Environment
 from pytest_agentbench.execution.grading import candidate_metrics, run_checks
 from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.jails.protocol import INBOX, Jail
+from pytest_agentbench.llm.json_values import dump
+from pytest_agentbench.llm.transcript import Transcript
 from pytest_agentbench.store.records import CheckResult, Work
-
-_ANSWER_FILE = "answer.txt"
 
 
 class CheckRunner:
-    def __init__(self, environment: Environment, agent_jail: Jail) -> None:
+    def __init__(self, environment: Environment, agent_jail: Jail, transcript: Transcript) -> None:
+        self._transcript = transcript
         self._environment, self._agent_jail = environment, agent_jail
         self._task, self._workspace = environment.task, environment.workspace
         self._protected = environment.protected_files()
@@ -44,7 +45,13 @@ class CheckRunner:
         fresh_jail = partial(self._fresh_jail, answers[-1] if answers else "")
         in_place = self._agent_jail if self._task.checked_in_place else None
         return Submission(
-            self._task, answers, self._workspace.path, self._protected.own_modules, fresh_jail, in_place
+            self._task,
+            answers,
+            self._workspace.path,
+            self._protected.own_modules,
+            fresh_jail,
+            in_place,
+            self._transcript,
         )
 
     def _fresh_jail(self, answer: str) -> Jail:
@@ -57,6 +64,13 @@ class CheckRunner:
             self.log.append(f"Put back as the task had them: {', '.join(sorted(new)[:100])}")
         hidden = self._task.validation
         mounts = {"/validation": hidden} if isinstance(hidden, Path) else {}
-        jail = self._environment.new_jail(mounts, {"AGENTBENCH_ANSWER_FILE": f"{INBOX}/{_ANSWER_FILE}"}, {})
-        (jail.spec.inbox / _ANSWER_FILE).write_bytes(answer.encode())
+        files = {
+            "AGENTBENCH_ANSWER_FILE": ("answer.txt", answer.encode()),
+            "AGENTBENCH_TRANSCRIPT_FILE": ("transcript.json", dump(self._transcript.to_json())),
+        }
+        jail = self._environment.new_jail(
+            mounts, {key: f"{INBOX}/{name}" for key, (name, _) in files.items()}, {}
+        )
+        for name, content in files.values():
+            (jail.spec.inbox / name).write_bytes(content)
         return jail

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from subprocess import Popen
 
-from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Notes
+from pytest_agentbench.agents.cell import GATEWAY_FORWARD
+from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.execution.diff import diff_of

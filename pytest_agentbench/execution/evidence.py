@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from pytest_agentbench.execution.workspace import Changes
+from pytest_agentbench.llm.transcript import Transcript, TranscriptEntry
 from pytest_agentbench.run.artifact_store import ArtifactStore
 from pytest_agentbench.store import trees
-from pytest_agentbench.store.evidence import CHANGES, PROTECTED, TRANSCRIPT
+from pytest_agentbench.store.evidence import CHANGES, PROTECTED, TRANSCRIPT, read_entries
 from pytest_agentbench.store.records import Fault
 from pytest_agentbench.text import Redactor, clip, encodable
 
@@ -24,6 +25,7 @@ class Evidence:
         self._local = artifacts.path(folder)
         self._redactor = redactor
         self._made = False
+        self._entries: list[TranscriptEntry] | None = None
 
     def clean(self, text: str) -> str:
         return self._redactor.text(encodable(text))
@@ -38,11 +40,13 @@ class Evidence:
         if text:
             self._write(name, clip(self.clean(text), _LONGEST_TEXT))
 
-    def write_transcript(self, entries: Iterable[Mapping[str, str]]) -> None:
-        cleaned = (
-            {key: clip(self.clean(text), _LONGEST_TEXT) for key, text in entry.items()} for entry in entries
-        )
-        self._write(TRANSCRIPT, "".join(json.dumps(entry) + "\n" for entry in cleaned))
+    def write_transcript(self, entries: Iterable[TranscriptEntry]) -> None:
+        self._entries = [self._clean_entry(entry) for entry in entries]
+        self._write(TRANSCRIPT, "".join(json.dumps(entry) + "\n" for entry in self._entries))
+
+    def read_transcript(self) -> Transcript:
+        """As it is stored, so that a regrade sees what the first grading saw."""
+        return Transcript.of(read_entries(self.path(TRANSCRIPT)) if self._entries is None else self._entries)
 
     def write_changes(self, workspace: Path, changes: Changes) -> None:
         if changes:
@@ -52,10 +56,17 @@ class Evidence:
         self._artifacts.send(self.folder, [CHANGES, PROTECTED])
 
     def fetch_work(self) -> None:
-        self._artifacts.fetch(self.folder, [CHANGES, PROTECTED])
+        self._artifacts.fetch(self.folder, [CHANGES, PROTECTED, TRANSCRIPT])
 
     def close(self) -> None:
         self._artifacts.forget(self.folder)
+
+    def _clean_entry(self, entry: TranscriptEntry) -> TranscriptEntry:
+        cleaned = entry.copy()
+        for key in ("role", "text", "name", "id"):
+            if key in entry:
+                cleaned[key] = clip(self.clean(entry[key]), _LONGEST_TEXT)
+        return cleaned
 
     def _write(self, name: str, text: str) -> None:
         self._make_folder()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import time
 
-from pytest_agentbench.agents.cell import Notes
+from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.suite.tasks import Service, Task

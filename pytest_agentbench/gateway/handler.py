@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import secrets
 
 import httpx
@@ -21,7 +22,11 @@ from pytest_agentbench.llm.apis import APIS, find_target
 from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.request import Refusal
 from pytest_agentbench.llm.json_values import Object, as_text, dump, load
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.text import Redactor, clip
+
+_DOUBLED_VERSION = re.compile(r"^/v1(?=/v1)")
+"""A scripted model has one `base_url` for all SDKs, and some of them add the version themselves."""
 
 
 class Handler:
@@ -41,6 +46,10 @@ class Handler:
         keys = {role: f"sk-agentbench-{secrets.token_hex(20)}" for role in grant.routes}
         self._keys.update({key: (session, role) for role, key in keys.items()})
         return keys
+
+    async def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
+        session = self._sessions.get(attempt)
+        return session.recorder.take() if session else []
 
     async def revoke(self, attempt: int, grace: float) -> SessionResult:
         if (session := self._sessions.pop(attempt, None)) is None:
@@ -63,7 +72,7 @@ class Handler:
         await self._upstream.close()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        target = find_target(request.path) if request.method == "POST" else None
+        target = find_target(_DOUBLED_VERSION.sub("", request.path)) if request.method == "POST" else None
         try:
             if (holder := self._keys.get(presented_key(request))) is None:
                 raise Refusal("this key is not one that a running cell was given.", 401)

@@ -15,6 +15,7 @@ from pytest_agentbench.gateway.bounds import bound
 from pytest_agentbench.gateway.client import Client
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure, classify, pause_after
 from pytest_agentbench.gateway.limiter import Limiter
+from pytest_agentbench.gateway.recorder import Exchange
 from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.upstream import Upstream
 from pytest_agentbench.llm.apis.api import Target
@@ -51,6 +52,7 @@ class _Attempt:
     sent: bool = True
     whole: bool = False
     """Whether the reply was read to its last byte."""
+    recorded: bool = False
     failure: Failure | None = None
 
     def note_content(self) -> None:
@@ -78,8 +80,10 @@ class Relay:
         self._asked = asked
         self._client = client
         self._call = bound(target.api, asked, self._route)
+        self._exchange = Exchange(target.api.request, self._call.body, role)
 
     async def run(self) -> web.StreamResponse:
+        self._session.recorder.request(self._exchange)
         self._session.take_turn()
         retry = 0
         while True:
@@ -96,10 +100,13 @@ class Relay:
             retry += 1
         if failure is not None and failure.retryable:
             self._session.return_turn()
+        if failure is None:
+            self._record(attempt)
         try:
             return await self._answer(attempt)
         finally:
             self._log(attempt)
+            self._session.recorder.flush()
 
     async def _try(self, retry: int) -> _Attempt:
         api, task = self._target.api, asyncio.current_task()
@@ -114,7 +121,7 @@ class Relay:
             attempt = _Attempt(reservation, api.reader(self._asked, _KEPT_CHARACTERS), trace)
             self._session.in_flight.add(task)
             try:
-                await self._exchange(attempt)
+                await self._send(attempt)
             except BaseException:
                 self._close(attempt, "the cell ended before the reply did")
                 self._log(attempt)
@@ -127,7 +134,7 @@ class Relay:
             self._limiter.stop(f"The provider of '{self._route.name}' {problem} ({attempt.failure.detail}).")
         return attempt
 
-    async def _exchange(self, attempt: _Attempt) -> None:
+    async def _send(self, attempt: _Attempt) -> None:
         deadline = self._route.model.timeout
         failure: Failure | None
         try:
@@ -176,6 +183,8 @@ class Relay:
         if attempt.reader.error is not None:
             # The agent may exit on this event, and its cell end, before the provider closes the stream.
             self._session.record(self._cleaned(self._failure_of(attempt)))
+        elif attempt.reader.finished and attempt.reader.has_content:
+            self._record(attempt)  # The agent may ask again on this event, before the stream is closed.
         # The opening events wait for the first content. Until then, another attempt can take their place.
         begun = attempt.reader.has_content or self._client.stream is not None
         if attempt.unsent and (begun or len(attempt.unsent) > _MOST_HELD_BACK):
@@ -242,6 +251,11 @@ class Relay:
         if failure is None or (attempt.whole and (status >= 400 or attempt.reader.error)):
             return await client.answer(status, bytes(attempt.unsent), attempt.headers)
         return await client.answer(502, dump(self._target.api.writer.error(502, failure.detail)), _JSON)
+
+    def _record(self, attempt: _Attempt) -> None:
+        if not attempt.recorded:
+            attempt.recorded = True
+            self._session.recorder.reply(self._exchange, attempt.reader.message(), attempt.reservation.id)
 
     def _log(self, attempt: _Attempt) -> None:
         reader, message = attempt.reader, attempt.reader.message()

@@ -11,6 +11,7 @@ from pytest_agentbench.gateway.background import BackgroundServer
 from pytest_agentbench.gateway.handler import Handler
 from pytest_agentbench.gateway.limiter import Limiter
 from pytest_agentbench.gateway.relay import LARGEST_BODY
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.ledger import BudgetLedger
 from pytest_agentbench.text import Redactor
@@ -58,6 +59,10 @@ class Gateway:
     def grant(self, grant: Grant) -> dict[str, str]:
         """A key for each role, good for this attempt only."""
         return self._server.call(self._handler.grant(grant))
+
+    def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
+        """What the attempt has said to its models and they to it, since the last call."""
+        return self._server.call(self._handler.take_transcript(attempt))
 
     def revoke(self, attempt: int, *, grace: float = GRACE_SECONDS) -> SessionResult:
         """Kills the attempt's keys. Replies still coming have `grace` seconds before they are held."""

@@ -8,6 +8,7 @@ from pytest_agentbench.errors import suggest
 from pytest_agentbench.gateway.access import Grant, SessionResult
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
 from pytest_agentbench.gateway.prices import nano
+from pytest_agentbench.gateway.recorder import Recorder
 from pytest_agentbench.gateway.request_log import RequestLog
 from pytest_agentbench.llm.apis.request import Refusal
 from pytest_agentbench.store.ledger import Payer
@@ -22,6 +23,7 @@ class Session:
         self.grant = grant
         self.redactor = redactor
         self.log = RequestLog(grant.evidence, redactor.with_secrets(grant.secrets))
+        self.recorder = Recorder()
         self.revoked = False
         self.handlers: set[asyncio.Task[object]] = set()
         self.in_flight: set[asyncio.Task[object]] = set()

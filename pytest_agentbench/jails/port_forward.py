@@ -7,6 +7,7 @@ import selectors
 import socket
 import threading
 from collections.abc import Callable, Mapping
+from functools import cache
 from pathlib import Path
 
 from pytest_agentbench.jails.limits import TICK
@@ -22,6 +23,15 @@ def forward_to(unix_socket: Path) -> PortForward:
             splice(inside, outside)
 
     return serve
+
+
+@cache
+def loopback_address(unix_socket: Path) -> str:
+    """A URL that leads to the socket for as long as this process lives, for clients that cannot open one."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    forwards = {listener: forward_to(unix_socket)}
+    threading.Thread(target=serve_forwards, args=(forwards, lambda: 3600), daemon=True).start()
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
 def splice(inside: socket.socket, outside: socket.socket) -> None:

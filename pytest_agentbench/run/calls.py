@@ -25,6 +25,7 @@ class CoordinatorProxy(Proxy):
     requests = remote(Coordinator.requests)
     recall = remote(Coordinator.recall)
     remember = remote(Coordinator.remember)
+    take_transcript = remote(Coordinator.take_transcript)
     revoke = remote(Coordinator.revoke)
     save_work = remote(Coordinator.save_work)
     finish = remote(Coordinator.finish)

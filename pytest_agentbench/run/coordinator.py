@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.routes import secrets_of
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.messages import ArmAccess, OpenedRun, Plan, StartedAttempt
 from pytest_agentbench.run.run_folder import regradable
 from pytest_agentbench.run.schedule import Block, block_of, cell_seed
@@ -110,6 +111,9 @@ class Coordinator:
             self._started.add(block_of(key))
             self._running[attempt] = _Running(key)
             return StartedAttempt(attempt, self._grant(attempt, self._suites[key.suite].access.get(key.arm)))
+
+    def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
+        return self._gateway.take_transcript(attempt) if self._gateway else []
 
     def revoke(self, attempt: int) -> Fault | None:
         """Ends the attempt's access to models. A fault that the gateway saw overrides what the agent did."""

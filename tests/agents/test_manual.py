@@ -28,7 +28,7 @@ def test_documented_arms_pass(project):
         "bench/presets/hi/task.yaml", {"prompt": "Hi.", "checks": [{"answer": {"contains": "reply"}}]}
     )
     run = project.pytest("-k", "not presets or full or terse")
-    assert list(run.endings.values()) == ["passed"] * 9, run
+    assert list(run.endings.values()) == ["passed"] * 10, run
 
 
 def test_manual_names_each_programs_metrics():

@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from pytest_agentbench import read_results
+from pytest_agentbench import Transcript, read_results
 from pytest_agentbench.agents.programs import PROGRAMS
 from tests.support.needs import ROOT, need_program
 from tests.support.project import echo_task
-from tests.support.runs import cells_of, rows_of
+from tests.support.runs import cells_of, rows_of, transcript_of
 
 slow = pytest.mark.skipif(not os.environ.get("AGENTBENCH_THOROUGH"), reason="set AGENTBENCH_THOROUGH=1")
 MODELS = {
@@ -80,6 +80,18 @@ def test_program_goes_on_with_its_conversation_under_the_arms_settings(project, 
     assert (len(cell.requests), cell.outcome.metrics["tool_errors"]) == (4, 0)
     assert cell.outcome.claim.tokens == sum(row.trace.tokens.total for row in cell.requests)
     assert sum(row.cost for row in cell.requests) == upstream.tally.cost
+    transcript = Transcript.of(transcript_of(run, "t[A-1]"))
+    # mini-swe-agent ends each turn with a command of its own, and sends no result for that.
+    scripted = [call for call in transcript.tool_calls if "COMPLETE_TASK" not in call.arguments_text]
+    assert [("touch ~/ran" in call.arguments.values(), call.result is None) for call in scripted] == [
+        (True, False)
+    ] * 2
+    assert [call.name for call in transcript.tool_calls] == [
+        name for row in cell.requests for name in row.trace.tool_calls
+    ]
+    assert (
+        sum(message.text.count("ANSWER") for message in transcript.messages if message.role == "model") <= 2
+    )
 
 
 @slow

@@ -33,7 +33,9 @@ def follow(project, page):
     return commands
 
 
-@pytest.mark.parametrize("name", ["tutorial", "tasks", "running", "jails", "extending", "storage"])
+@pytest.mark.parametrize(
+    "name", ["tutorial", "tasks", "running", "jails", "extending", "storage", "transcripts"]
+)
 def test_a_page_can_be_followed(project, name):
     assert follow(project, ROOT / f"docs/{name}.md")
 

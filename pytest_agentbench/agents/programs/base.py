@@ -122,7 +122,7 @@ class Program(Agent):
 
     @abstractmethod
     def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
-        """Adds one event to the report and the transcript."""
+        """Adds one event to the report."""
 
     def _find(self) -> Path:
         arm = self.arm

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, write_input
-from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_objects, as_text, dump, text_of
+from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_objects, as_text
 from pytest_agentbench.store.records import NANO
 
 _SIDE_MODELS = (
@@ -58,14 +58,7 @@ class ClaudeCode(Program):
         elif metric := _COUNTED.get(as_text(event.get("subtype"))):
             report.metrics[metric] += 1
         for block in as_objects(as_object(event.get("message")).get("content")):
-            match block.get("type"):
-                case "text" if event.get("type") == "assistant":
-                    cell.notes.say("model", as_text(block.get("text")))
-                case "tool_use":
-                    cell.notes.say("call", dump(block.get("input")).decode(), as_text(block.get("name")))
-                case "tool_result":
-                    cell.notes.say("tool", text_of(block.get("content")))
-                    report.metrics["tool_errors"] += bool(block.get("is_error"))
+            report.metrics["tool_errors"] += bool(block.get("is_error"))
 
     def _read_result(self, result: Object, report: ProgramReport) -> None:
         report.answer = as_text(result.get("result"))

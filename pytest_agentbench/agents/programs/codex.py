@@ -84,11 +84,5 @@ class Codex(Program):
         match item.get("type"):
             case "agent_message":
                 report.answer = as_text(item.get("text"))
-                cell.notes.say("model", report.answer)
-            case "command_execution":
-                cell.notes.say("call", as_text(item.get("command")), "shell")
-                cell.notes.say("tool", as_text(item.get("aggregated_output")), "shell")
-            case "file_change":
-                cell.notes.say("call", json.dumps(item.get("changes")), "apply_patch")
             case "error":
                 cell.notes.say("stderr", as_text(item.get("message")))

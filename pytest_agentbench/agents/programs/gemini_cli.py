@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, merge_settings
-from pytest_agentbench.llm.json_values import Object, as_object, as_text, dump
+from pytest_agentbench.llm.json_values import Object, as_object, as_text
 from pytest_agentbench.store import trees
 
 _MEMORY = ".gemini/GEMINI.md"
@@ -62,13 +62,8 @@ class GeminiCli(Program):
             case "message" if event.get("role") == "assistant":
                 report.answer = (report.answer or "") + as_text(event.get("content"))
             case "tool_use":
-                cell.notes.say("model", report.answer or "")
-                cell.notes.say(
-                    "call", dump(event.get("parameters")).decode(), as_text(event.get("tool_name"))
-                )
                 report.answer = None
             case "tool_result":
-                cell.notes.say("tool", as_text(event.get("output")))
                 report.metrics["tool_errors"] += event.get("status") == "error"
             case "result":
                 report.answer = report.answer or ""

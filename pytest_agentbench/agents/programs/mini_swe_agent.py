@@ -94,16 +94,12 @@ class MiniSweAgent(Program):
             report.add_tokens(as_object(response.get("usage")), "total_tokens")
         match event.get("role"):
             case "assistant":
-                cell.notes.say("model", text)
-                for action in as_objects(extra.get("actions")):
-                    cell.notes.say("call", as_text(action.get("command")), "bash")
+                cell.state["last_said"] = text
             case "tool":
-                cell.notes.say("tool", text, "bash")
                 report.metrics["tool_errors"] += bool(extra.get("returncode"))
             case "exit" if extra.get("exit_status") == "Submitted":
                 # It is told to submit with no other output, so its answer is mostly in its last message.
-                said = [entry["text"] for entry in cell.notes.transcript[-2:] if entry["role"] == "model"]
-                report.answer = as_text(extra.get("submission")).strip() or "".join(said)
+                report.answer = as_text(extra.get("submission")).strip() or cell.state.pop("last_said", "")
             case "exit":
                 report.error = text or "it did not submit"
 

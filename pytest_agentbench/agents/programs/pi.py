@@ -13,7 +13,7 @@ from pytest_agentbench.agents.programs.base import (
     write_input,
 )
 from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW
-from pytest_agentbench.llm.json_values import Object, as_object, as_text, dump, text_of
+from pytest_agentbench.llm.json_values import Object, as_object, as_text, text_of
 from pytest_agentbench.suite.arms import MAIN_ROLE
 
 _PROVIDER = "agentbench"
@@ -80,20 +80,16 @@ class Pi(Program):
         return {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1", "PI_TELEMETRY": "0"}
 
     def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
-        message, tool = as_object(event.get("message")), as_text(event.get("toolName"))
+        message = as_object(event.get("message"))
         match kind := as_text(event.get("type")):
             case "session":
                 report.session = as_text(event.get("id"))
             case "message_end" if message.get("role") == "assistant":
                 text, stop = text_of(message.get("content")), message.get("stopReason")
-                cell.notes.say("model", text)
                 report.answer = None if stop == "toolUse" else text
                 report.error = as_text(message.get("errorMessage")) or None
                 report.add_tokens(as_object(message.get("usage")), "totalTokens")
-            case "tool_execution_start":
-                cell.notes.say("call", dump(event.get("args")).decode(), tool)
             case "tool_execution_end":
-                cell.notes.say("tool", text_of(as_object(event.get("result")).get("content")), tool)
                 report.metrics["tool_errors"] += bool(event.get("isError"))
             case _ if kind in _COUNTED:
                 report.metrics[_COUNTED[kind]] += 1

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from pytest_agentbench.report.findings import Findings, build_findings
 from pytest_agentbench.report.usage import all_figures
-from pytest_agentbench.report.writers.evidence_excerpts import is_plain_file
 from pytest_agentbench.report.writers.files import drafted, report_files
 from pytest_agentbench.report.writers.json import cell_record, plain
 from pytest_agentbench.store import evidence
+from pytest_agentbench.store.evidence import is_plain_file
 from pytest_agentbench.store.records import FORMAT, Status
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import printable, slug

@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.report import figures
 from pytest_agentbench.store import evidence
+from pytest_agentbench.store.evidence import is_plain_file, read_entries, read_objects
 from pytest_agentbench.store.records import NANO, Request
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, listed, printable
-
-_MOST_LINE_BYTES = 4 * 2**20
-_TRANSCRIPT_BYTES = 16 * 2**20
 
 
 class Excerpts(NamedTuple):
@@ -58,7 +57,7 @@ def excerpts_of(results: Results, cell: CellResult, limit: int) -> Excerpts:
 def exchanges_of(results: Results, cell: CellResult, limit: int) -> Iterator[tuple[str, str]]:
     """What was sent to the provider and what came back, request by request."""
     if folder := results.evidence(cell):
-        for number, exchange in enumerate(_objects(folder / evidence.EXCHANGES), 1):
+        for number, exchange in enumerate(read_objects(folder / evidence.EXCHANGES), 1):
             for part in ("sent", "reply"):
                 body = exchange.get(part)
                 text = body if isinstance(body, str) else json.dumps(body, indent=1, ensure_ascii=False)
@@ -82,12 +81,6 @@ def _request_line(number: int, request: Request) -> str:
     return f"{number}. {', '.join(filter(None, parts))}"
 
 
-def is_plain_file(path: Path) -> bool:
-    """A run's folder may come from someone else, and a link in it could point at any file of ours."""
-    text = str(path)
-    return os.path.isfile(text) and not any(os.path.islink(text.rsplit("/", up)[0]) for up in range(5))
-
-
 def _excerpt(path: Path, limit: int) -> str:
     if not is_plain_file(path):
         return ""
@@ -101,27 +94,20 @@ def _excerpt(path: Path, limit: int) -> str:
         return (head + gap + file.read()).decode(errors="replace")
 
 
-def _objects(path: Path) -> Iterator[dict[str, object]]:
-    if not is_plain_file(path):
-        return
-    with path.open("rb") as file:
-        while file.tell() < _TRANSCRIPT_BYTES and (line := file.readline(_MOST_LINE_BYTES)):
-            try:
-                found = json.loads(line.decode(errors="replace"))
-            except (ValueError, RecursionError):  # Over-long, or cut short by a crash.
-                found = {"role": "unreadable", "text": line[:2000].decode(errors="replace")}
-            if isinstance(found, dict):
-                yield found
+def whole_transcript(results: Results, cell: CellResult) -> Iterator[tuple[str, str]]:
+    if folder := results.evidence(cell):
+        for entry in read_entries(folder / evidence.TRANSCRIPT):
+            yield printable(_speaker(entry)), printable(entry["text"])
+
+
+def _speaker(entry: TranscriptEntry) -> str:
+    return " ".join(
+        filter(None, (entry["role"], entry.get("name"), "(failed)" if entry.get("failed") else ""))
+    )[:80]
 
 
 def _transcript(path: Path, limit: int) -> list[tuple[str, str]]:
-    turns = [
-        (
-            " ".join(str(turn[key]) for key in ("role", "name") if turn.get(key)),
-            clip(str(turn.get("text", "")), limit),
-        )
-        for turn in _objects(path)
-    ]
+    turns = [(_speaker(entry), clip(entry["text"], limit)) for entry in read_entries(path)]
     most = max(limit // 300, 4)
     if len(turns) > most:
         turns[most // 2 : -(most // 2)] = [("...", f"{len(turns) - most // 2 * 2:,} entries left out")]
@@ -132,4 +118,4 @@ def _transcript(path: Path, limit: int) -> list[tuple[str, str]]:
         if length > share:
             break
         room -= length
-    return [(printable(who[:80]), printable(clip(text, max(share, 100)))) for who, text in turns]
+    return [(printable(who), printable(clip(text, max(share, 100)))) for who, text in turns]
