@@ -12,6 +12,7 @@ _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _SHORTEST_GUESSED_SECRET = 16
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_CI_COMMAND = re.compile(r"^[^\S\n]*(?=::.*::)|#(?=#\w*\[)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
@@ -20,6 +21,16 @@ def printable(text: str) -> str:
         return text
     plain = _COLOUR.sub("", text).replace("\r\n", "\n")
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], plain)
+
+
+def for_terminal(text: str) -> str:
+    """Printable text in which no CI runner sees a command: `::error::x` at a line's start, `##[` or `##vso[`."""
+    return _CI_COMMAND.sub(r"\g<0>\\", printable(text))
+
+
+def id_text(name: str) -> str:
+    """A name as it stands in a pytest item's id, where `::` would start a new part."""
+    return for_terminal(name.replace("\n", "\\n").replace("::", "%3A%3A"))
 
 
 def encodable(text: str) -> str:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from pytest_agentbench.errors import AgentbenchError
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal
 
 _USAGE_ERROR = 4
 _INTERRUPTED = 2
@@ -42,14 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options, rest = parser.parse_known_args(words)
         if rest and not options.passes_on:
-            parser.error(f"unknown arguments: {printable(' '.join(rest))}")
+            parser.error(f"unknown arguments: {for_terminal(' '.join(rest))}")
     except SystemExit as stop:
         return _USAGE_ERROR if stop.code else 0
     options.pytest_arguments = rest
     try:
         return int(options.run(options))
     except (AgentbenchError, OSError) as error:
-        print(f"ERROR: {printable(str(error))}", file=sys.stderr)
+        print(f"ERROR: {for_terminal(str(error))}", file=sys.stderr)
         return _USAGE_ERROR
     except KeyboardInterrupt:
         return _INTERRUPTED

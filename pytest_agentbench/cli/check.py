@@ -17,7 +17,7 @@ from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.records import SKIPPED, Outcome, Status
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.suite.discovery import SUITE_FILE
-from pytest_agentbench.text import clip, count, printable
+from pytest_agentbench.text import clip, count, for_terminal
 
 PASSES_ON = True
 
@@ -105,4 +105,4 @@ def _why(outcome: Outcome) -> str:
 
 
 def _say(line: str) -> None:
-    print(printable(line))
+    print(for_terminal(line))

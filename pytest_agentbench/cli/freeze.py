@@ -13,7 +13,7 @@ from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.store.records import Status
 from pytest_agentbench.store.results import read_results
 from pytest_agentbench.suite.task_sets import check_names
-from pytest_agentbench.text import count, printable
+from pytest_agentbench.text import count, for_terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
     )
     options.out.write_text(json.dumps({"format": 1, "source": source, "sets": sets}, indent=2) + "\n")
     sizes = ", ".join(f"{tag} has {count(len(members), 'task')}" for tag, members in sets.items())
-    print(printable(f"{shown_path(options.out)}: {sizes}"))
+    print(for_terminal(f"{shown_path(options.out)}: {sizes}"))
     return 0
 
 

@@ -23,7 +23,7 @@ from pytest_agentbench.store.records import (
     TaskInfo,
 )
 from pytest_agentbench.store.results import CellResult, Results
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal
 
 PASSES_ON = True
 _SHOWN = 6
@@ -59,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
     ]
     gates = gates_of(entries, run_options)
     lines = [*collection.header_lines, "", f"Schedule, from seed {run_options.seed or 0}:"]
-    lines += [f"  {number}. {key.suite}/{key}" for number, key in enumerate(keys[:_SHOWN], 1)]
+    lines += [f"  {number}. {key.suite}::{key}" for number, key in enumerate(keys[:_SHOWN], 1)]
     lines += [f"  and {len(keys) - _SHOWN:,} more; `pytest --collect-only -q` lists all"] * (
         len(keys) > _SHOWN
     )
@@ -73,7 +73,7 @@ def run(options: argparse.Namespace) -> int:
         [CellResult(key, order, Outcome.of("stopped")) for order, key in enumerate(keys, 1)],
     )
     lines += ["", *power_lines(planned, pilot, options.detect and options.detect / 100)]
-    print(printable("\n".join(lines)))
+    print(for_terminal("\n".join(lines)))
     return 0
 
 

@@ -9,7 +9,7 @@ from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.store.results import read_results
-from pytest_agentbench.text import count, listed, printable
+from pytest_agentbench.text import count, for_terminal, listed
 
 PASSES_ON = True
 _SHOWN = 20
@@ -49,7 +49,7 @@ def run(options: argparse.Namespace) -> int:
         for name in after.suites
     }
     changed = [
-        f"  {old.key.suite}/{old.key}: {_grade(old.outcome.status, old.outcome.score)}"
+        f"  {old.key.suite}::{old.key}: {_grade(old.outcome.status, old.outcome.score)}"
         f" is now {_grade(new.outcome.status, new.outcome.score)}"
         for old, new in zip(before.cells, after.cells, strict=True)
         if (old.outcome.status, old.outcome.score) != (new.outcome.status, new.outcome.score)
@@ -65,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
         if kept := sorted(ran - regraded[suite.name] - set(functions)):
             why = "what agents see of them has changed, or they are gone, deselected or checked in place"
             lines.append(f"Left out of {suite.name}, since {why}: {listed(kept)}")
-    print(printable("\n".join(lines)))
+    print(for_terminal("\n".join(lines)))
     return session.code
 
 

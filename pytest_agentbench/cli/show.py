@@ -18,9 +18,9 @@ from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
 from pytest_agentbench.store.folder import holds_anything, is_locked
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.records import IN_PROGRESS, Outcome, Status
+from pytest_agentbench.store.records import IN_PROGRESS, CellKey, Outcome, Status
 from pytest_agentbench.store.results import CellResult, Results, results_of
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal, id_text
 
 _EXCERPT = 20_000
 _FULL = 50_000_000
@@ -47,23 +47,32 @@ def run(options: argparse.Namespace) -> int:
             lines = list(_cell(results, cells[0], history[:-1], full=options.full))
         else:
             lines = list(_listing(results, cells))
-    shown = [(printable(text), tone) for text, tone in lines]
-    print_lines(shown)
+    print_lines(lines)
     return 0
 
 
 def find_cells(results: Results, wanted: str) -> Sequence[CellResult]:
-    """By a cell's name or its task's, either with `SUITE::` before it, or by a pytest item's whole id."""
-    for name in (wanted, wanted.rpartition("::")[2]):
-        found = [
-            cell
-            for cell in results.cells
-            if name.removeprefix(f"{cell.key.suite}::") in (str(cell.key), cell.key.task)
-        ]
-        if found:
+    """By a cell's name or its task's, as we or pytest print it, with any of a suite, file and class before it."""
+    steps = wanted.split("::")
+    for start in range(len(steps)):
+        names = {"::".join(steps[start:]), ".".join(steps[start:])}
+        if found := [cell for cell in results.cells if not names.isdisjoint(_spellings(cell.key))]:
             return found
     hint = suggest(wanted, (str(cell.key) for cell in results.cells[:5000]))
     raise UserError(f"this run has no cell '{wanted}'. {hint}", results.folder)
+
+
+def _spellings(key: CellKey) -> Iterator[str]:
+    for name in (str(key), key.task):
+        for whole in (name, f"{key.suite}::{name}"):
+            yield from (whole, for_terminal(whole))
+        yield id_text(name)
+    # A Python task's id is pytest's: ASCII, and with the cell among the other parameters.
+    function, _, others = key.task.partition("[")
+    own = id_text(f"{key.arm}-{key.trial}").encode("unicode_escape").decode()
+    parameters = others[:-1].split("-") if others else []
+    for place in range(len(parameters) + 1):
+        yield f"{function}[{'-'.join([*parameters[:place], own, *parameters[place:]])}]"
 
 
 def _restore(results: Results, cells: Sequence[CellResult], target: Path) -> str:

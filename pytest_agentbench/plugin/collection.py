@@ -27,7 +27,7 @@ from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.suite.discovery import SUITE_FILE, nearest_suite
 from pytest_agentbench.suite.loading import PlacedTask
 from pytest_agentbench.suite.suites import Suite, read_suite
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal
 
 _NO_ARMS = "this suite has no arms. Add one, such as 'arms: {A: {command: my-agent}}'."
 
@@ -66,7 +66,7 @@ class Collection:
         try:
             yield
         except UserError as mistake:
-            self.refusal = self.refusal or printable(str(mistake))
+            self.refusal = self.refusal or for_terminal(str(mistake))
 
     def _suite(self, file: Path) -> Suite:
         if file not in self._suites:
@@ -94,7 +94,7 @@ class Collection:
         return None
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
-        entry = None
+        counted = None
         with self._deferring_user_errors():
             path = metafunc.definition.path
             if (file := nearest_suite(path.parent)) is None:
@@ -105,7 +105,9 @@ class Collection:
             entry = self._entry(file)
             if not entry.suite.arms and not self.settings.checking:
                 raise UserError(_NO_ARMS, file)
-        marked_tests.parametrize(metafunc, entry)
+            self.registry.count_cells(entry, marked_tests.cases_of(metafunc))
+            counted = entry
+        marked_tests.parametrize(metafunc, counted)
 
     def require_a_suite(self) -> None:
         with self._deferring_user_errors():
@@ -152,7 +154,7 @@ class Collection:
             raise pytest.UsageError(self.refusal)
 
     def pytest_report_collectionfinish(self) -> list[str]:
-        return [f"agentbench: {printable(line)}" for line in self.header_lines]
+        return [f"agentbench: {for_terminal(line)}" for line in self.header_lines]
 
     def _check_arms(self) -> None:
         entries, asked = list(self.registry.entries.values()), self.settings.arms

@@ -11,7 +11,7 @@ import pytest
 from pytest_agentbench.gc_pause import gc_paused
 from pytest_agentbench.plugin.state import ASKED_TASKS, ATTEMPT, CELL
 from pytest_agentbench.store.records import CellKey
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal, id_text
 
 if TYPE_CHECKING:
     from pytest_agentbench.execution.agent_run import AgentHandle
@@ -21,11 +21,6 @@ if TYPE_CHECKING:
     from pytest_agentbench.suite.arms import Arm
     from pytest_agentbench.suite.loading import PlacedTask
     from pytest_agentbench.suite.tasks import Task
-
-
-def id_text(name: str) -> str:
-    """A name as it stands in an item's id, where `::` would start a new part."""
-    return printable(name).replace("\n", "\\n").replace("::", "%3A%3A")
 
 
 def mark_with_tags(item: pytest.Item, tags: tuple[str, ...]) -> None:
@@ -89,7 +84,7 @@ class SuiteFile(pytest.File):
         entry, tasks = found
         if entry.skipped:
             item = SkippedSuite.from_parent(self, name=id_text(entry.suite.name))
-            item.add_marker(pytest.mark.skip(reason=entry.skipped))
+            item.add_marker(pytest.mark.skip(reason=for_terminal(entry.skipped)))
             yield item
         asked = [
             task.folder for task in self.config.stash.get(ASKED_TASKS, []) if task.suite == str(self.path)

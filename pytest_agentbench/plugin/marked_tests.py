@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import inspect
+import math
+from collections.abc import Sized
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
-from pytest_agentbench.plugin.items import id_text, mark_with_tags
+from pytest_agentbench.plugin.items import mark_with_tags
 from pytest_agentbench.plugin.suite_registry import SuiteEntry
 from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.suite.fields import Place, overlay
 from pytest_agentbench.suite.loading import PlacedTask
 from pytest_agentbench.suite.tasks import RESERVED_TAGS
+from pytest_agentbench.text import id_text
 
 _PARAMETER = "agentbench_cell"
 _NOT_FOR_FUNCTIONS = ("prompt", "prompt_file", "turns", "checks", "validation", "protect", "editable", "id")
@@ -34,6 +37,13 @@ def parametrize(metafunc: pytest.Metafunc, entry: SuiteEntry | None) -> None:
     metafunc.parametrize(
         _PARAMETER, parameters or [None], ids=[id_text(f"{s.arm}-{s.trial}") for s in parameters] or ["none"]
     )
+
+
+def cases_of(metafunc: pytest.Metafunc) -> int:
+    """How many tasks its `parametrize` marks make of it, as far as they tell beforehand."""
+    marks = metafunc.definition.iter_markers("parametrize")
+    values = (mark.args[1] if len(mark.args) > 1 else mark.kwargs.get("argvalues") for mark in marks)
+    return math.prod(len(each) for each in values if isinstance(each, Sized))
 
 
 def is_function_task(item: pytest.Item) -> bool:

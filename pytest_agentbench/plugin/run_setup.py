@@ -25,7 +25,7 @@ from pytest_agentbench.run.messages import Plan, Share
 from pytest_agentbench.run.scratch import is_alive
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import fixture_path
-from pytest_agentbench.text import count
+from pytest_agentbench.text import count, for_terminal
 
 
 @gc_paused()
@@ -70,7 +70,7 @@ def start_run(
             entry.skipped = str(lack)
             # One line says it for the whole suite.
             del own[0].stash[CELL]
-            own[0].add_marker(pytest.mark.skip(reason=entry.skipped))
+            own[0].add_marker(pytest.mark.skip(reason=for_terminal(entry.skipped)))
             gone |= set(own[1:])
         suites.append(
             plan_of(

@@ -17,7 +17,7 @@ from pytest_agentbench.plugin.state import ATTEMPT, CELL
 from pytest_agentbench.plugin.suite_registry import SuiteRegistry
 from pytest_agentbench.plugin.test_reports import show_outcome
 from pytest_agentbench.store.records import SKIPPED, Fault, Outcome
-from pytest_agentbench.text import clip, printable
+from pytest_agentbench.text import clip, for_terminal
 
 _REFUSED = pytest.StashKey[Outcome]()
 _LONGEST_SECTION = 20_000
@@ -81,11 +81,14 @@ class CellRunner:
             self._close()
         clean = self.context.suites[key.suite].redactor.text
         report.sections = [
-            (name, printable(clip(clean(text), _LONGEST_SECTION))) for name, text in report.sections
+            (name, for_terminal(clip(clean(text), _LONGEST_SECTION))) for name, text in report.sections
         ]
         if report.longrepr and not isinstance(report.longrepr, tuple):
             text = str(report.longrepr)
-            if (safe := printable(clip(clean(text), _LONGEST_SECTION))) != text:
+            safe = for_terminal(clip(clean(text), _LONGEST_SECTION))
+            # In CI, the short summary has the exception's whole message, without the margin that it has here.
+            message = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
+            if safe != text or for_terminal(message) != message:
                 report.longrepr = safe
         return report
 

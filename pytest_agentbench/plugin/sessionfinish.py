@@ -14,7 +14,7 @@ from pytest_agentbench.gc_pause import gc_paused
 from pytest_agentbench.plugin.test_reports import STATUS, gate_reports
 from pytest_agentbench.run.controller import Controller
 from pytest_agentbench.store.results import Results
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal
 
 if TYPE_CHECKING:
     from pytest_agentbench.report.findings import Findings
@@ -134,4 +134,4 @@ class SessionFinish:
         if self._lines:
             terminalreporter.write_sep("=", "agentbench")
         for text, tone in self._lines:
-            terminalreporter.write_line(printable(text), **_TONES.get(tone, {}))
+            terminalreporter.write_line(for_terminal(text), **_TONES.get(tone, {}))

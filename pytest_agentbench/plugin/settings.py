@@ -14,9 +14,9 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.options import key_of
 from pytest_agentbench.run.messages import RunOptions
 from pytest_agentbench.store.records import NANO
+from pytest_agentbench.suite.suites import MAX_TRIALS
 
 _NO_RUN = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
-_MOST_TRIALS = 100_000
 _MOST_JOBS = 256
 
 
@@ -65,7 +65,7 @@ def read_settings(config: pytest.Config) -> Settings:
     return Settings(
         run=run,
         arms=_arms(given("arms")),
-        trials=_whole("trials", given("trials"), 1, _MOST_TRIALS),
+        trials=_whole("trials", given("trials"), 1, MAX_TRIALS),
         jail=given("jail"),
         jobs=jobs,
         checking=mode == "check",

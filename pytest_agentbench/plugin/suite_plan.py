@@ -15,6 +15,7 @@ from pytest_agentbench.run.messages import RunOptions, SuitePlan
 from pytest_agentbench.store.folder import RUNS
 from pytest_agentbench.store.records import CellKey, SuiteInfo
 from pytest_agentbench.suite.cache import cache_folder
+from pytest_agentbench.text import for_terminal
 
 
 def prepare_suite(
@@ -39,7 +40,8 @@ def prepare_suite(
         task = prepared.tasks[key.task]
         if lacking := task.jail.kind.missing_programs(task.task.jail, task.task.needs):
             where = "system-wide" if task.jail.kind.host_path() else "in the image"
-            item.add_marker(pytest.mark.skip(reason=f"it needs {', '.join(lacking)}. Install it {where}"))
+            reason = f"it needs {', '.join(lacking)}. Install it {where}"
+            item.add_marker(pytest.mark.skip(reason=for_terminal(reason)))
     return prepared
 
 

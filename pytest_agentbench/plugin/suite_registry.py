@@ -17,7 +17,8 @@ from pytest_agentbench.run.messages import ResolvedOptions, ResumedSuite
 from pytest_agentbench.suite.arms import KIND_KEYS, Arm
 from pytest_agentbench.suite.discovery import SUITE_FILE
 from pytest_agentbench.suite.loading import PlacedTask, TaskLoader
-from pytest_agentbench.suite.suites import Suite, read_suite
+from pytest_agentbench.suite.suites import MAX_CELLS, Suite, read_suite
+from pytest_agentbench.text import count
 
 CHECK_TRIALS = 3
 _AGENT_KEYS = ("system", "tools", "max_context", "program", "args")
@@ -47,6 +48,7 @@ class SuiteRegistry:
         self.settings = settings
         self.resolved = resolved
         self.entries: dict[Path, SuiteEntry] = {}
+        self._cells = 0
 
     def kinds(self, what: str) -> Mapping[str, Any]:
         return dict(ChainMap(*getattr(self._config.hook, f"pytest_agentbench_{what}")()))
@@ -79,9 +81,22 @@ class SuiteRegistry:
         except Unavailable as lack:
             entry.skipped = str(lack)
             return []
+        self.count_cells(entry, len(tasks))
         for placed in tasks:
             entry.add(placed)
         return tasks
+
+    def count_cells(self, entry: SuiteEntry, tasks: int) -> None:
+        """Refuses too many before an item is made for each."""
+        self._cells += tasks * len(entry.arms) * entry.trials
+        if self._cells > MAX_CELLS:
+            shape = (
+                f"{count(tasks, 'task')}, {count(len(entry.arms), 'arm')} and {count(entry.trials, 'trial')}"
+            )
+            raise entry.suite.place("trials").error(
+                f"with {shape} here, the run has {self._cells:,} cells, and the limit is {MAX_CELLS:,}."
+                " Lower the trials, choose fewer arms, or give a dataset a 'limit'."
+            )
 
     def agent_kind(self, suite: Suite, arm: Arm) -> type[Agent]:
         kinds = self.kinds("agents")

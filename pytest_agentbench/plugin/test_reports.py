@@ -7,7 +7,7 @@ from typing import Literal
 import pytest
 
 from pytest_agentbench.store.records import CellKey, Outcome, Status
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal, printable
 
 STATUS = "agentbench_status"
 """The attribute that marks a report as a cell's result. It travels from xdist's workers with the report."""
@@ -34,7 +34,7 @@ def show_outcome(
     others = [pair for pair in report.user_properties if pair[0] not in facts]
     ours = [(name, printable(str(value))) for name, value in facts.items() if value is not None]
     report.user_properties = [*others, *ours]
-    said = printable(f"{outcome.reason}: {outcome.detail}".rstrip(": "))
+    said = for_terminal(f"{outcome.reason}: {outcome.detail}".rstrip(": "))
     if outcome.status is Status.NOT_RUN:
         report.outcome, report.longrepr = "skipped", (report.fspath, 1, f"not run: {said.splitlines()[0]}")
     elif outcome.status in (Status.PASSED, Status.MEASURED):
@@ -42,7 +42,7 @@ def show_outcome(
     else:
         report.outcome = "skipped" if gated else "failed"
         if gated:
-            report.wasxfail = str(outcome.reason)
+            report.wasxfail = for_terminal(str(outcome.reason))
         if not keep_trace:
             report.longrepr = said + (f"\n\nEvidence: {evidence}" if evidence else "")
         elif evidence:
@@ -51,13 +51,13 @@ def show_outcome(
 
 def gate_reports(suite_id: str, suite: str, gate: str, outcome: str, reason: str) -> list[pytest.TestReport]:
     """A gate as a test of its own. The JUnit writer takes properties from the teardown."""
-    name = f"gate[{' '.join(printable(gate).split())}]"
+    name = f"gate[{' '.join(for_terminal(gate).split())}]"
     longrepr: str | tuple[str, int, str] | None = None
     shown: Literal["passed", "failed", "skipped"] = "passed"
     if outcome == "failed":
-        shown, longrepr = "failed", printable(reason)
+        shown, longrepr = "failed", for_terminal(reason)
     elif outcome == "undecided":
-        shown, longrepr = "skipped", (suite_id, 1, f"undecided: {printable(reason)}")
+        shown, longrepr = "skipped", (suite_id, 1, f"undecided: {for_terminal(reason)}")
     properties = [("suite", printable(suite)), ("gate", printable(gate)), ("status", outcome)]
     item = (f"{suite_id}::{name}", (suite_id, 0, name))
     return [

@@ -32,7 +32,7 @@ _COUNTS = ("tokens", "requests", *_TOKEN_CLASSES)
 _ALIASES = {"task_id": "task", "cost_usd": "cost"}
 _COLUMNS = (
     *("suite", "task", "arm", "trial", "passed", "status", "reason", "score", "cost", "seconds"),
-    *("tags", "group", *_COUNTS, *_ALIASES),
+    *("tags", "group", "control", *_COUNTS, *_ALIASES),
 )
 _BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"})
 _STATUSES: Mapping[str, Status] = {
@@ -46,6 +46,7 @@ _MOST_TRIAL = 10**9
 _USUAL = re.compile(r"\d{1,14}(\.\d+)?", re.ASCII)
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
 _DECORATION = re.compile(r"^(?:'|us\$|usd)|\$|(?:usd|s|sec|secs|seconds)$|[\s'\u2019]")
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\s\x00-\x1f\u200b]")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 
@@ -66,6 +67,7 @@ def read_table(path: Path) -> Results:
     cells: dict[CellKey, CellResult] = {}
     lines: dict[CellKey, int] = {}
     tasks: dict[str, dict[str, TaskInfo]] = defaultdict(dict)
+    controls: dict[str, str] = {}
     for row in rows:
         reader = _RowReader(row, path, marks)
         cell = reader.cell(default_suite, len(cells) + 1)
@@ -76,8 +78,12 @@ def read_table(path: Path) -> Results:
         cells[key], lines[key] = cell, row.line
         if key.task not in tasks[key.suite]:
             tasks[key.suite][key.task] = reader.task(key.task)
+        if reader.is_control() and controls.setdefault(key.suite, key.arm) != key.arm:
+            reader.reject(
+                f"'{controls[key.suite]}' and '{key.arm}' are both marked as the control. Mark one."
+            )
     _refuse_twin_arms(lines, path)
-    return _assemble(list(cells.values()), tasks, default_suite)
+    return _assemble(list(cells.values()), tasks, controls, default_suite)
 
 
 def _require_columns(rows: Sequence[Row], path: Path) -> None:
@@ -105,10 +111,13 @@ def _refuse_twin_arms(lines: Mapping[CellKey, int], path: Path) -> None:
             raise UserError(f"the arms {first!r} and {arm!r} look like one. Spell it one way.", path, line)
 
 
-def _assemble(cells: list[CellResult], tasks: dict[str, dict[str, TaskInfo]], name: str) -> Results:
+def _assemble(
+    cells: list[CellResult], tasks: dict[str, dict[str, TaskInfo]], controls: Mapping[str, str], name: str
+) -> Results:
     if any(cell.key.trial == 0 for cell in cells):
         cells = [replace(cell, key=cell.key._replace(trial=cell.key.trial + 1)) for cell in cells]
-    arms: dict[str, dict[str, None]] = defaultdict(dict)
+    arms: dict[str, dict[str, None]] = {suite: {} for suite in tasks}
+    arms |= {suite: {control: None} for suite, control in controls.items()}
     for cell in cells:
         suite, task, arm, _ = cell.key
         arms[suite][arm] = None
@@ -156,13 +165,17 @@ class _RowReader:
         unique = dict.fromkeys(encodable(word) for word in words if word)
         return TaskInfo(name, tags=tuple(unique), group=self._text("group") or None)
 
+    def is_control(self) -> bool:
+        word = str(self._values.get("control")).strip().lower()
+        return word == "1" or _STATUSES.get(word) is Status.PASSED
+
     def _wrong(self, column: str, fix: str) -> NoReturn:
         self.reject(f"{column} is {clip(repr(self._values.get(column)), 60)}. {fix}")
 
     def _text(self, column: str) -> str:
         value = self._values.get(column)
         if value is None or isinstance(value, str):
-            return encodable(value.strip()) if value else ""
+            return encodable(_FORMULA_GUARD.sub("", value.strip())) if value else ""
         if isinstance(value, dict | list):
             self._wrong(column, "Give one word or number.")
         if isinstance(value, float) and value.is_integer() and not hasattr(value, "written"):

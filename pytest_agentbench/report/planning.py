@@ -21,7 +21,7 @@ from pytest_agentbench.stats.power import detectable_difference, trials_needed
 from pytest_agentbench.stats.samples import Scope
 from pytest_agentbench.store.records import SuiteInfo
 from pytest_agentbench.store.results import Results
-from pytest_agentbench.text import count, printable
+from pytest_agentbench.text import count
 
 _SIMULATED_RUNS = 200
 _ASSUMED_RATES = (0.5, 0.7, 0.9)
@@ -46,7 +46,7 @@ def power_lines(planned: Results, pilot: Results | None, detect: float | None) -
         if pilot is not None and tried is None:
             said.insert(0, "The pilot has no result on these tasks, and is not used.")
         lines += [f"{name}: {line}" if len(planned.suites) > 1 else line for line in said]
-    return [printable(line) for line in lines]
+    return lines
 
 
 def _pilot_table(pilot: Results | None, suite: str, table: Table) -> Table | None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +12,50 @@ from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.report.external_results import read_table
 from pytest_agentbench.report.gates.checking import gate_arms, misfit
 from pytest_agentbench.store.evidence import JOURNAL
+from pytest_agentbench.store.journal import Journal, decode
+from pytest_agentbench.store.records import RunInfo, SuiteInfo
 from pytest_agentbench.store.results import Results, read_results
+
+_OUR_TABLES = ("results.jsonl", "cells.csv")
 
 
 def read_source(path: Path) -> Results:
     if path.name == JOURNAL:
         return read_results(path.parent)
-    return read_results(path) if path.is_dir() else read_table(path)
+    return read_results(path) if path.is_dir() else _with_plan(read_table(path), path)
+
+
+def _with_plan(table: Results, path: Path) -> Results:
+    """Our own table is reported as its run was, but for the gates, if the journal or an export's plan is beside it."""
+    plan = _plan_in(path.parent) if path.name in _OUR_TABLES else None
+    if plan is None:
+        return table
+    run, planned = plan
+    suites = {}
+    for name, suite in table.suites.items():
+        own, names = planned.get(name), {arm.name for arm in suite.arms}
+        if own is None or not (
+            suite.tasks.keys() <= own.tasks.keys() and names <= {arm.name for arm in own.arms}
+        ):
+            return table
+        suites[name] = replace(
+            own,
+            arms=tuple(arm for arm in own.arms if arm.name in names),
+            tasks={key: task for key, task in own.tasks.items() if key in suite.tasks},
+            gates=(),
+        )
+    return replace(table, run=replace(run, baseline=None, gates=()), suites=suites)
+
+
+def _plan_in(folder: Path) -> tuple[RunInfo, Mapping[str, SuiteInfo]] | None:
+    with suppress(UserError), Journal.open(folder / JOURNAL) as journal:
+        return journal.run(), journal.suites()
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # Another tool's files.
+        manifest, plan = (json.loads((folder / name).read_bytes()) for name in ("manifest.json", "plan.json"))
+        run = decode(RunInfo, json.dumps({"format": manifest["format"], **manifest["run"]}))
+        suites = plan["suites"].items()
+        return run, {name: decode(SuiteInfo, json.dumps({"name": name, **keys})) for name, keys in suites}
+    return None
 
 
 def recorded_baseline(results: Results) -> Results | None:

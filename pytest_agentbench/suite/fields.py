@@ -115,7 +115,9 @@ def _pattern(text: str) -> str:
         raise ValueError("YAML reads \\b in double quotes as a backspace. Use single quotes")
     try:
         re.compile(text)
-    except re.error as error:
+    except RecursionError:
+        raise ValueError("this regular expression is nested too deeply. Flatten it") from None
+    except (re.error, OverflowError) as error:
         raise ValueError(
             f"this is not a regular expression: {error}. Put a backslash before symbols"
         ) from None

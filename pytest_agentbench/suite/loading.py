@@ -13,7 +13,7 @@ from pytest_agentbench.suite.datasets import Dataset, DatasetSection, Draft, For
 from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.fields import Place, overlay
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.suites import Suite
+from pytest_agentbench.suite.suites import MAX_CELLS, Suite
 from pytest_agentbench.suite.task_sets import tags_by_task
 from pytest_agentbench.suite.tasks import CheckSpec, Task
 from pytest_agentbench.suite.templates import fill, holds_answer, mark_answers
@@ -105,9 +105,15 @@ class TaskLoader:
             raise place.error(f"a folder of tasks needs 'format'. {suggest('', self._formats)}")
         self.sources.append(path)
         read = self._formats[section.format] if section.format else _rows
-        number = 0
         dataset = Dataset(path, self._suite.settings.jail.allow, section.exclude)
-        for number, draft in enumerate(islice(read(dataset), section.limit), 1):
+        drafts = list(islice(read(dataset), min(section.limit or MAX_CELLS + 1, MAX_CELLS + 1)))
+        if not drafts:
+            raise Place(path).error(f"no task is in here. Check the path and the 'format' at {place}.")
+        if len(drafts) > MAX_CELLS:
+            raise place.error(
+                f"this dataset has over {MAX_CELLS:,} tasks, the most of a run. Give it a 'limit'."
+            )
+        for number, draft in enumerate(drafts, 1):
             at = Place(draft.file, draft.line)
             task = self.parse({"id": f"{path.name.partition('.')[0]}-{number}", **draft.keys}, at)
             if templates:
@@ -121,8 +127,6 @@ class TaskLoader:
                 task = _with_tags(task, filled)
             if not dataset.excludes(task.id):
                 yield self._complete(task, at, place if templates else at)
-        if not number:
-            raise Place(path).error(f"no task is in here. Check the path and the 'format' at {place}.")
 
     def _complete(self, own: Task, place: Place, written_at: Place | None = None) -> PlacedTask:
         task, blame = _with_tags(self.base, own), written_at or place

@@ -19,6 +19,10 @@ from pytest_agentbench.suite.models import Api, Model
 from pytest_agentbench.suite.parsing import line_of, parse
 from pytest_agentbench.suite.yamlfile import read_yaml
 
+MAX_TRIALS = 100_000
+MAX_CELLS = 1_000_000
+"""In one session, where pytest keeps an item and its reports for each."""
+_MAX_EXTENDS = 100
 _FOLDER_KEYS = ("fixture", "validation", "solution", "path")
 
 
@@ -34,7 +38,7 @@ class SuiteSection(Section):
     note: Text | None = Field(default=None, description="A sentence that every report of the suite shows.")
     optional: bool = Field(default=False, description="Being skipped does not make a run inconclusive.")
     needs: Texts = Field(default=(), description="Programs without which the suite is skipped.")
-    trials: PositiveInt = Field(default=1, description="Repeats of each task under each arm.")
+    trials: PositiveInt = Field(default=1, le=MAX_TRIALS, description="Repeats of each task under each arm.")
     models: dict[Name, Model] = Field(default={}, description="Models by name.")
     arms: dict[Name, ArmSection] = Field(default={}, description="Arms by name. The first is the control.")
     jail: JailSettings = Field(default=JailSettings.model_construct(), description="The jail and its limits.")
@@ -155,6 +159,8 @@ def _resolve_arms(own: SuiteSection, inherited: Mapping[str, Arm], file: Path, r
         base = section.extends
         if base is None:
             return extend(None, section, name, place)
+        if len(trail) >= _MAX_EXTENDS:
+            raise place.error(f"arms extend each other over {_MAX_EXTENDS} deep. Extend a nearer arm.")
         if base in own.arms and base not in (*trail, name):
             return extend(resolve(base, (*trail, name)), section, name, place)
         if base in inherited:

@@ -70,7 +70,7 @@ def fill(value: object, row: Mapping[str, object], place: Place, row_place: Plac
 
 
 def _render(text: str, row: Mapping[str, object], place: Place, row_place: Place) -> str:
-    from jinja2 import TemplateError, UndefinedError
+    from jinja2 import UndefinedError
 
     try:
         return _template(text).render(row=_Row(row), answer=ANSWER)
@@ -81,7 +81,14 @@ def _render(text: str, row: Mapping[str, object], place: Place, row_place: Place
         raise row_place.error(
             f"this row has no '{name}', which {place} asks for. {suggest(name, row)}"
         ) from None
-    except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
+    except (
+        RecursionError,
+        SyntaxError,
+    ):  # Jinja's parser gives up, or Python's on the code that Jinja writes.
+        raise place.error("this template is nested too deeply. Flatten it.") from None
+    except MemoryError:
+        raise place.error(f"this template is too large on {row_place}. Shorten it.") from None
+    except Exception as error:  # A template can call any method of a row's values.
         raise place.error(f"this template fails on {row_place}: {error}. Correct it.") from None
 
 

@@ -1,8 +1,12 @@
 import json
+import shutil
+import tarfile
+from dataclasses import replace
 
 import pytest
 
 from pytest_agentbench.cli import main
+from pytest_agentbench.store.records import TaskInfo
 from tests.support.needs import need_data
 from tests.support.results import results_of, save_run
 
@@ -60,3 +64,29 @@ def test_a_table_is_never_overwritten_by_its_own_report(tmp_path):
     source.write_text('{"task": 1, "arm": "A", "passed": true, "precious": 1}')
     assert main(["report", str(source), "--out", str(tmp_path)]) == 4
     assert "precious" in source.read_text()
+
+
+def test_a_run_s_own_tables_give_its_verdict(tmp_path, capsys):
+    tasks = [TaskInfo(f"t{n}", group=f"g{n // 2}", tags=("odd",) * (n % 2)) for n in range(6)]
+    run = results_of({"-new": "PP PF PP FP PP PP", "old": "FF PF FF FP PF FF"}, tasks=tasks)
+    run = replace(run, suites={"demo": replace(run.suites["demo"], arms=run.suites["demo"].arms[::-1])})
+
+    def verdict(source):
+        assert main(["report", str(source), "--out", str(tmp_path / "out")]) == 0, capsys.readouterr()
+        suite = json.loads((tmp_path / "out/report.json").read_text())["suites"]["demo"]
+        return suite["comparisons"][0], suite["groups"], suite["tags"]
+
+    def tables(run, name):
+        folder = save_run(run, tmp_path / name)
+        main(["report", str(folder), "--out", str(folder)])
+        main(["export", str(folder)])
+        with tarfile.open(folder / "export.tar.gz") as archive:
+            archive.extractall(folder, filter="data")
+        return verdict(folder), [folder / "results.jsonl", folder / "run/cells.csv"]
+
+    wanted, files = tables(run, "plain")
+    assert (wanted[0]["control"], wanted[1]) == ("old", 3)
+    for file in files:
+        assert verdict(shutil.copy(file, tmp_path)) == wanted
+    sequential, files = tables(replace(run, run=replace(run.run, stop_early=True)), "early")
+    assert [verdict(file) for file in files] == [sequential] * 2 != [wanted] * 2

@@ -1,9 +1,12 @@
+import re
+
 import pytest
 
 from pytest_agentbench.cli import main
 from pytest_agentbench.store.evidence import CHECKS, JOURNAL
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import Outcome, Status
+from tests.support.project import echo_task
 from tests.support.results import HOSTILE, request, results_of, save_run, with_requests
 
 
@@ -40,6 +43,32 @@ def test_a_cell_shows_its_evidence_as_harmless_text(show, name):
     ):
         assert part in said
     assert not {"\x1b", "\x00"} & set(said)
+
+
+def test_every_id_that_is_printed_is_accepted(project, capsys):
+    project.write(
+        "bench/test_it.py",
+        """
+        import pytest
+
+        class TestThem:
+            @pytest.mark.agentbench
+            @pytest.mark.parametrize("n", ["x-y"])
+            def test_it(self, agent, n):
+                pass
+        """,
+    )
+    tasks = [echo_task(name) for name in ("a::b", "b", "two\nlines", "##[x]")]
+    project.suite(arms={"\xe4::1": {"agent": "idle"}}, tasks=tasks)
+    run = project.pytest("bench", "-rA", "--tb=no", "--jail=none")
+    ids = re.findall(r"^(?:PASSED|FAILED) (\S+)", run.output, re.MULTILINE)
+    ids += re.findall(r"agentbench show RUN '([^']+)'", (run.folder / "junit.xml").read_text())
+    shown = []
+    for name in ids:
+        assert main(["show", str(run.folder), name]) == 0, name
+        shown.append(capsys.readouterr().out.partition("  ")[0])
+    assert (len(shown), len(set(shown[:5]))) == (9, 5)
+    assert set(shown[5:]) < set(shown[:5])
 
 
 def test_full_adds_what_was_sent(show):

@@ -28,6 +28,12 @@ GOOD = ARMS + TASKS
         (GOOD, ["--arms=A@big"], "unknown model 'big'"),
         (GOOD, ["--trials=0"], "--trials=0: give a whole number from 1"),
         (GOOD, ["--trials=0", "-n2"], "--trials=0: give a whole number from 1"),
+        (GOOD + "trials: 100000000", [], "bench/suite.yaml:8: trials should be less than or equal to 100000"),
+        (
+            GOOD + "".join(TASKS[7:].replace("id: t", f"id: t{n}") for n in range(5)),
+            ["--trials=100000"],
+            "has 1,200,000 cells",
+        ),
         (GOOD, ["--budget=nan"], "--budget=nan: give US dollars"),
         (GOOD, ["--jail=bubblewrp"], "Did you mean 'bubblewrap'?"),
         (GOOD, ["--gate=A.pass_rate >= 80"], "Write 0.8 or 80%"),
@@ -52,6 +58,14 @@ def test_a_mistake_is_a_usage_error(project, text, options, said):
     run = project.pytest("bench", *options)
     assert (run.code, said in run.output, "Traceback" in run.output) == (4, True, False), run
     assert not run.folder.exists()
+
+
+def test_python_tasks_count_towards_the_limit_on_cells(project):
+    project.write("suite.yaml", ARMS + "trials: 100000")
+    marks = "@pytest.mark.agentbench\n@pytest.mark.parametrize('n', range(6))"
+    project.write("test_a.py", f"import pytest\n{marks}\ndef test_a(agent, n): pass")
+    run = project.pytest("test_a.py")
+    assert (run.code, "suite.yaml:4: with 6 tasks, 2 arms and 100,000 trials" in run.output) == (4, True), run
 
 
 def test_a_gate_with_no_suite_is_refused(project):

@@ -97,7 +97,11 @@ def test_it_is_reported_shown_compared_and_exported_without_being_changed(projec
     for part in ("failed (check_failed)", "Write the file.", "echo 2 > a", "Written.", "+2"):
         assert part in shown
     assert project.agentbench("export", "old", "--out=old.tar.gz").code == 0
-    assert project.agentbench("report", "old/results.jsonl").code == 0
+    table = project.agentbench("report", "old/results.jsonl", "--out=table", into="table").report["suites"][
+        "bench"
+    ]
+    assert holds(table["comparisons"][0], old.report["suites"]["bench"]["comparisons"][0])
+    assert table["groups"] == old.report["suites"]["bench"]["groups"]
 
     write_suite(project, prompt="Write it.")
     new = project.pytest("bench", "--baseline=old", into="new")

@@ -149,3 +149,47 @@ def test_a_bad_value_in_a_row_names_the_row(load):
         load(text, **{"rows.csv": "q,tag\nWhy?,a\nHow?,two words\n"})
     with pytest.raises(UserError, match=r"rows.csv:2: this row has 3 fields"):
         load(text, **{"rows.csv": "q,tag\nWhy, then?,a\n"})
+
+
+def dataset(prompt):
+    return ARM + f"datasets: [{{file: rows.csv, prompt: '{prompt}', checks: none}}]"
+
+
+def brackets(depth):
+    return "{{ " + "(" * depth + "1" + ")" * depth + " }}"
+
+
+def loops(depth):
+    return "{% for a in [1] %}" * depth + "1" + "{% endfor %}" * depth
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (dataset(brackets(500)), "suite.yaml:2: this template is nested too deeply"),
+        (dataset(loops(30)), "suite.yaml:2: this template is nested too deeply"),
+        (dataset("{{ row.n" + "|trim" * 2000 + " }}"), "suite.yaml:2: this template is nested too deeply"),
+        (dataset("{{ [].pop() }}"), "suite.yaml:2: this template fails on .*rows.csv:2"),
+        (
+            ARM
+            + "tasks: [{id: t, prompt: p, checks: [{answer: {matches: '%s'}}]}]" % ("(" * 2000 + ")" * 2000),
+            "nested too deeply",
+        ),
+        ("arms:\n" + "".join(f"  a{n}: {{extends: a{n + 1}}}\n" for n in range(2000)), "over 100 deep"),
+    ],
+    ids=["brackets", "loops", "filters", "method", "pattern", "extends"],
+)
+def test_what_is_too_deep_for_its_parser_is_refused(load, text, said):
+    with pytest.raises(UserError, match=said):
+        load(text, **{"rows.csv": "n\n1"})
+
+
+def test_the_promised_depth_fits(load):
+    assert load(dataset(brackets(15) + loops(15)), **{"rows.csv": "n\n1"})[1][0].prompt == "11"
+
+
+def test_a_dataset_of_too_many_tasks_is_refused_unless_limited(load, monkeypatch):
+    monkeypatch.setattr("pytest_agentbench.suite.loading.MAX_CELLS", 2)
+    with pytest.raises(UserError, match=r"suite.yaml:2: this dataset has over 2 tasks"):
+        load(dataset("p"), **{"rows.csv": "n\n1\n2\n3"})
+    assert len(load(dataset("p").replace("checks", "limit: 2, checks"))[1]) == 2

@@ -67,11 +67,11 @@ def pytest_xdist_node_collection_finished(node: Any) -> None:
         if getattr(scheduler, "maxschedchunk", 0) is None:
             scheduler.maxschedchunk = 1
         if terminal := config.pluginmanager.get_plugin("terminalreporter"):
-            from pytest_agentbench.text import printable
+            from pytest_agentbench.text import for_terminal
 
             terminal.write_line("")
             for line in list(controller.header_lines):
-                terminal.write_line(f"agentbench: {printable(line)}")
+                terminal.write_line(f"agentbench: {for_terminal(line)}")
 
 
 def register_controller_hooks(config: pytest.Config) -> None:

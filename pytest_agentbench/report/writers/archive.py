@@ -16,7 +16,7 @@ from pathlib import Path
 from pytest_agentbench.report.findings import Findings, build_findings
 from pytest_agentbench.report.usage import all_figures
 from pytest_agentbench.report.writers.files import drafted, report_files
-from pytest_agentbench.report.writers.json import cell_record, plain
+from pytest_agentbench.report.writers.json import cell_rows, plain
 from pytest_agentbench.store import evidence
 from pytest_agentbench.store.evidence import is_plain_file
 from pytest_agentbench.store.records import FORMAT, Status
@@ -25,6 +25,7 @@ from pytest_agentbench.text import printable, slug
 
 _LOGS = (evidence.TRANSCRIPT, evidence.DIFF, evidence.CHECKS, evidence.EXCHANGES)
 _MEANS = ("score", "cost", "tokens", "seconds", "requests")
+_PLAN = ("arms", "tasks", "gates", "compare", "settled_after", "models", "jail", "note")
 
 Record = Mapping[str, object]
 
@@ -70,12 +71,14 @@ def csv_text(records: Iterable[Record]) -> str:
     for index, record in enumerate(records):
         if index == 0:
             writer.writerow(record)
-        writer.writerow(_inert(value) if isinstance(value, str) else value for value in record.values())
+        writer.writerow(map(_inert, record.values()))
     return output.getvalue()
 
 
-def _inert(text: str) -> str:
-    shown = printable(text)
+def _inert(value: object) -> object:
+    if not isinstance(value, str | tuple):
+        return value
+    shown = printable(value if isinstance(value, str) else " ".join(value))
     return f"'{shown}" if shown.lstrip().startswith(("=", "+", "-", "@")) or shown.startswith("\t") else shown
 
 
@@ -95,15 +98,10 @@ def _without_logs(cell: CellResult) -> CellResult:
 
 def _data_files(results: Results, findings: Findings) -> Iterator[tuple[str, Iterable[str]]]:
     suites = results.suites
-    yield "cells.csv", [csv_text(map(cell_record, results.cells))]
+    yield "cells.csv", [csv_text(cell_rows(results))]
     yield "tasks.csv", [csv_text(_task_records(results))]
     yield "arms.csv", [csv_text(_arm_records(findings))]
-    plan = {
-        name: plain(
-            {"arms": suite.arms, "tasks": suite.tasks, "gates": suite.gates, "compare": suite.compare}
-        )
-        for name, suite in suites.items()
-    }
+    plan = {name: plain({key: getattr(suite, key) for key in _PLAN}) for name, suite in suites.items()}
     order = [list(cell.key) for cell in results.cells]
     yield "plan.json", _json({"format": FORMAT, "seed": results.run.seed, "suites": plan, "cells": order})
     yield (

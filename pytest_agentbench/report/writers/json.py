@@ -39,9 +39,18 @@ def cell_record(cell: CellResult) -> dict[str, object]:
     return record
 
 
-def result_lines(results: Results) -> Iterator[str]:
+def cell_rows(results: Results) -> Iterator[dict[str, object]]:
+    """Each cell with its place in the comparison, so that the rows can be reported on again."""
     for cell in results.cells:
-        record = cell_record(cell)
+        suite, record = results.suites[cell.key.suite], cell_record(cell)
+        task = suite.tasks.get(cell.key.task)
+        record["control"] = bool(suite.arms) and suite.arms[0].name == cell.key.arm
+        record["group"], record["tags"] = (task.group, task.tags) if task else (None, ())
+        yield record
+
+
+def result_lines(results: Results) -> Iterator[str]:
+    for cell, record in zip(results.cells, cell_rows(results), strict=True):
         record["metrics"] = {
             name: value for name, value in cell.outcome.metrics.items() if math.isfinite(value)
         }
@@ -72,7 +81,6 @@ def plain(value: object) -> object:
 def _fields(record: object) -> dict[str, object]:
     assert dataclasses.is_dataclass(record)
     fields = {field.name: plain(getattr(record, field.name)) for field in dataclasses.fields(record)}
-    fields.pop("earlier_parts", None)
     if "cannot_fail" in fields:
         fields["toothless"] = fields["cannot_fail"]  # Its name in format 1.
     if fields.get("pass_rate", True) is None:  # Readers may index it without a test for null.

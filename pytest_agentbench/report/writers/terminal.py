@@ -13,7 +13,7 @@ from pytest_agentbench.report import figures
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.writers import sentences
 from pytest_agentbench.report.writers.tables import arms_table, repeats_table
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import for_terminal, printable
 
 WIDTH = 100
 _COLOURS = {"good": "32", "bad": "31", "warn": "33", "bold": "1"}
@@ -37,7 +37,8 @@ def pointer_lines(folder: Path) -> list[Line]:
 def print_lines(lines: Sequence[Line]) -> None:
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for text, tone in lines:
-        shown = f"\x1b[{_COLOURS[tone]}m{text}\x1b[0m" if tone and colour else text
+        safe = for_terminal(text)
+        shown = f"\x1b[{_COLOURS[tone]}m{safe}\x1b[0m" if tone and colour else safe
         encoding = sys.stdout.encoding or "utf-8"
         print(shown.encode(encoding, "backslashreplace").decode(encoding))
 
