@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ModelAccess:
+    """How one cell reaches one of its arm's models."""
+
     route: Route
     key: str = field(repr=False)
     """Good at the gateway, for this cell alone."""
@@ -37,12 +39,19 @@ class ModelAccess:
 
 
 class Memory(Protocol):
-    def recall(self, name: str) -> str | None: ...
-    def remember(self, name: str, value: str) -> None: ...
+    """Texts that a cell keeps by name in the journal, so that they outlast a resume."""
+
+    def recall(self, name: str) -> str | None:
+        """None if nothing was kept under this name."""
+
+    def remember(self, name: str, value: str) -> None:
+        """Keeps a text, in place of any earlier one."""
 
 
 @dataclass
 class Cell:
+    """What an agent is handed: one trial of one task under one arm, with its jail and its models."""
+
     task: Task
     """Without its checks, validation and solution."""
     arm: Arm
@@ -68,10 +77,12 @@ class Cell:
 
     @property
     def system(self) -> str | None:
+        """The arm's system prompt, or else the task's."""
         return self.arm.system or self.task.system
 
     @property
     def tools(self) -> Sequence[str] | None:
+        """The only tools allowed: the arm's list, or else the task's. None allows all."""
         return self.task.tools if self.arm.tools is None else self.arm.tools
 
     @property
@@ -82,6 +93,7 @@ class Cell:
         return left
 
     def timed_out(self) -> CellFault:
+        """The fault to raise when the cell's time is up."""
         return CellFault("timeout", f"the agent did not end in {self.task.timeout:g} s (timeout)")
 
     def run(

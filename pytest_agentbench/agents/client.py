@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.faults import REASON_HEADER, classify
+from pytest_agentbench.gateway.routes import preferred_api
 from pytest_agentbench.jails.port_forward import loopback_address
 from pytest_agentbench.llm.apis.response import ResponseReader
 from pytest_agentbench.llm.conversation import Conversation, Message, Reply, Tool
@@ -47,7 +48,7 @@ class ModelClient:
     @property
     def base_url(self) -> str:
         """The gateway's address on this machine, as the SDK of the model's API takes it."""
-        return loopback_address(self._access.gateway) + self._access.route.api.vendor.base_path
+        return loopback_address(self._access.gateway) + preferred_api(self._access.route).vendor.base_path
 
     @property
     def api_key(self) -> str:
@@ -78,7 +79,7 @@ class ModelClient:
         """The model's next message. Earlier ones may have come from any model."""
         conversation = Conversation(system or "", messages, tools, temperature, max_output, self.id)
         try:
-            reader = self._exchange(self._access.route.api.request.write(conversation))
+            reader = self._exchange(preferred_api(self._access.route).request.write(conversation))
         except TimeoutError:
             raise self._cell.timed_out() from None
         except (OSError, http.client.HTTPException):
@@ -91,7 +92,7 @@ class ModelClient:
         return Reply(replace(message, tool_calls=tuple(calls)), reader.tokens, reader.finish_reason)
 
     def _exchange(self, body: Object) -> ResponseReader:
-        api = self._access.route.api
+        api = preferred_api(self._access.route)
         reader = api.reader(body)
         # The standard library's client, since httpx would add megabytes to each worker for no gain here.
         with (

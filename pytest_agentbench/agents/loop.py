@@ -57,6 +57,7 @@ class ToolLoop:
                 return reply.text
 
     def say(self, prompt: str) -> None:
+        """Adds a message from the user."""
         self.messages.append(Message("user", prompt))
 
     def propose(

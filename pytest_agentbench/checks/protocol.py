@@ -34,6 +34,7 @@ class Submission:
 
     @property
     def answer(self) -> str:
+        """The last turn's."""
         return self.answers[-1] if self.answers else ""
 
     def run(
@@ -48,6 +49,7 @@ class Submission:
         return self.in_time(done)
 
     def in_time(self, done: Completed) -> Completed:
+        """Gives `done` back, or fails the check if it timed out."""
         if done.timed_out:
             said = f"{done.output}\nIt did not end in {self.task.check_timeout:g} s (check_timeout)."
             raise CellFault("check_timeout", said.strip())
@@ -64,4 +66,5 @@ class Check(CheckSpec):
     def result(
         self, passed: bool, detail: str = "", *, score: float | None = None, reason: str = "check_failed"
     ) -> CheckResult:
+        """This check's result. `detail` is what reports show."""
         return CheckResult(self.name or "", passed, score, None if passed else reason, detail)

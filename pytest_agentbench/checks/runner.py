@@ -145,9 +145,9 @@ class TestRecorder:
         return "passed"
 
 
-def run_pytest(spare_packages: str, own: list[str], arguments: list[str]) -> str:
+def run_pytest(fallback_packages: str, own: list[str], arguments: list[str]) -> str:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    sys.path.append(os.environ.get("AGENTBENCH_SPARE_PYTEST", spare_packages))
+    sys.path.append(os.environ.get("AGENTBENCH_FALLBACK_PYTEST", fallback_packages))
     try:
         pytest = __import__("pytest")
     except Exception as error:

@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     arguments = [options.suite, "--agentbench-mode=check", "--dist=no", *options.pytest_arguments]
     if options.cheats:
-        gallery = options.cheats / SUITE_FILE if options.cheats.is_dir() else options.cheats
-        arguments.append(f"--agentbench-cheats={gallery.absolute()}")
+        cheats = options.cheats / SUITE_FILE if options.cheats.is_dir() else options.cheats
+        arguments.append(f"--agentbench-cheats={cheats.absolute()}")
     with tempfile.TemporaryDirectory(prefix="agentbench-check-") as folder:
         session = run_pytest([*arguments, f"--agentbench-run-dir={folder}", "-n0", "--maxfail=0"], quiet=True)
         if was_interrupted(session) or session.collection is None:

@@ -57,11 +57,6 @@ class Route:
         return providers.PROVIDERS[self.model.api].vendors
 
     @property
-    def api(self) -> Api:
-        """The one that our own client speaks to it."""
-        return next(api for api in APIS if api.vendor.name == self.wires[0])
-
-    @property
     def forced_output(self) -> int | None:
         """The output limit in the model's `settings`, which overrules a request's own."""
         return next(filter(None, (as_count(self.model.settings.get(key)) for key in OUTPUT_LIMITS)), None)
@@ -75,6 +70,11 @@ class Route:
         return ModelInfo(
             self.model.id, self.model.api, self.synthetic, rates, self.price_source, settings, self.notes
         )
+
+
+def preferred_api(route: Route) -> Api:
+    """The one that our own client speaks to it."""
+    return next(api for api in APIS if api.vendor.name == route.wires[0])
 
 
 def resolve_route(name: str, model: Model, *, offline: bool = False) -> Route:

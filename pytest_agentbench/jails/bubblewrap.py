@@ -82,10 +82,10 @@ class Bubblewrap(Jail):
     ) -> Completed:
         """Saves starting Python as process 1, which takes longer than the jail itself."""
         launch = ["/bin/sh", "-c", _LAUNCH, "sh", *argv]
-        self._alone = sandbox = Sandbox(self.spec, launch, env, cwd, streams.theirs)
+        self._alone = sandbox = Sandbox(self.spec, launch, env, cwd, streams.child_ends)
         ended = os.pidfd_open(sandbox.process.pid)
         try:
-            in_time = streams.follow(ended, timeout, sandbox.watch.check)
+            in_time = streams.follow(ended, timeout, sandbox.monitor.check)
         finally:
             os.close(ended)
         code = sandbox.kill()
@@ -104,19 +104,19 @@ class Bubblewrap(Jail):
 
 
 class _InitSession:
-    """A sandbox whose process 1 is `init.py`. A thread starts it, keeps its forwarded ports and watches its limits."""
+    """A sandbox whose process 1 is `init.py`. A thread starts it, forwards its ports and watches its limits."""
 
     def __init__(self, spec: JailSpec, ports: Sequence[int]) -> None:
         self._control, theirs = socket.socketpair()
         started: Future[Sandbox] = Future()
-        threading.Thread(target=self._keep, args=(spec, ports, theirs, started), daemon=True).start()
+        threading.Thread(target=self._serve, args=(spec, ports, theirs, started), daemon=True).start()
         try:
             self._sandbox = started.result()
         except BaseException:
             self._control.close()
             raise
 
-    def _keep(
+    def _serve(
         self, spec: JailSpec, ports: Sequence[int], theirs: socket.socket, started: Future[Sandbox]
     ) -> None:
         try:
@@ -137,7 +137,7 @@ class _InitSession:
 
         def pause() -> float | None:
             try:
-                return sandbox.watch.check() if sandbox.process.poll() is None else None
+                return sandbox.monitor.check() if sandbox.process.poll() is None else None
             except CellFault:
                 sandbox.kill()
                 return None
@@ -150,7 +150,9 @@ class _InitSession:
         status, theirs = socket.socketpair()
         with status, theirs, open(file_holding(marshal.dumps((argv, env, cwd))), "rb") as request:
             try:
-                socket.send_fds(self._control, [b"."], [request.fileno(), *streams.theirs, theirs.fileno()])
+                socket.send_fds(
+                    self._control, [b"."], [request.fileno(), *streams.child_ends, theirs.fileno()]
+                )
                 theirs.close()
                 if not streams.follow(status.fileno(), timeout):
                     return streams.completed(-signal.SIGKILL, timed_out=True)
@@ -158,7 +160,7 @@ class _InitSession:
             except (OSError, ValueError):
                 # It had started, so what ended it came from inside.
                 died = CellFault("resource_limit", "the jail's first process was killed, or could not fork")
-                raise self._sandbox.watch.breach or died from None
+                raise self._sandbox.monitor.breach or died from None
 
     def end(self) -> None:
         self._sandbox.kill()

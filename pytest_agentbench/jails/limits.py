@@ -43,12 +43,12 @@ class LimitMonitor:
     def check(self) -> float:
         """Raises the limit that has been passed, now or earlier. Else gives the seconds until the next look."""
         with self._lock:
-            self.breach = self.breach or self._look()
+            self.breach = self.breach or self._measure()
         if self.breach:
             raise self.breach
         return max(TICK, min(self._next_usage, self._next_disk) - time.monotonic())
 
-    def _look(self) -> CellFault | None:
+    def _measure(self) -> CellFault | None:
         now = time.monotonic()
         if now >= self._next_usage:
             usage = self._usage()

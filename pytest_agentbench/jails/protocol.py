@@ -53,7 +53,7 @@ class JailSpec:
     path: Sequence[str] = ()
     """Folders to put first on `PATH`."""
     forwards: Mapping[str, PortForward] = field(default_factory=dict)
-    """The only ways out. Each is a port on the jail's loopback."""
+    """By name, the only connections to the outside. Each is a port on the jail's loopback."""
     owner: Path | None = None
     """The scratch folder of the pytest process. Whatever outlives that folder's lock is a leftover."""
 

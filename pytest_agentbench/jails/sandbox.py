@@ -50,7 +50,7 @@ class Sandbox:
     ) -> None:
         self._spec = spec
         self.pid: int | None = None
-        self.watch = LimitMonitor(spec, self._usage)
+        self.monitor = LimitMonitor(spec, self._usage)
         (info, info_end), (gate_end, gate) = os.pipe(), os.pipe()
         words = [*_ISOLATION, *_filesystem(spec), "--chdir", cwd]
         words += [word for pair in env.items() for word in ("--setenv", *pair)]

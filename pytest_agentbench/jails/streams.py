@@ -34,7 +34,7 @@ class Streams:
 
     def __init__(self, stdin: bytes, limit: int) -> None:
         (out, out_end), (err, err_end) = os.pipe(), os.pipe()
-        self.theirs = [file_holding(stdin), out_end, err_end]
+        self.child_ends = [file_holding(stdin), out_end, err_end]
         self.stdout, self.stderr = bytearray(), bytearray()
         self._buffers = {out: self.stdout, err: self.stderr}
         self._limit = limit
@@ -47,20 +47,20 @@ class Streams:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.handed_over()
+        self.close_child_ends()
         for descriptor in self._buffers:
             os.close(descriptor)
 
-    def handed_over(self) -> None:
-        while self.theirs:
-            os.close(self.theirs.pop())
+    def close_child_ends(self) -> None:
+        while self.child_ends:
+            os.close(self.child_ends.pop())
 
     def follow(self, ended: int, timeout: float | None, check: Callable[[], float] = lambda: 60) -> bool:
         """Reads until the descriptor `ended` is readable. False if the time ran out first.
 
         `check` gives the seconds until it wants to be called again.
         """
-        self.handed_over()
+        self.close_child_ends()
         deadline = float("inf") if timeout is None else time.monotonic() + timeout
         self._selector.register(ended, selectors.EVENT_READ)
         while (left := deadline - time.monotonic()) > 0:

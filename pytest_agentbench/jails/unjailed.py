@@ -82,9 +82,9 @@ class Unjailed(Jail):
             try:
                 process = subprocess.Popen(
                     [self.inside(word) for word in argv],
-                    stdin=streams.theirs[0],
-                    stdout=streams.theirs[1],
-                    stderr=streams.theirs[2],
+                    stdin=streams.child_ends[0],
+                    stdout=streams.child_ends[1],
+                    stderr=streams.child_ends[2],
                     env=env,
                     cwd=self.inside(cwd),
                     start_new_session=True,

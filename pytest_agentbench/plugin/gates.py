@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.suite_registry import SuiteEntry
-from pytest_agentbench.report.gates.checking import misfit
+from pytest_agentbench.report.gates.checking import gate_problem
 from pytest_agentbench.run.messages import RunOptions
 from pytest_agentbench.store.records import ArmInfo, SuiteInfo, TaskInfo
 
@@ -44,4 +44,4 @@ def _all_arms(entry: SuiteEntry) -> list[str]:
 def _mistake(gate: str, entry: SuiteEntry, arms: Sequence[str], options: RunOptions) -> str | None:
     tasks = {name: TaskInfo(name, tags=placed.task.tags) for name, placed in entry.tasks.items()}
     suite = SuiteInfo(entry.suite.name, tuple(map(ArmInfo, arms)), tasks)
-    return misfit(gate, suite, has_baseline=options.baseline is not None)
+    return gate_problem(gate, suite, has_baseline=options.baseline is not None)

@@ -1,4 +1,4 @@
-"""Lines an earlier run up with this one, on the tasks that are the same in both."""
+"""Aligns an earlier run with this one, on the tasks that are the same in both."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Baseline:
     warnings: tuple[str, ...] = ()
 
 
-def line_up(earlier: Results | None, suite: str, table: Table) -> Baseline | None:
+def align_baseline(earlier: Results | None, suite: str, table: Table) -> Baseline | None:
     if earlier is None or suite not in earlier.suites:
         return None
     info, arms = earlier.suites[suite], cells_by_arm(earlier, suite)

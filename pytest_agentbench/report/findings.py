@@ -9,12 +9,12 @@ import numpy as np
 
 from pytest_agentbench.errors import INCONCLUSIVE
 from pytest_agentbench.report.arms import ArmFindings, Estimate, describe_arm, estimate
-from pytest_agentbench.report.baseline import Baseline, line_up
+from pytest_agentbench.report.baseline import Baseline, align_baseline
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import Comparison, Match, compare_all, matches_of
+from pytest_agentbench.report.gates.calculation import GateAnswer
 from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
-from pytest_agentbench.report.gates.reading import GateAnswer
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
@@ -151,7 +151,7 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     arms = {name: describe_arm(whole, name, cells[name], confidence) for name in cells}
     # Cells that were in flight when the run settled must not reopen the verdict.
     table = whole.until(suite.settled_after)
-    baseline = line_up(earlier, suite.name, table)
+    baseline = align_baseline(earlier, suite.name, table)
     matches = [] if results.run.debugging else matches_of(table, suite.compare)
     recorded = {name for arm in table.arms.values() for name in arm.figures}
     others = [

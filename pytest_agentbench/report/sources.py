@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.report.external_results import read_table
-from pytest_agentbench.report.gates.checking import gate_arms, misfit
+from pytest_agentbench.report.gates.checking import gate_arms, gate_problem
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.journal import Journal, decode
 from pytest_agentbench.store.records import RunInfo, SuiteInfo
@@ -83,11 +83,13 @@ def with_gates(results: Results, gates: Sequence[str], *, has_baseline: bool) ->
     """Adds each gate to every suite that has what it names. One that fits no suite is an error."""
     suites = dict(results.suites)
     for gate in gates:
-        misfits = {name: misfit(gate, suite, has_baseline=has_baseline) for name, suite in suites.items()}
-        if misfits and all(misfits.values()):
-            raise UserError(f"--gate: {next(iter(misfits.values()))}")
+        problems = {
+            name: gate_problem(gate, suite, has_baseline=has_baseline) for name, suite in suites.items()
+        }
+        if problems and all(problems.values()):
+            raise UserError(f"--gate: {next(iter(problems.values()))}")
         for name, suite in suites.items():
-            if misfits[name] is None and gate not in suite.gates:
+            if problems[name] is None and gate not in suite.gates:
                 suites[name] = replace(suite, gates=(*suite.gates, gate))
     return replace(results, suites=suites)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pytest_agentbench.report.baseline import line_up
+from pytest_agentbench.report.baseline import align_baseline
 from pytest_agentbench.report.columns import cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import compare_all, matches_of
 from pytest_agentbench.report.gates.evaluator import GateEvaluator
@@ -28,5 +28,5 @@ def settled(results: Results, suite: str, trial: int, baseline: Results | None =
     verdicts = [each.verdict for each in compare_all(matches, [table.headline], confidence)]
     if len(verdicts) < len(matches) or "undecided" in verdicts:
         return False
-    evaluator = GateEvaluator(table, line_up(baseline, suite, table), confidence)
+    evaluator = GateEvaluator(table, align_baseline(baseline, suite, table), confidence)
     return all(evaluator.settles(parse_gate(text, info)) for text in info.gates)

@@ -24,6 +24,8 @@ IN_PROGRESS = RUNNING, PENDING = "running", "pending"
 
 
 class Status(StrEnum):
+    """How a cell ended. Only `passed`, `failed` and `measured` count for or against an arm."""
+
     PASSED = "passed"
     FAILED = "failed"
     MEASURED = "measured"
@@ -62,6 +64,8 @@ def status_of(reason: str) -> Status:
 
 
 class CellKey(NamedTuple):
+    """Names a cell. As text it is `task[arm-trial]`."""
+
     suite: str
     task: str
     arm: str
@@ -166,6 +170,8 @@ class CheckResult:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """How a cell ended, and what was measured."""
+
     status: Status
     reason: str | None = None
     detail: str = ""
@@ -181,11 +187,14 @@ class Outcome:
 
     @classmethod
     def of(cls, reason: str, detail: str = "") -> Outcome:
+        """An outcome with the status that goes with this reason."""
         return cls(status_of(reason), reason, detail)
 
 
 @dataclass(frozen=True, slots=True)
 class TaskInfo:
+    """What a run records of a task."""
+
     id: str
     hash: str = ""
     """Of everything in the task. Empty when an external table does not tell."""
@@ -212,6 +221,8 @@ class TaskInfo:
 
 @dataclass(frozen=True, slots=True)
 class ModelInfo:
+    """What a run records of a model."""
+
     id: str
     api: str
     synthetic: bool = False
@@ -225,6 +236,8 @@ class ModelInfo:
 
 @dataclass(frozen=True, slots=True)
 class ArmInfo:
+    """What a run records of an arm."""
+
     name: str
     hash: str = ""
     agent: str = ""
@@ -242,6 +255,8 @@ class ArmInfo:
 
 @dataclass(frozen=True, slots=True)
 class SuiteInfo:
+    """What a run records of a suite."""
+
     name: str
     arms: tuple[ArmInfo, ...] = ()
     """The first is the control."""
@@ -266,6 +281,8 @@ class SuiteInfo:
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
+    """A run's settings, and where it came from."""
+
     id: str = ""
     started: str = ""
     seed: int = 0

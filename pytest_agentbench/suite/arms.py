@@ -29,6 +29,8 @@ _TAKEN = ("workspace", "validation", "agentbench", "proc", "dev", "usr", "bin", 
 
 
 class Mount(Section):
+    """A file or folder of the host that an arm's jails show."""
+
     path: ExistingPath = Field(description="The file or folder to show.")
     ref: Text | None = Field(default=None, description="Show it as it is at this git branch, tag or commit.")
 
@@ -82,7 +84,7 @@ class ArmSection(Section):
     args: Texts = Field(default=(), description="Further arguments for the agent program.")
     env: Environment = Field(default={}, description="Variables for the agent.")
     files: dict[Annotated[Text, AfterValidator(_destination)], ExistingPath] = Field(
-        default={}, description="Files to lay in: `~/x` in the home, `x` in the workspace, `/x` read-only."
+        default={}, description="Files to copy in: `~/x` in the home, `x` in the workspace, `/x` read-only."
     )
     mounts: dict[Annotated[Text, AfterValidator(_mount_point)], _Mount] = Field(
         default={}, description="Folders to show read-only, frozen when the run starts."
@@ -109,6 +111,7 @@ class Arm(ArmSection):
 
     @property
     def kind(self) -> str:
+        """The name of its agent, or else `command`, `python` or `replay`."""
         return self.agent or next(key for key in KIND_KEYS if getattr(self, key) is not None)
 
     @property

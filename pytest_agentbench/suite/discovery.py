@@ -9,7 +9,7 @@ from pathlib import Path
 SUITE_FILE = "suite.yaml"
 TASK_FILE = "task.yaml"
 _KEY = r"""(?im)(?:^|[{,])[ \t-]*["']?(%s)["']?[ \t]*:"""
-_TELLING_KEYS = ({"arms"}, {"tasks", "prompt", "checks"}, {"datasets", "format"}, {"datasets", "checks"})
+_DISTINCTIVE_KEYS = ({"arms"}, {"tasks", "prompt", "checks"}, {"datasets", "format"}, {"datasets", "checks"})
 
 
 def is_ours(file: Path) -> bool:
@@ -23,8 +23,8 @@ def is_ours(file: Path) -> bool:
         text = read_text(file, 8 * MEGABYTE)
     except UserError:
         return True  # So that the user hears why it cannot be read.
-    keys = {key.lower() for key in re.findall(_KEY % "|".join(set().union(*_TELLING_KEYS)), text)}
-    if any(telling <= keys for telling in _TELLING_KEYS):
+    keys = {key.lower() for key in re.findall(_KEY % "|".join(set().union(*_DISTINCTIVE_KEYS)), text)}
+    if any(distinctive <= keys for distinctive in _DISTINCTIVE_KEYS):
         return True
     return any(file.parent.glob(f"*/{TASK_FILE}")) or nearest_suite(file.parent.parent) is not None
 

@@ -38,6 +38,7 @@ class Place(NamedTuple):
     line: int | None = None
 
     def error(self, message: str) -> UserError:
+        """An error that names this place, for the caller to raise."""
         return UserError(message, self.file, self.line)
 
     def __str__(self) -> str:

@@ -12,6 +12,8 @@ _GIGABYTE = 2**30
 
 
 class JailSettings(Section):
+    """The kind of jail, its image and its limits."""
+
     kind: Text = Field(default="auto", description="`auto`, `bubblewrap`, `docker` or `none`.")
     required: bool = Field(
         default=True, description="With `false`, cells run unjailed where no jail can be had."

@@ -34,12 +34,16 @@ class Rates(Section):
 
 
 class Tier(Rates):
+    """The rates for long requests."""
+
     above: PositiveInt = Field(
         description="These rates price a whole request with more input tokens than this."
     )
 
 
 class Price(Rates):
+    """What a model costs."""
+
     tiers: tuple[Tier, ...] = Field(default=(), description="Other rates for long contexts.")
     tool_call: Dollars | None = Field(
         default=None, description="USD for each call of a tool that the provider runs."
@@ -47,6 +51,8 @@ class Price(Rates):
 
 
 class Model(Section):
+    """A model, and the provider that serves it."""
+
     id: Text = Field(default="", description="What the provider calls it. Default: its name here.")
     api: Api = Field(description="The provider's API, or `scripted` for the stand-in.")
     base_url: Text | None = Field(default=None, description="The provider's address. Default: the API's own.")

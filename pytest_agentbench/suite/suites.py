@@ -27,7 +27,7 @@ _FOLDER_KEYS = ("fixture", "validation", "solution", "path")
 
 
 class ErrorLimit(Section):
-    cells: NonNegativeInt = Field(default=0, description="So many errors are borne.")
+    cells: NonNegativeInt = Field(default=0, description="So many errors are allowed.")
     share: float = Field(
         default=0, ge=0, le=1, description="Or this share of the planned cells, if that is more."
     )

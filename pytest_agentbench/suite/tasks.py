@@ -41,7 +41,7 @@ RESERVED_TAGS |= {"timeout", "flaky", "asyncio", "anyio", "xdist_group"}
 
 
 class CheckSpec(Section):
-    """What the suite's reader knows of a check. `checks.protocol.Check` adds how it grades."""
+    """What the suite's reader knows of a check. `Check` adds how it grades."""
 
     takes_answer: ClassVar[bool] = False
     """Whether it fills in `{{ answer }}`."""
@@ -50,6 +50,7 @@ class CheckSpec(Section):
 
     @property
     def score_range(self) -> tuple[float, float] | None:
+        """The lowest and highest score that it gives, if it knows them."""
         return None
 
     @property
@@ -64,6 +65,8 @@ class CheckSpec(Section):
 
 
 class Service(Section):
+    """A process in the jail that the task needs, such as a web server."""
+
     run: Command = Field(description="Starts before the agent, and is killed with it.")
     port: Annotated[int, Field(gt=0, lt=65536)] | None = Field(
         default=None, description="Waited for before the agent."
@@ -71,6 +74,8 @@ class Service(Section):
 
 
 class FileCopy(Section):
+    """A file or folder of the host in a task's `fixture`, `validation` or `solution`."""
+
     path: ExistingPath = Field(description="The file or folder to copy.")
 
 
@@ -113,6 +118,8 @@ Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValida
 
 
 class Task(Section):
+    """A prompt, a starting workspace, and checks that the agent never sees."""
+
     id: Name = Field(default="", description="Default: its folder's name.")
     prompt: Text = Field(default="", description="What the agent is asked.")
     prompt_file: ExistingPath | None = Field(default=None, description="A file that holds the prompt.")
@@ -163,14 +170,17 @@ class Task(Section):
 
     @property
     def prompts(self) -> tuple[str, ...]:
+        """One for each turn."""
         return self.turns or (self.prompt,)
 
     @property
     def score_range(self) -> tuple[float, float] | None:
+        """The lowest and highest score, if one of its checks states them."""
         return next((check.score_range for check in self.checks if check.score_range), None)
 
     @property
     def checked_in_place(self) -> bool:
+        """Whether a check needs the agent's own jail."""
         return any(check.in_place for check in self.checks)
 
     @field_validator("checks", mode="before")

@@ -59,7 +59,7 @@ def json_fix(text: str, position: int) -> str:
         return "JSON has no comments. Remove this one."
     if re.match(r",\s*[}\]]", before[-1:] + after[:200]) or re.match(r",\s*[}\]]", after):
         return "Remove the comma before the closing bracket."
-    return odd_space_fix(text, text.count("\n", 0, position) + 1) or "Mend or remove this line."
+    return odd_space_fix(text, text.count("\n", 0, position) + 1) or "Correct or remove this line."
 
 
 def _read_bytes(path: Path, limit: int) -> bytes:

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import inspect
 import re
+import sys
 import typing
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from pytest_agentbench.plugin import builtin, fixtures, hookspecs
 from pytest_agentbench.plugin.options import OPTIONS
 from pytest_agentbench.suite.schema import schemas
 
+NAMES = sys.argv[1:] or dir(pytest_agentbench)
+"""Any other type is known by the attributes that lead to it, since its name may change."""
 NEVER_CONSTRUCTED = {"AgentHandle", "Cell", "Ledger", "ModelClient"}
 """Users are handed these."""
 
@@ -64,7 +67,7 @@ def attributes(path, kind, trail=()):
         if inspect.isroutine(method := getattr(kind, name, None)) and is_ours(method) and callable(method):
             yield from parameters(f"{path}.{name}", method)
         for inner in classes_in(hint):
-            if inner not in trail and inner.__name__ not in dir(pytest_agentbench):
+            if inner not in trail and inner.__name__ not in NAMES:
                 yield from attributes(f"{path}.{name}", inner, (*trail, kind))
 
 
@@ -86,7 +89,7 @@ def keys(path, schema, definitions):
 
 
 def surface():
-    for name in dir(pytest_agentbench):
+    for name in NAMES:
         public = getattr(pytest_agentbench, name)
         yield name, ""
         if inspect.isclass(public):

@@ -13,15 +13,16 @@ RENAMED = {"JailSpec": ("doors", "forwards"), "Jail.address": ("door", "name")}
 """Arguments whose earlier keyword still works, though the signature does not show it."""
 
 
-def surface(project, **env):
-    command = [sys.executable, Path(__file__).with_name("surface.py")]
+def surface(project, *names, **env):
+    command = [sys.executable, Path(__file__).with_name("surface.py"), *names]
     done = subprocess.run(command, env=project.env | env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return dict(line.split("\t") for line in done.stdout.splitlines())
 
 
 def test_every_released_name_argument_flag_and_key_is_still_there(project, released):
-    before, today = surface(project, **released), surface(project)
+    before = surface(project, **released)
+    today = surface(project, *filter(str.isidentifier, before))
     assert {"Jail.lacks", "Results.cells.outcome.reason", "agentbench show --full", "pytest agent"} <= {
         *before
     }

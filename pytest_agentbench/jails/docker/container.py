@@ -23,7 +23,7 @@ _HOST_LABEL = "agentbench.host"
 _SECONDS_TO_ANSWER = 5
 # Answers each line with the kernel's counters, and forks for none of it. The outer shell is process 1:
 # nothing inside can signal it, it reaps orphans, and it starts the inner one again should that be killed.
-_KEEPER = """
+_INIT_SCRIPT = """
 until (
     cd /sys/fs/cgroup
     while read -r _; do
@@ -43,12 +43,12 @@ class Container:
     ) -> None:
         self._client = client
         self._asking = threading.Lock()
-        self._keeper: Attachment | None = None
+        self._init_streams: Attachment | None = None
         options: dict[str, Any] = {"network_mode": "none", "cap_drop": ["ALL"]} | host_options
         alone = options["network_mode"] == "none"
         self.id: str = client.create_container(
             image,
-            entrypoint=["/bin/sh", "-c", _KEEPER],
+            entrypoint=["/bin/sh", "-c", _INIT_SCRIPT],
             user=user,
             hostname="jail" if alone else None,
             stdin_open=True,
@@ -65,7 +65,9 @@ class Container:
             ),
         )["Id"]
         try:
-            self._keeper = Attachment(client.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1}))
+            self._init_streams = Attachment(
+                client.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1})
+            )
             client.start(self.id)
         except BaseException:
             self.remove()
@@ -84,16 +86,16 @@ class Container:
     def counters(self) -> dict[str, int] | None:
         """Such as `pids.current`, or None once it has ended. They only name a limit: the kernel holds it."""
         with self._asking:
-            if (keeper := self._keeper) is None:
+            if (streams := self._init_streams) is None:
                 return None
-            keeper.send(b"\n")
+            streams.send(b"\n")
             said, deadline = b"", time.monotonic() + _SECONDS_TO_ANSWER
             poll = select.poll()
-            poll.register(keeper, select.POLLIN)
+            poll.register(streams, select.POLLIN)
             while not said.endswith(b"\n") and len(said) < 2**16:
                 if not poll.poll(max(0, deadline - time.monotonic()) * 1000):
                     break
-                if (pieces := keeper.receive()) is None:
+                if (pieces := streams.receive()) is None:
                     return None
                 said += b"".join(data for _, data in pieces)
         entries = [entry.strip().rpartition(b" ") for entry in said.split(b",")]
@@ -111,9 +113,9 @@ class Container:
         with contextlib.suppress(*ENGINE_ERRORS):
             _remove(self._client, self.id)
         with self._asking:
-            keeper, self._keeper = self._keeper, None
-        if keeper:
-            keeper.close()
+            streams, self._init_streams = self._init_streams, None
+        if streams:
+            streams.close()
 
 
 def remove_orphans(is_alive: Callable[[Path], bool]) -> None:

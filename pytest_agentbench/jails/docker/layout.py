@@ -20,9 +20,9 @@ from pytest_agentbench.jails.masking import masks, secret_places
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
 from pytest_agentbench.suite.cache import cache_folder
 
-SPARE_PYTEST = f"{INBOX}.pytest"
+FALLBACK_PYTEST = f"{INBOX}.pytest"
 OUR_PROCESSES = 10
-"""The keeper, the multiplexer, and the threads with which the engine starts a command."""
+"""The first process, the multiplexer, and the threads with which the engine starts a command."""
 _PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 # What package managers and servers need of root. Docker's own default has these and more.
 _ROOTS_CAPABILITIES = [
@@ -57,7 +57,7 @@ def host_options(spec: JailSpec, engine: Engine) -> dict[str, Any]:
 def _mounts(spec: JailSpec, engine: Engine) -> Iterator[Mount]:
     hosts = spec.scratch / "hosts"
     hosts.write_text("127.0.0.1 localhost jail\n")
-    shown = {INBOX: spec.inbox, SPARE_PYTEST: _spare_pytest(), "/etc/hosts": hosts, **spec.mounts}
+    shown = {INBOX: spec.inbox, FALLBACK_PYTEST: _fallback_pytest(), "/etc/hosts": hosts, **spec.mounts}
     writable = dict(spec.writable)
     # With a workdir the agent may be anyone, so it gets no folder in which to leave files that are not ours.
     if not spec.settings.workdir:
@@ -77,7 +77,7 @@ def _mounts(spec: JailSpec, engine: Engine) -> Iterator[Mount]:
                 yield Mount(mask, os.devnull, "bind", read_only=True)
 
 
-def _spare_pytest() -> Path:
+def _fallback_pytest() -> Path:
     """This machine's pytest, for images with none. A copy, since Docker Desktop shares few folders but the home."""
     folder = cache_folder() / f"pytest-{importlib.metadata.version('pytest')}"
     if folder.exists():

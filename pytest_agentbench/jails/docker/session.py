@@ -35,7 +35,7 @@ class ContainerSession:
         self._ended = threading.Event()
         self._ending = threading.Lock()
         self._containers: list[Container] = []
-        self._watch = LimitMonitor(spec, self._usage)
+        self._monitor = LimitMonitor(spec, self._usage)
         self._breach: CellFault | None = None
         self._file_sync: FileSync | None = None
         with engine_faults("start the jail"):
@@ -43,12 +43,12 @@ class ContainerSession:
             self._client = engine.connect()
             try:
                 self.image = Image.inspect(self._client, str(spec.settings.image))
-                keeper = self._user = layout.own_user(engine)
+                init_user = self._user = layout.own_user(engine)
                 if spec.settings.workdir:
                     # In a container that another user started, even root has no capabilities.
-                    keeper, self._user = "0", spec.settings.user or self.image.user
+                    init_user, self._user = "0", spec.settings.user or self.image.user
                 self._container = self._add(
-                    str(spec.settings.image), keeper, **layout.host_options(spec, engine)
+                    str(spec.settings.image), init_user, **layout.host_options(spec, engine)
                 )
                 if spec.settings.workdir:
                     self._file_sync = FileSync(
@@ -69,7 +69,9 @@ class ContainerSession:
             known |= {"USER"} if any(self._spec.home.iterdir()) else {"USER", "HOME"}
         ours = {name: value for name, value in env.items() if name not in known}
         path = ":".join((*self._spec.path, self.image.env["PATH"]))
-        return ours | {"PATH": path, "AGENTBENCH_SPARE_PYTEST": layout.SPARE_PYTEST} | dict(self._spec.env)
+        return (
+            ours | {"PATH": path, "AGENTBENCH_FALLBACK_PYTEST": layout.FALLBACK_PYTEST} | dict(self._spec.env)
+        )
 
     def run(
         self,
@@ -217,7 +219,7 @@ class ContainerSession:
         limits, next_layer = self._spec.settings, time.monotonic() + _LAYER_PAUSE
         try:
             while not self._ended.wait(_PAUSE):
-                self._watch.check()
+                self._monitor.check()
                 if limits.workdir and (started := time.monotonic()) >= next_layer:
                     with contextlib.suppress(*ENGINE_ERRORS):
                         if self._container.written() > limits.disk:

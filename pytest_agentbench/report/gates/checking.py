@@ -41,7 +41,7 @@ def check_gate(text: str, suite: SuiteInfo, *, has_baseline: bool) -> None:
             )
 
 
-def misfit(text: str, suite: SuiteInfo, *, has_baseline: bool) -> str | None:
+def gate_problem(text: str, suite: SuiteInfo, *, has_baseline: bool) -> str | None:
     """Why the suite could not answer the gate."""
     try:
         check_gate(text, suite, has_baseline=has_baseline)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pytest_agentbench.report.baseline import Baseline
 from pytest_agentbench.report.columns import Table
-from pytest_agentbench.report.gates.reading import GateAnswer, Reading
+from pytest_agentbench.report.gates.calculation import GateAnswer, GateCalculation
 from pytest_agentbench.report.gates.tree import (
     Gate,
 )
@@ -22,8 +22,8 @@ class GateEvaluator:
     def answer(self, gate: Gate) -> GateAnswer:
         answers = []
         for arm, bound in self._for_each_arm(gate):
-            answer, slack = self._reading(bound).answer(bound)
-            if answer.outcome == "passed" and self._reading(bound).cannot_fail(bound):
+            answer, slack = self._calculation(bound).answer(bound)
+            if answer.outcome == "passed" and self._calculation(bound).cannot_fail(bound):
                 reason = f"{answer.reason} With so few cells it cannot fail: add trials or tasks."
                 answer = replace(answer, reason=reason, cannot_fail=True)
             if arm is not None:
@@ -36,16 +36,16 @@ class GateEvaluator:
 
     def settles(self, gate: Gate) -> bool:
         """Whether more trials would hardly change the answer: the gate's whole interval is on one side."""
-        return all(self._reading(bound).settles(bound) for _, bound in self._for_each_arm(gate))
+        return all(self._calculation(bound).settles(bound) for _, bound in self._for_each_arm(gate))
 
     def _for_each_arm(self, gate: Gate) -> list[tuple[str | None, Gate]]:
         if all(reference.arm for reference in gate.references):
             return [(None, gate)]
         return [(arm, gate.for_arm(arm)) for arm in self._table.arms]
 
-    def _reading(self, gate: Gate) -> Reading:
+    def _calculation(self, gate: Gate) -> GateCalculation:
         if self._baseline is None or not any(reference.baseline for reference in gate.references):
-            return Reading(self._table, None, self._confidence)
+            return GateCalculation(self._table, None, self._confidence)
         sequential = self._confidence.sequential or self._baseline.sequential
         confidence = replace(self._confidence, sequential=sequential)
-        return Reading(self._table.on_tasks(self._baseline.shared), self._baseline.table, confidence)
+        return GateCalculation(self._table.on_tasks(self._baseline.shared), self._baseline.table, confidence)

@@ -99,7 +99,7 @@ def _grid(results: Results, name: str, suite: SuiteFindings) -> dict[str, object
 
 def _excerpts(results: Results) -> Iterator[tuple[int, str]]:
     """Each cell's evidence by its order, as far as the page has room."""
-    cells = _most_telling_first([cell for cell in results.cells if cell.attempt is not None])
+    cells = _by_priority([cell for cell in results.cells if cell.attempt is not None])
     if results.folder is None or not cells:
         return
     limit = min(max(_EVIDENCE_CHARACTERS // (2 * len(cells)), _PART_LIMITS[0]), _PART_LIMITS[1])
@@ -121,7 +121,7 @@ def _excerpts(results: Results) -> Iterator[tuple[int, str]]:
         yield cell.order, data
 
 
-def _most_telling_first(cells: Sequence[CellResult]) -> list[CellResult]:
+def _by_priority(cells: Sequence[CellResult]) -> list[CellResult]:
     """Blocks in which the arms differ, then those that all failed, then the rest. A block stays together."""
     blocks: dict[tuple[str, str, int], list[CellResult]] = {}
     for cell in cells:

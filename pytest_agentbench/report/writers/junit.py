@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from pytest_agentbench.report.findings import Findings, SuiteFindings
-from pytest_agentbench.report.gates.reading import GateAnswer
+from pytest_agentbench.report.gates.calculation import GateAnswer
 from pytest_agentbench.store.records import Status
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable

@@ -78,7 +78,7 @@ class _Values(NamedTuple):
         return _Values(self.tasks[chosen], self.seen[chosen], self.least[chosen], self.most[chosen])
 
 
-class Reading:
+class GateCalculation:
     """The figures for one gate whose references all name an arm."""
 
     def __init__(self, table: Table, earlier: Table | None, confidence: Confidence) -> None:
