@@ -53,38 +53,31 @@ def start_run(
     scratch = workers.scratch_of(config, controller)
     jails = JailChoice(registry.kinds("jails"), settings.jail)
     secrets = secret_paths(config, registry, options, scratch)
-    prepared_suites, suites, gone, header = {}, [], set(), []
+    suites, plans, gone, header = {}, [], set(), []
+    root = config.rootpath
     for entry in entries:
-        own = cells[entry.suite.name]
+        name, own = entry.suite.name, cells[entry.suite.name]
         try:
             if entry.skipped is None:
-                prepared_suites[entry.suite.name] = prepare_suite(
-                    entry,
-                    own,
-                    PreparedSuite(
-                        entry.suite, scratch, config.rootpath, secrets, jails, controller, options.began_in
-                    ),
-                    registry,
+                empty = PreparedSuite(
+                    entry.suite, scratch, root, secrets, jails, controller, options.began_in
                 )
+                suites[name] = prepare_suite(entry, own, empty, registry)
         except Unavailable as lack:
             entry.skipped = str(lack)
             # One line says it for the whole suite.
             del own[0].stash[CELL]
             own[0].add_marker(pytest.mark.skip(reason=for_terminal(entry.skipped)))
             gone |= set(own[1:])
-        suites.append(
-            plan_of(
-                entry, prepared_suites.get(entry.suite.name), gates.get(entry.suite.name, ()), config.rootpath
-            )
-        )
+        plans.append(plan_of(entry, suites.get(name), gates.get(name, ()), root))
         header.append(_header_line(entry, own))
     items[:] = [item for item in items if item not in gone]
     opened = controller.propose(
-        Plan(suites, {item.stash[CELL]: item.nodeid for item in items if CELL in item.stash}, share)
+        Plan(plans, {item.stash[CELL]: item.nodeid for item in items if CELL in item.stash}, share)
     )
     coordinator, artifacts = workers.join_run(config, controller, scratch, opened.folder)
-    _store_fixtures(prepared_suites.values(), opened.wanted_fixtures, artifacts)
-    for kind in {task.jail.kind for prepared in prepared_suites.values() for task in prepared.tasks.values()}:
+    _store_fixtures(suites.values(), opened.wanted_fixtures, artifacts)
+    for kind in {task.jail.kind for suite in suites.values() for task in suite.tasks.values()}:
         kind.sweep(is_alive)
     if done := [item for item in items if item.stash.get(CELL, None) in opened.leave_out]:
         config.hook.pytest_deselected(items=done)
@@ -94,7 +87,7 @@ def start_run(
             f"{count(len(done), 'cell')} done before" if registry.resolved.earlier else "nothing in it yet"
         )
         header.append(f"resuming {shown_path(opened.folder)}, with {earlier}")
-    context = RunContext(prepared_suites, coordinator, artifacts, scratch, options.seed or 0)
+    context = RunContext(suites, coordinator, artifacts, scratch, options.seed or 0)
     runner = CellRunner(context, {name for name, own in gates.items() if own}, registry)
     config.pluginmanager.register(runner, "agentbench-runtest")
     if not workers.is_worker(config):
@@ -107,14 +100,10 @@ def start_run(
 
 
 def _store_fixtures(
-    prepared_suites: Iterable[PreparedSuite], wanted: frozenset[str], artifacts: ArtifactStore
+    suites: Iterable[PreparedSuite], wanted: frozenset[str], artifacts: ArtifactStore
 ) -> None:
     """With these, a run's folder is enough to get any cell's workspace back."""
-    folders = {
-        task.info.fixture: task.task.fixture
-        for prepared in prepared_suites
-        for task in prepared.tasks.values()
-    }
+    folders = {task.info.fixture: task.task.fixture for suite in suites for task in suite.tasks.values()}
     for name in wanted:
         folder, target = folders[name], artifacts.path(fixture_path(name))
         assert isinstance(folder, Path)

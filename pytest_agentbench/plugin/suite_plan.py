@@ -81,13 +81,7 @@ def plan_of(
 def secret_paths(
     config: pytest.Config, registry: SuiteRegistry, options: RunOptions, scratch: Path
 ) -> tuple[Path, ...]:
-    paths = [
-        config.rootpath / RUNS.parent,
-        scratch,
-        cache_folder(),
-        options.folder,
-        options.baseline,
-    ]
+    paths = [config.rootpath / RUNS.parent, scratch, cache_folder(), options.folder, options.baseline]
     for entry in registry.entries.values():
         paths += [
             entry.suite.folder,

@@ -21,15 +21,7 @@ from pytest_agentbench.run.schedule import Block, block_of, cell_seed
 from pytest_agentbench.run.stop_rules import CircuitBreaker, TrialCounter
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.journal import Journal, JournalError
-from pytest_agentbench.store.records import (
-    SKIPPED,
-    CellKey,
-    Fault,
-    Outcome,
-    Request,
-    Status,
-    Work,
-)
+from pytest_agentbench.store.records import SKIPPED, CellKey, Fault, Outcome, Request, Status, Work
 from pytest_agentbench.store.results import Results, results_of
 from pytest_agentbench.text import Redactor
 
@@ -261,15 +253,5 @@ class Coordinator:
         running.granted, key = True, running.key
         evidence = self._folder / evidence_path(key, attempt)
         seed = cell_seed(self._run.seed, key)
-        return self._gateway.grant(
-            Grant(
-                attempt,
-                key,
-                seed,
-                access.routes,
-                evidence,
-                access.budget,
-                access.max_requests,
-                access.secrets,
-            )
-        )
+        limits = (access.budget, access.max_requests, access.secrets)
+        return self._gateway.grant(Grant(attempt, key, seed, access.routes, evidence, *limits))

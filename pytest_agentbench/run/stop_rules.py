@@ -13,7 +13,7 @@ _IN_A_ROW = 3
 
 
 class CircuitBreaker:
-    """Stops the run when cells reach no model, in a row or in a row under one arm, or when a suite has too many errors.
+    """Stops a run whose cells reach no model, several in a row under all arms or one, or that has too many errors.
 
     One task that a provider refuses is no reason to stop the others, and nor is a cell that was refused before.
     """
