@@ -32,7 +32,7 @@ _HOMES = {
     "Memory": "agents.cell",
     "Message": "llm.conversation",
     "Model": "suite.models",
-    "ModelAccess": "agents.cell",
+    "ModelAccess": "agents.client",
     "ModelClient": "agents.client",
     "ModelError": "agents.client",
     "ModelInfo": "store.records",

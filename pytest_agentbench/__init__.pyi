@@ -1,7 +1,7 @@
 # For type checkers and editors. Apart from the module, since pytest compiles that on every run.
 from pytest_agentbench.agents.cell import Cell as Cell
 from pytest_agentbench.agents.cell import Memory as Memory
-from pytest_agentbench.agents.cell import ModelAccess as ModelAccess
+from pytest_agentbench.agents.client import ModelAccess as ModelAccess
 from pytest_agentbench.agents.client import ModelClient as ModelClient
 from pytest_agentbench.agents.client import ModelError as ModelError
 from pytest_agentbench.agents.loop import ToolLoop as ToolLoop

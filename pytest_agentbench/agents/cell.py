@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from pytest_agentbench.agents.client import ModelClient
+from pytest_agentbench.agents.client import ModelAccess, ModelClient
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault, suggest
-from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.jails.port_forward import loopback_address
 from pytest_agentbench.jails.protocol import INBOX, Completed, Jail
 from pytest_agentbench.llm.apis import VENDORS
@@ -25,17 +24,6 @@ GATEWAY_FORWARD = "gateway"
 PROMPT_FILE = "prompt.txt"
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class ModelAccess:
-    """How one cell reaches one of its arm's models."""
-
-    route: Route
-    key: str = field(repr=False)
-    """Good at the gateway, for this cell alone."""
-    gateway: Path
-    """The gateway's socket, for clients on the host."""
 
 
 class Memory(Protocol):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import http.client
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
 
+from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.faults import REASON_HEADER, classify
-from pytest_agentbench.gateway.routes import preferred_api
+from pytest_agentbench.gateway.routes import Route, preferred_api
 from pytest_agentbench.jails.port_forward import loopback_address
 from pytest_agentbench.llm.apis.response import ResponseReader
 from pytest_agentbench.llm.conversation import Conversation, Message, Reply, Tool
@@ -19,10 +21,29 @@ from pytest_agentbench.llm.json_values import Object, dump
 from pytest_agentbench.llm.sse import EventSplitter
 from pytest_agentbench.text import clip
 
-if TYPE_CHECKING:
-    from pytest_agentbench.agents.cell import Cell
-
 _CHUNK = 2**16
+
+
+@dataclass(frozen=True)
+class ModelAccess:
+    """How one cell reaches one of its arm's models."""
+
+    route: Route
+    key: str = field(repr=False)
+    """Good at the gateway, for this cell alone."""
+    gateway: Path
+    """The gateway's socket, for clients on the host."""
+
+
+class _Cell(Protocol):
+    """As much of a `Cell` as a client needs."""
+
+    access: Mapping[str, ModelAccess]
+    notes: Notes
+
+    @property
+    def seconds_left(self) -> float: ...
+    def timed_out(self) -> CellFault: ...
 
 
 class ModelError(CellFault):
@@ -35,7 +56,7 @@ class ModelError(CellFault):
 class ModelClient:
     """A metered client for one of an arm's models. It keeps nothing between requests, so threads may share it."""
 
-    def __init__(self, cell: Cell, role: str) -> None:
+    def __init__(self, cell: _Cell, role: str) -> None:
         self.role = role
         self._cell = cell
         self._access = cell.access[role]

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from subprocess import Popen
 
-from pytest_agentbench.agents.cell import Cell, ModelAccess
+from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.client import ModelAccess
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.agent_run import AgentHandle, AgentRun

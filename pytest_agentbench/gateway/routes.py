@@ -17,7 +17,6 @@ from pytest_agentbench.llm.apis import APIS
 from pytest_agentbench.llm.apis.api import Api
 from pytest_agentbench.llm.apis.request import OUTPUT_LIMITS
 from pytest_agentbench.llm.json_values import as_count
-from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.store.records import ModelInfo, Tokens
 from pytest_agentbench.suite.models import Model, Price
 
@@ -119,15 +118,6 @@ def largest_reservation(route: Route, input_tokens: int) -> int | None:
 
 def cost_of(route: Route, tokens: Tokens) -> int | None:
     return None if route.price is None else prices.cost(route.price, tokens)
-
-
-def check_script(model: Model) -> str | None:
-    """The hash of its script and all that it reads. Raises `UserError` for a bad one, before anything runs."""
-    if model.script is None:
-        return None
-    from pytest_agentbench.gateway.scripted.script import load_script
-
-    return digest(load_script(model.script).content())
 
 
 def _check(name: str, model: Model) -> None:

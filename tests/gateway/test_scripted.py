@@ -7,8 +7,7 @@ import httpx
 import pytest
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.gateway.routes import check_script
-from pytest_agentbench.suite.models import Model
+from pytest_agentbench.gateway.scripted.script import script_hash
 from tests.support.needs import ROOT
 
 SHELL = {"name": "Bash", "parameters": {"properties": {"command": {"type": "string"}}}}
@@ -168,7 +167,7 @@ def test_scripts_exception_is_an_error_with_its_line_whatever_it_says(bench, scr
 )
 def test_bad_script_is_refused_before_anything_runs(scripted, name, text, message):
     with pytest.raises(UserError, match=message):
-        check_script(Model.model_validate(scripted(text, name)))
+        script_hash(scripted(text, name)["script"])
 
 
 def test_provider_runs_as_a_server_of_its_own(scripted):

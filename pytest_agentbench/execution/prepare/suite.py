@@ -12,7 +12,7 @@ from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.execution.prepare.arm_setup import build_arm
 from pytest_agentbench.execution.prepare.snapshots import SnapshotStore
-from pytest_agentbench.gateway.routes import Route, check_script, secrets_of
+from pytest_agentbench.gateway.routes import Route, secrets_of
 from pytest_agentbench.jails.choice import Chosen, JailChoice
 from pytest_agentbench.run.calls import ControllerCalls
 from pytest_agentbench.run.messages import ArmAccess
@@ -158,7 +158,7 @@ class PreparedSuite:
     def _route(self, name: str, place: Place) -> Route:
         if name not in self.routes:
             model = fingerprint.with_defaults_of(self.began_in, self.suite.model(name, place))
-            self._scripts[name] = check_script(model)
+            self._scripts[name] = _script_hash(model.script) if model.script else None
             self.routes[name] = self.controller.route(name, model, Path.cwd())
             self.redactor = self.redactor.with_secrets(secrets_of([model]))
         return self.routes[name]
@@ -172,3 +172,9 @@ def require_keys_and_programs(suite: Suite, arms: Sequence[Arm], controller: Con
         for name in arm.roles.values():
             if lack := controller.missing_key(suite.model(name, arm.place)):
                 raise Unavailable(lack)
+
+
+def _script_hash(path: Path) -> str:
+    from pytest_agentbench.gateway.scripted.script import script_hash
+
+    return script_hash(path)

@@ -15,7 +15,7 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted import shell
 from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
 from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Rule, Rules, Step
-from pytest_agentbench.store.hashing import tree_hash
+from pytest_agentbench.store.hashing import digest, tree_hash
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.recordings import read_recording
 from pytest_agentbench.suite.yamlfile import read_yaml
@@ -155,3 +155,8 @@ def _script_error(error: BaseException, path: Path) -> UserError:
     ]
     line = lines[-1] if lines else getattr(error, "lineno", None)
     return UserError(f"the script raised {type(error).__name__}: {error}. Correct it.", path, line)
+
+
+def script_hash(path: Path) -> str:
+    """Of the script and all that it reads. Raises `UserError` for a bad one."""
+    return digest(load_script(path).content())
