@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.store.records import CellKey, Fault
+from pytest_agentbench.store.records import CellKey, Fault, Purpose
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,7 @@ class Grant:
     budget: int | None = None
     max_requests: int | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    purpose: Purpose = "agent"
 
 
 @dataclass(frozen=True, slots=True)

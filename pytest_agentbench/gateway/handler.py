@@ -23,6 +23,7 @@ from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.request import Refusal
 from pytest_agentbench.llm.json_values import Object, as_text, dump, load
 from pytest_agentbench.llm.transcript import TranscriptEntry
+from pytest_agentbench.store.records import Purpose
 from pytest_agentbench.text import Redactor, clip
 
 _DOUBLED_VERSION = re.compile(r"^/v1(?=/v1)")
@@ -36,23 +37,23 @@ class Handler:
         self._limiter = limiter
         self._redactor = redactor
         self._upstream = Upstream()
-        self._sessions: dict[int, Session] = {}
+        self._sessions: dict[tuple[int, Purpose], Session] = {}
         self._keys: dict[str, tuple[Session, str]] = {}
 
     async def grant(self, grant: Grant) -> dict[str, str]:
-        if grant.attempt in self._sessions:
+        if (grant.attempt, grant.purpose) in self._sessions:
             raise ValueError(f"attempt {grant.attempt} already has its keys")
-        session = self._sessions[grant.attempt] = Session(grant, self._redactor)
+        session = self._sessions[grant.attempt, grant.purpose] = Session(grant, self._redactor)
         keys = {role: f"sk-agentbench-{secrets.token_hex(20)}" for role in grant.routes}
         self._keys.update({key: (session, role) for role, key in keys.items()})
         return keys
 
     async def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
-        session = self._sessions.get(attempt)
+        session = self._sessions.get((attempt, "agent"))
         return session.recorder.take() if session else []
 
-    async def revoke(self, attempt: int, grace: float) -> SessionResult:
-        if (session := self._sessions.pop(attempt, None)) is None:
+    async def revoke(self, attempt: int, purpose: Purpose, grace: float) -> SessionResult:
+        if (session := self._sessions.pop((attempt, purpose), None)) is None:
             return SessionResult()
         session.revoked = True
         self._keys = {key: holder for key, holder in self._keys.items() if holder[0] is not session}
@@ -68,7 +69,7 @@ class Handler:
         return SessionResult(before.fault and after.fault, after.reached_model)
 
     async def close(self) -> None:
-        await asyncio.gather(*(self.revoke(attempt, grace=0) for attempt in list(self._sessions)))
+        await asyncio.gather(*(self.revoke(*held, grace=0) for held in list(self._sessions)))
         await self._upstream.close()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:

@@ -112,7 +112,11 @@ class Relay:
         api, task = self._target.api, asyncio.current_task()
         assert task is not None
         trace = Trace(
-            asked=self._route.model.id, wire=api.name, retry=retry, system_hash=self._call.system_hash
+            asked=self._route.model.id,
+            wire=api.name,
+            retry=retry,
+            purpose=self._session.grant.purpose,
+            system_hash=self._call.system_hash,
         )
         async with self._limiter.slot(self._route):
             reservation = await self._limiter.reserve(

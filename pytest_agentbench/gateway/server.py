@@ -14,6 +14,7 @@ from pytest_agentbench.gateway.relay import LARGEST_BODY
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.ledger import BudgetLedger
+from pytest_agentbench.store.records import Purpose
 from pytest_agentbench.text import Redactor
 
 GRACE_SECONDS = 10.0
@@ -64,9 +65,11 @@ class Gateway:
         """What the attempt has said to its models and they to it, since the last call."""
         return self._server.call(self._handler.take_transcript(attempt))
 
-    def revoke(self, attempt: int, *, grace: float = GRACE_SECONDS) -> SessionResult:
+    def revoke(
+        self, attempt: int, purpose: Purpose = "agent", *, grace: float = GRACE_SECONDS
+    ) -> SessionResult:
         """Kills the attempt's keys. Replies still coming have `grace` seconds before they are held."""
-        return self._server.call(self._handler.revoke(attempt, grace))
+        return self._server.call(self._handler.revoke(attempt, purpose, grace))
 
     def out_of_money(self, names: Iterable[str] = ()) -> bool:
         """Whether the run's cap, or the cap of one of these models, has refused a request."""

@@ -21,6 +21,8 @@ SKIPPED = "skipped: "
 """Starts the detail of a cell that pytest skipped."""
 IN_PROGRESS = RUNNING, PENDING = "running", "pending"
 """The reasons of cells that are `not_run` only because their run is still going. They are never stored."""
+Purpose = Literal["agent", "judge", "user"]
+"""Whom a request serves. Only the agent's count in an arm's figures."""
 
 
 class Status(StrEnum):
@@ -95,6 +97,7 @@ class Trace:
     """Whether the reply came to its end."""
     system_hash: str | None = None
     error: str | None = None
+    purpose: Purpose = "agent"
 
 
 @dataclass(frozen=True, slots=True)
