@@ -25,7 +25,8 @@ def printable(text: str) -> str:
 
 def for_terminal(text: str) -> str:
     """Printable text in which no CI runner sees a command: `::error::x` at a line's start, `##[` or `##vso[`."""
-    return _CI_COMMAND.sub(r"\g<0>\\", printable(text))
+    text = printable(text)
+    return _CI_COMMAND.sub(r"\g<0>\\", text) if "::" in text or "##" in text else text
 
 
 def id_text(name: str) -> str:

@@ -182,3 +182,21 @@ def test_what_shapes_the_work_is_kept_apart_from_what_grades_it():
 def test_a_default_counts_as_if_it_were_written():
     assert of(timeout=300, tags=["a"], jail={"memory": "2g"}).hash == of().hash
     assert {"timeout", "jail"} <= of().parts.keys()
+
+
+def test_a_built_in_prompt_or_default_that_changes_is_refused(project):
+    model = {"api": "scripted"}
+    project.suite(models={"m": model}, arms={"A": {"agent": "tools", "model": "m"}}, tasks=[echo_task()])
+    project.pytest("--jail=none", into="out")
+    project.write(
+        "later.py",
+        """
+        from pytest_agentbench import Model, Toolbox
+        from pytest_agentbench.agents import tools
+
+        tools.SYSTEM = Toolbox.read.__doc__ = "Other words."
+        Model.model_fields["max_output"].default = 1
+        """,
+    )
+    run = project.pytest("--jail=none", "--resume", "-p", "later", into="out")
+    assert "arm 'A' (built-in system prompt, built-in tools, model 'm')" in run.output

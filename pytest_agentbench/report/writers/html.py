@@ -20,7 +20,7 @@ from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable
 
 _EVIDENCE_CHARACTERS = 6_000_000
-_MOST_EXHIBITED = 2000
+_MOST_WITH_EVIDENCE = 2000
 _PART_LIMITS = (4_000, 40_000)
 _FIGURES = ("score", "seconds", "cost", "tokens")
 _STATUS_LETTERS = {
@@ -104,7 +104,7 @@ def _excerpts(results: Results) -> Iterator[tuple[int, str]]:
         return
     limit = min(max(_EVIDENCE_CHARACTERS // (2 * len(cells)), _PART_LIMITS[0]), _PART_LIMITS[1])
     room = _EVIDENCE_CHARACTERS
-    for cell in cells[:_MOST_EXHIBITED]:
+    for cell in cells[:_MOST_WITH_EVIDENCE]:
         outcome = cell.outcome
         recorded = {**outcome.labels, **{name: f"{value:g}" for name, value in outcome.metrics.items()}}
         data = _embedded(
