@@ -53,18 +53,22 @@ def _copy(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def serve_forwards(listeners: Mapping[socket.socket, PortForward], pause: Callable[[], float | None]) -> None:
-    """Serves each connection in a thread, until `pause` gives no time to wait for the next."""
-    slots = threading.Semaphore(MAX_CONNECTIONS)
+def serve_in_thread(forward: PortForward, connection: socket.socket, slots: threading.Semaphore) -> None:
+    """Gives back the caller's slot when the connection ends."""
 
-    def serve(forward: PortForward, connection: socket.socket) -> None:
+    def serve() -> None:
         try:
             with connection, contextlib.suppress(OSError):
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 forward(connection)
         finally:
             slots.release()
 
+    threading.Thread(target=serve, daemon=True).start()
+
+
+def serve_forwards(listeners: Mapping[socket.socket, PortForward], pause: Callable[[], float | None]) -> None:
+    """Serves each connection in a thread, until `pause` gives no time to wait for the next."""
+    slots = threading.Semaphore(MAX_CONNECTIONS)
     with selectors.PollSelector() as selector:
         for listener, forward in listeners.items():
             listener.setblocking(False)
@@ -76,10 +80,11 @@ def serve_forwards(listeners: Mapping[socket.socket, PortForward], pause: Callab
                 listener, forward = key.data
                 try:
                     connection, _ = listener.accept()
+                    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 except OSError:
                     slots.release()
                     continue
                 connection.setblocking(True)
-                threading.Thread(target=serve, args=(forward, connection), daemon=True).start()
+                serve_in_thread(forward, connection, slots)
     for listener in listeners:
         listener.close()

@@ -67,7 +67,7 @@ def test_junit_has_a_case_for_each_cell_and_gate(write, gates, failed_as):
     assert properties == {"suite": "demo", "task": "t0", "arm": "A", "trial": "1", "status": "passed"}
 
 
-def test_a_junit_file_of_many_chunks_keeps_every_name(write):
+def test_a_junit_file_of_many_cases_keeps_every_name(write):
     arm = '\N{SNOWMAN}<"&\n' * 20
     (suite,) = JUnitXml.fromstring(write(results_of({arm: "PF " * 300}))["junit.xml"].encode())
     assert [case.name for case in suite] == [f"t{n}[{arm}-{trial}]" for n in range(300) for trial in (1, 2)]

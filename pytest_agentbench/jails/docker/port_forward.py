@@ -13,6 +13,7 @@ from pytest_agentbench.jails.docker import multiplexer
 from pytest_agentbench.jails.docker.attachment import STDOUT, Attachment
 from pytest_agentbench.jails.docker.container import Container
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS
+from pytest_agentbench.jails.port_forward import serve_in_thread
 from pytest_agentbench.jails.protocol import PortForward
 
 NOBODY = "65534:65534"
@@ -51,18 +52,11 @@ def _keep_open(container: Container, forwards: Mapping[int, PortForward], link: 
 def _carry(link: Attachment, forwards: Mapping[int, PortForward]) -> None:
     slots = threading.Semaphore(2 * multiplexer.MAX_CHANNELS)
 
-    def serve(forward: PortForward, connection: socket.socket) -> None:
-        try:
-            with connection, contextlib.suppress(OSError):
-                forward(connection)
-        finally:
-            slots.release()
-
     def connect(port: int) -> socket.socket | None:
         if port not in forwards or not slots.acquire(blocking=False):
             return None
         ours, theirs = socket.socketpair()
-        threading.Thread(target=serve, args=(forwards[port], theirs), daemon=True).start()
+        serve_in_thread(forwards[port], theirs, slots)
         return ours
 
     # The multiplexer reads and writes plain bytes without waiting; these threads deal with the engine.

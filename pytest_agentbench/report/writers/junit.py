@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import shlex
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -19,7 +19,6 @@ from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable
 
 _MOST_DETAIL = 2000
-_CHUNK = 2**16
 _GATE_TAGS = {"passed": None, "failed": "failure", "undecided": "error"}
 _CELL_TAGS = {Status.FAILED: "failure", Status.ERROR: "error", Status.NOT_RUN: "skipped"}
 
@@ -38,37 +37,32 @@ def junit_chunks(results: Results, findings: Findings) -> Iterator[str]:
     cells = defaultdict(list)
     for cell in results.cells:
         cells[cell.key.suite].append(cell)
-    written = io.BytesIO()
-    with etree.xmlfile(written, encoding="utf-8") as xml:  # As a stream, since a tree of all cells is large.
-        xml.write_declaration()
-        with xml.element("testsuites", name="agentbench"):
-            for name, suite in findings.suites.items():
-                cases, shown = _cases(name, suite, cells[name]), printable(name)
-                with xml.element("testsuite", {"name": shown, **_totals(cases)}):
-                    for case in cases:
-                        _write_case(xml, shown, case)
-                        if written.tell() > _CHUNK:
-                            xml.flush()
-                            yield _taken(written)
-    yield _taken(written) + "\n"
+    # As a stream, since a tree of all cells is large.
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as file:
+        with etree.xmlfile(file.buffer, encoding="utf-8") as xml:
+            xml.write_declaration()
+            with xml.element("testsuites", name="agentbench"):
+                for name, suite in findings.suites.items():
+                    _write_suite(xml, printable(name), _cases(name, suite, cells[name]))
+        file.seek(0)
+        yield from iter(lambda: file.read(2**16), "")
 
 
-def _write_case(xml: Any, suite: str, case: _Case) -> None:
-    about = {"classname": suite, "name": printable(case.name), "time": f"{case.seconds:.3f}"}
-    xml.write("\n")
-    with xml.element("testcase", about):
-        with xml.element("properties"):
-            xml.write(*starmap(_property, case.properties.items()))
-        if case.tag:
-            with xml.element(case.tag, type=printable(case.kind), message=printable(case.message)):
-                xml.write(printable(clip(case.detail, _MOST_DETAIL)))
-
-
-def _taken(written: io.BytesIO) -> str:
-    text = written.getvalue().decode()
-    written.seek(0)
-    written.truncate()
-    return text
+def _write_suite(xml: Any, name: str, cases: Sequence[_Case]) -> None:
+    tags = Counter(case.tag for case in cases)
+    counts = {"failures": str(tags["failure"]), "errors": str(tags["error"]), "skipped": str(tags["skipped"])}
+    seconds = sum(case.seconds for case in cases)
+    with xml.element("testsuite", name=name, tests=str(len(cases)), **counts, time=f"{seconds:.3f}"):
+        for case in cases:
+            xml.write("\n")
+            with xml.element(
+                "testcase", classname=name, name=printable(case.name), time=f"{case.seconds:.3f}"
+            ):
+                with xml.element("properties"):
+                    xml.write(*starmap(_property, case.properties.items()))
+                if case.tag:
+                    with xml.element(case.tag, type=printable(case.kind), message=printable(case.message)):
+                        xml.write(printable(clip(case.detail, _MOST_DETAIL)))
 
 
 def _cases(name: str, suite: SuiteFindings, cells: Sequence[CellResult]) -> list[_Case]:
@@ -77,19 +71,6 @@ def _cases(name: str, suite: SuiteFindings, cells: Sequence[CellResult]) -> list
     if suite.skipped is not None:
         cases.append(_Case(name, {"suite": name}, tag="skipped", kind="skipped", message=suite.skipped))
     return cases
-
-
-def _totals(cases: Sequence[_Case]) -> dict[str, str]:
-    tags = Counter(case.tag for case in cases)
-    counts = {
-        "tests": len(cases),
-        "failures": tags["failure"],
-        "errors": tags["error"],
-        "skipped": tags["skipped"],
-    }
-    return {name: str(number) for name, number in counts.items()} | {
-        "time": f"{sum(case.seconds for case in cases):.3f}"
-    }
 
 
 def _cell_case(cell: CellResult, *, gated: bool) -> _Case:
@@ -125,6 +106,6 @@ def _gate_case(suite: str, gate: GateAnswer) -> _Case:
     return _Case(f"gate: {gate.gate}", properties, 0, _GATE_TAGS[gate.outcome], gate.outcome, gate.reason)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)
 def _property(name: str, value: object) -> etree._Element:
     return etree.Element("property", name=name, value=printable(str(value)))
