@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from lxml import etree
 
@@ -39,7 +39,7 @@ def junit_chunks(results: Results, findings: Findings) -> Iterator[str]:
         cells[cell.key.suite].append(cell)
     # As a stream, since a tree of all cells is large.
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as file:
-        with etree.xmlfile(file.buffer, encoding="utf-8") as xml:
+        with etree.xmlfile(cast(BinaryIO, file.buffer), encoding="utf-8") as xml:
             xml.write_declaration()
             with xml.element("testsuites", name="agentbench"):
                 for name, suite in findings.suites.items():
