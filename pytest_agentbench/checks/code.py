@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+import sys
 import textwrap
 import warnings
 from collections.abc import Iterator
+from itertools import islice
+
+from pytest_agentbench.checks.reasoning import without_reasoning
 
 _LONGEST = 200_000
 _MOST_TRIMS = 60
@@ -13,7 +17,7 @@ _FENCE = re.compile(
     r"^([ \t]*)(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n]*\n(.*?)(?:^[ \t]*\2|\2[ \t]*$|\Z)", re.M | re.S
 )
 _PYTHON_TAGS = {"", "python", "python3", "py"}
-_THOUGHTS = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.S)
+_IMPORT = re.compile(r"^(?:from +([\w.]+) +import +(\([^)]*\)|.*)|import +([\w.]+)(?: +as +(\w+))?)", re.M)
 _DEFINES = re.compile(r"^(?:async +def|def|class) +(\w+)", re.M)
 _STARTS_CODE = re.compile(r"(async +def|def|class|import) +\w|from +[\w.]+ +import |@\w|(    |\t)\s*\S")
 _FUTURE = re.compile(r"^from __future__ import .*$", re.M)
@@ -33,11 +37,13 @@ def code_of(answer: str, after: str = "") -> str:
 
     It may have fences or prose around it, and be a whole function or only the body, indented or not.
     """
+    answer = without_reasoning(answer)
     if len(answer) > _LONGEST:
         return answer
-    text = _THOUGHTS.sub("", answer.replace("\r\n", "\n"))
+    text = answer.replace("\r\n", "\n")
     open_function = _DEFINES.findall(after)[-1:]
     for code in _candidates(_FUTURE.sub("", text) if after.strip() else text):
+        code = _without_usage(code, open_function)
         flush = textwrap.dedent(code)
         if set(open_function) & set(_DEFINES.findall(flush)):
             code = "\n" + flush
@@ -47,6 +53,23 @@ def code_of(answer: str, after: str = "") -> str:
     return answer
 
 
+def _without_usage(code: str, open_function: list[str]) -> str:
+    """Cuts off an example that imports the answer's own function, from a module that it imagines it saved in."""
+    for found in islice(_IMPORT.finditer(code), _MOST_TRIMS):
+        before, rest = code[: found.start()], code[found.end() :]
+        own = {*_DEFINES.findall(before), *(open_function if before.strip() else ())}
+        module = (found[1] or found[3]).partition(".")[0]
+        if module in sys.stdlib_module_names or not own:
+            continue
+        if found[1]:
+            used = re.findall(r"\w+", rest if found[2].strip() == "*" else found[2])
+        else:
+            used = re.findall(rf"\b{re.escape(found[4] or found[3])}\.(\w+)", rest)
+        if own & set(used) and all(re.match("(?i)test|main$", name) for name in _DEFINES.findall(rest)):
+            return before
+    return code
+
+
 def _candidates(text: str) -> Iterator[str]:
     yield text
     blocks = [
@@ -54,6 +77,10 @@ def _candidates(text: str) -> Iterator[str]:
         for indent, _, tag, code in _FENCE.findall(text)
         if tag.lower() in _PYTHON_TAGS
     ]
+    if blocks and blocks[0].startswith((" ", "\t")) and not any(map(_DEFINES.search, blocks)):
+        yield "\n".join(
+            blocks[:1] + [block for block in blocks[1:] if block.startswith(("import ", "from "))]
+        )
     # Other blocks show how to call it, or what it prints.
     if defining := [
         block for block in blocks if _DEFINES.search(block) or block.startswith(("import ", "from "))

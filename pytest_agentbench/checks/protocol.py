@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.protocol import Completed, Jail
-from pytest_agentbench.llm.transcript import Transcript
+from pytest_agentbench.llm.transcript import Transcript, TranscriptEntry
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.tasks import CheckSpec, Task
 
@@ -20,7 +20,7 @@ class Submission:
 
     task: Task
     answers: Sequence[str]
-    """One for each turn."""
+    """One for each turn, without a model's reasoning."""
     workspace: Path
     """On the host. It may hold links to anywhere, so read it in a jail."""
     own_modules: Sequence[str]
@@ -31,6 +31,8 @@ class Submission:
     """For a check that runs in place."""
     transcript: Transcript = field(default_factory=Transcript)
     """The agent's conversation, with its tool calls and their results."""
+    entries: Sequence[TranscriptEntry] = ()
+    """The same as it is stored, with each turn's prompt and whole answer."""
 
     @property
     def answer(self) -> str:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from pytest_agentbench.agents.cell import PROMPT_FILE, Cell
 from pytest_agentbench.agents.protocol import Agent
+from pytest_agentbench.checks.reasoning import without_reasoning
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.faults import Ending, Phase, fault_of
 from pytest_agentbench.execution.users import Turn, User
@@ -154,7 +155,7 @@ class AgentHandle:
         self.cell.notes.say("agent", answer)
         if self.cell.last_turn:
             self.cell.jail.stop()
-        return answer
+        return without_reasoning(answer)
 
     def _act_in_thread(self) -> str:
         answer: Future[str] = Future()

@@ -8,18 +8,21 @@ from functools import partial
 from pathlib import Path
 
 from pytest_agentbench.checks.protocol import Submission
+from pytest_agentbench.checks.reasoning import without_reasoning
 from pytest_agentbench.execution.environment import Environment
 from pytest_agentbench.execution.grading import candidate_metrics, run_checks
 from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.jails.protocol import INBOX, Jail
 from pytest_agentbench.llm.json_values import dump
-from pytest_agentbench.llm.transcript import Transcript
+from pytest_agentbench.llm.transcript import Transcript, TranscriptEntry
 from pytest_agentbench.store.records import CheckResult, Work
 
 
 class CheckRunner:
-    def __init__(self, environment: Environment, agent_jail: Jail, transcript: Transcript) -> None:
-        self._transcript = transcript
+    def __init__(
+        self, environment: Environment, agent_jail: Jail, entries: Sequence[TranscriptEntry]
+    ) -> None:
+        self._entries, self._transcript = entries, Transcript.of(entries)
         self._environment, self._agent_jail = environment, agent_jail
         self._task, self._workspace = environment.task, environment.workspace
         self._protected = environment.protected_files()
@@ -42,6 +45,7 @@ class CheckRunner:
         return results, candidate_metrics([grades[candidate] for candidate in work.candidates])
 
     def _submission(self, answers: Sequence[str]) -> Submission:
+        answers = tuple(map(without_reasoning, answers))
         fresh_jail = partial(self._fresh_jail, answers[-1] if answers else "")
         in_place = self._agent_jail if self._task.checked_in_place else None
         return Submission(
@@ -52,6 +56,7 @@ class CheckRunner:
             fresh_jail,
             in_place,
             self._transcript,
+            self._entries,
         )
 
     def _fresh_jail(self, answer: str) -> Jail:

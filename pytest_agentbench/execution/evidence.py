@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from pytest_agentbench.execution.workspace import Changes
-from pytest_agentbench.llm.transcript import Transcript, TranscriptEntry
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.artifact_store import ArtifactStore
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, PROTECTED, TRANSCRIPT, read_entries
@@ -44,9 +44,9 @@ class Evidence:
         self._entries = [self._clean_entry(entry) for entry in entries]
         self._write(TRANSCRIPT, "".join(json.dumps(entry) + "\n" for entry in self._entries))
 
-    def read_transcript(self) -> Transcript:
+    def read_transcript(self) -> list[TranscriptEntry]:
         """As it is stored, so that a regrade sees what the first grading saw."""
-        return Transcript.of(read_entries(self.path(TRANSCRIPT)) if self._entries is None else self._entries)
+        return list(read_entries(self.path(TRANSCRIPT))) if self._entries is None else self._entries
 
     def write_changes(self, workspace: Path, changes: Changes) -> None:
         if changes:

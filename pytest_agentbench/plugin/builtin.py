@@ -15,6 +15,7 @@ from pytest_agentbench.agents.reference import Idle, Oracle
 from pytest_agentbench.agents.replay import Replay
 from pytest_agentbench.agents.tools import ToolsAgent
 from pytest_agentbench.checks.answer import AnswerCheck
+from pytest_agentbench.checks.calls import CallsCheck, NeverCallsCheck
 from pytest_agentbench.checks.harbor import HarborCheck
 from pytest_agentbench.checks.protocol import Check
 from pytest_agentbench.checks.python import PythonCheck
@@ -49,6 +50,8 @@ def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
         "pytest": PytestCheck,
         "run": RunCheck,
         "answer": AnswerCheck,
+        "calls": CallsCheck,
+        "never_calls": NeverCallsCheck,
         "python": PythonCheck,
         "score": ScoreCheck,
         "harbor": HarborCheck,

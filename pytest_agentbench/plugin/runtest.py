@@ -93,8 +93,10 @@ class CellRunner:
         return report
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """On Ctrl-C no teardown is reported, and the jail must go all the same."""
+        if CELL in item.stash and item.config.pluginmanager.has_plugin("rerunfailures"):
+            item.add_marker(pytest.mark.flaky(reruns=0), append=False)  # It would only be reported twice.
         try:
             return (yield)
         finally:

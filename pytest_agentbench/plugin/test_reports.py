@@ -41,6 +41,10 @@ def show_outcome(
         report.outcome, report.longrepr = "passed", None
     else:
         report.outcome = "skipped" if gated else "failed"
+        if (
+            outcome.status is Status.FAILED
+        ):  # A rerun gets the recorded outcome in set-up, which reads as an error.
+            report.when = "call"
         if gated:
             report.wasxfail = for_terminal(str(outcome.reason))
         if not keep_trace:

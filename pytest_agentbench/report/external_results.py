@@ -48,6 +48,10 @@ _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII)
 _DECORATION = re.compile(r"^(?:'|us\$|usd)|\$|(?:usd|s|sec|secs|seconds)$|[\s'\u2019]")
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")
 _UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\s\x00-\x1f\u200b]")
+_SPACES = {
+    **dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), " "),
+    **dict.fromkeys((0xAD, 0x200B, 0x2060, 0xFEFF), ""),
+}
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 
 
@@ -150,7 +154,7 @@ class _RowReader:
 
     def cell(self, default_suite: str, order: int) -> CellResult:
         key = CellKey(
-            self._text("suite") or default_suite, self._name("task"), self._name("arm"), self._trial()
+            self._words("suite") or default_suite, self._name("task"), self._name("arm"), self._trial()
         )
         score, cost = self._number("score", signed=True), self._number("cost")
         status, reason = self._status(score), self._text("reason")
@@ -163,7 +167,7 @@ class _RowReader:
         tags = self._values.get("tags")
         words = map(str, tags) if isinstance(tags, list) else re.split(r"[,;|\s]+", self._text("tags"))
         unique = dict.fromkeys(encodable(word) for word in words if word)
-        return TaskInfo(name, tags=tuple(unique), group=self._text("group") or None)
+        return TaskInfo(name, tags=tuple(unique), group=self._words("group") or None)
 
     def is_control(self) -> bool:
         word = str(self._values.get("control")).strip().lower()
@@ -182,8 +186,13 @@ class _RowReader:
             value = int(value)
         return str(getattr(value, "written", value))
 
+    def _words(self, column: str) -> str:
+        """Names that look the same are the same."""
+        text = self._text(column)
+        return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_SPACES).strip()
+
     def _name(self, column: str) -> str:
-        name = unicodedata.normalize("NFC", self._text(column))
+        name = self._words(column)
         return name or self.reject(f"this row has no {column}. Fill it in, or remove the row.")
 
     def _trial(self) -> int:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.suites import MAX_CELLS, Suite
 from pytest_agentbench.suite.task_sets import tags_by_task
 from pytest_agentbench.suite.tasks import CheckSpec, Task
-from pytest_agentbench.suite.templates import fill, holds_answer, mark_answers
+from pytest_agentbench.suite.templates import columns_in, fill, holds_answer, mark_answers
 from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 from pytest_agentbench.suite.yamlfile import LinedDict, read_yaml
 
@@ -104,7 +105,7 @@ class TaskLoader:
         if section.format is None and path.is_dir():
             raise place.error(f"a folder of tasks needs 'format'. {suggest('', self._formats)}")
         self.sources.append(path)
-        read = self._formats[section.format] if section.format else _rows
+        read = self._formats[section.format] if section.format else partial(_rows, columns_in(templates))
         dataset = Dataset(path, self._suite.settings.jail.allow, section.exclude)
         drafts = list(islice(read(dataset), min(section.limit or MAX_CELLS + 1, MAX_CELLS + 1)))
         if not drafts:
@@ -136,7 +137,7 @@ class TaskLoader:
             raise blame.error(
                 f"task '{task.id}' has no checks. Add 'checks', or 'checks: none' to only measure it."
             )
-        given = [key for key in _PROMPT_KEYS if getattr(task, key)]
+        given = [key for key in _PROMPT_KEYS if str(getattr(task, key) or "").strip()]
         if len(given) != 1:
             problem = f"has both '{given[0]}' and '{given[1]}'" if given else "has no prompt"
             where = "" if blame == place else f" (from {place})"
@@ -180,7 +181,8 @@ def _part(keys: LinedDict, names: Mapping[str, object]) -> LinedDict:
     return part
 
 
-def _rows(dataset: Dataset) -> Iterator[Draft]:
+def _rows(columns: Sequence[str], dataset: Dataset) -> Iterator[Draft]:
     from pytest_agentbench.suite.rows import read_rows
 
-    return (Draft({}, dataset.path, row.line, row.values) for row in read_rows(dataset.path))
+    rows = read_rows(dataset.path, expect=columns, keep_spelling=True)
+    return (Draft({}, dataset.path, row.line, row.values) for row in rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import difflib
 import io
 import itertools
 import json
@@ -12,8 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.suite.row_values import CsvRow
 from pytest_agentbench.suite.textfile import MEGABYTE, json_fix, read_data
-from pytest_agentbench.suite.yamlfile import MAX_DEPTH, LinedList, read_yaml
+from pytest_agentbench.suite.yamlfile import MAX_DEPTH, LinedList, read_yaml, spelt_float
+from pytest_agentbench.text import listed
 
 MAX_BYTES = 256 * MEGABYTE
 _DELIMITERS = ",;\t|"
@@ -29,10 +32,11 @@ class Row(NamedTuple):
     values: dict[str, object]
 
 
-def read_rows(path: Path, *, expect: Collection[str] = ()) -> list[Row]:
+def read_rows(path: Path, *, expect: Collection[str] = (), keep_spelling: bool = False) -> list[Row]:
     """The file's rows. Columns in `expect` are matched loosely, and come back under that spelling.
 
-    Every value of a CSV row is a string. Values from YAML keep their spelling, as in `yamlfile`.
+    Every value of a CSV row is a string. Values from YAML keep their spelling, as in `yamlfile`, and
+    with `keep_spelling` so do JSON's numbers.
     """
     spelling = {_loose(name): name for name in expect}
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -42,7 +46,7 @@ def read_rows(path: Path, *, expect: Collection[str] = ()) -> list[Row]:
     start = _skip(_SPACE, text, 0)
     looks_like_json = text[start : start + 1] in ("{", "[") and suffix not in (".csv", ".tsv")
     if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
-        return _respelt(_json_rows(text, spelling, path), spelling, path)
+        return _respelt(_json_rows(_JsonReader(text, path, keep_spelling), spelling), spelling, path)
     return _csv_rows(text, spelling, path)
 
 
@@ -87,8 +91,8 @@ def _yaml_rows(path: Path) -> Iterable[tuple[int, object]]:
     return [(document.lines[index], row) for index, row in enumerate(document)]
 
 
-def _json_rows(text: str, spelling: Mapping[str, str], path: Path) -> Iterable[tuple[int, object]]:
-    reader = _JsonReader(text, path)
+def _json_rows(reader: _JsonReader, spelling: Mapping[str, str]) -> Iterable[tuple[int, object]]:
+    text, path = reader.text, reader.path
     documents = list(reader.values(0, _SPACE))
     if len(documents) == 1:
         start, document = documents[0]
@@ -129,26 +133,26 @@ def _deeper_than(value: object, levels: int) -> bool:
 
 
 class _JsonReader:
-    def __init__(self, text: str, path: Path) -> None:
-        self._text = text
-        self._path = path
-        self._decoder = json.JSONDecoder(strict=False)
+    def __init__(self, text: str, path: Path, keep_spelling: bool) -> None:
+        self.text = text
+        self.path = path
+        self._decoder = json.JSONDecoder(strict=False, parse_float=spelt_float if keep_spelling else None)
 
     def values(self, start: int, between: re.Pattern[str], until: str = "") -> Iterator[tuple[int, object]]:
         """Each value from `start` on, with where it begins."""
-        text = self._text
+        text = self.text
         while text[(start := _skip(between, text, start)) : start + 1] != until:
             try:
                 value, end = self._decoder.raw_decode(text, start)
             except json.JSONDecodeError as error:
                 fix = json_fix(text, len(text) if error.msg.startswith("Unterminated") else error.pos)
                 problem = f"this is not valid JSON: {error.msg} (column {error.colno}). {fix}"
-                raise UserError(problem, self._path, error.lineno) from None
+                raise UserError(problem, self.path, error.lineno) from None
             except RecursionError:
-                raise UserError(_TOO_DEEP, self._path, text.count("\n", 0, start) + 1) from None
+                raise UserError(_TOO_DEEP, self.path, text.count("\n", 0, start) + 1) from None
             except ValueError:
                 problem = "a number here has thousands of digits. Put it in quotes."
-                raise UserError(problem, self._path, text.count("\n", 0, start) + 1) from None
+                raise UserError(problem, self.path, text.count("\n", 0, start) + 1) from None
             yield start, value
             start = end
 
@@ -168,14 +172,51 @@ def _csv_rows(text: str, spelling: Mapping[str, str], path: Path) -> list[Row]:
         # A space after each separator of the header is the file's style, and no part of its values.
         typed = text.split("\n", header_line)[header_line - 1]
         spaced = typed.count(delimiter) == typed.count(f"{delimiter} ") > 0
-        records = itertools.dropwhile(
-            lambda record: record[0] < header_line, _records(text, delimiter, path, spaced=spaced)
-        )
+        body = "\n" * (header_line - 1) + text.split("\n", header_line - 1)[-1]
+        read = _tab_records if delimiter == "\t" else _records
+        records = iter(read(body, delimiter, path, spaced=spaced))
         _, header = next(records, (0, []))
+        if header and spelling and not any(_is_near(name, spelling) for name in header):
+            raise UserError(
+                f"there is no column named {' or '.join(map(repr, list(spelling.values())[:4]))}: the first row is"
+                f" {listed([repr(name[:40]) for name in header])}. Put a line that names the columns above the rows.",
+                path,
+                header_line,
+            )
         names = _names([name.strip() for name in header], spelling, path, header_line)
         return [_csv_row(line, fields, names, path) for line, fields in records if fields != header]
     finally:
         csv.field_size_limit(limit)
+
+
+def _is_near(name: str, spelling: Mapping[str, str]) -> bool:
+    """A misspelt column gets a better message from whoever misses it."""
+    return bool(difflib.get_close_matches(_loose(name[:200]), spelling, n=1, cutoff=0.7))
+
+
+def _tab_records(text: str, delimiter: str, path: Path, *, spaced: bool) -> list[tuple[int, list[str]]]:
+    """Spreadsheets quote values in tab-separated files. Other programs do not, and there a quote is only text."""
+    lines = [
+        (number, line.split(delimiter)) for number, line in enumerate(text.split("\n"), 1) if line.strip()
+    ]
+    plain_fits = len({len(fields) for _, fields in lines}) == 1
+    try:
+        records = list(_records(text, delimiter, path, spaced=spaced))
+    except UserError:
+        if plain_fits:
+            return lines
+        raise
+    widths = {number: len(fields) for number, fields in lines}
+    for line, fields in records:
+        spanned = [widths[at] for at in range(line, line + "".join(fields).count("\n") + 1) if at in widths]
+        if len(spanned) > 1 and set(spanned) == {len(records[0][1])}:
+            raise UserError(
+                f"a quote here makes one row of {len(spanned)} lines, each of which could be a row of its own. If"
+                ' the quote is text, put the value in quotes and write that one as "". Otherwise save it as CSV.',
+                path,
+                line,
+            )
+    return records
 
 
 def _csv_row(line: int, fields: Sequence[str], names: Sequence[str], path: Path) -> Row:
@@ -183,7 +224,7 @@ def _csv_row(line: int, fields: Sequence[str], names: Sequence[str], path: Path)
         problem = f"this row has {len(fields)} fields, and the header has {len(names)}."
         raise UserError(f"{problem} Put quotes around a value that holds the separator.", path, line)
     pairs = itertools.zip_longest(names, fields, fillvalue="")
-    return Row(line, {name: field for name, field in pairs if name})
+    return Row(line, CsvRow({name: field for name, field in pairs if name}))
 
 
 def _find_header(text: str, delimiters: str, spelling: Mapping[str, str], path: Path) -> tuple[str, int]:
@@ -198,7 +239,8 @@ def _find_header(text: str, delimiters: str, spelling: Mapping[str, str], path: 
         for line, fields in top:
             named = len({_loose(field) for field in fields} & spelling.keys())
             filled = sum(bool(field.strip()) for field in fields)
-            fits = len(fields) == usual > 1 and filled > usual / 2
+            # A title fills the first cells of its line. pandas leaves those of the header empty.
+            fits = len(fields) == usual > 1 and (filled > usual / 2 or bool(fields[-1].strip()))
             candidates.append(((named, fits and widths.count(usual), -line, -preference), delimiter, line))
     _, delimiter, line = max(candidates, default=((), delimiters[0], 1))
     return delimiter, line

@@ -46,6 +46,9 @@ class CheckSpec(Section):
     takes_answer: ClassVar[bool] = False
     """Whether it fills in `{{ answer }}`."""
 
+    reads_calls: ClassVar[bool] = False
+    """Whether it needs tool calls, which no task's solution makes."""
+
     name: Name | None = Field(default=None, description="What reports call it. Default: its kind.")
 
     @property
@@ -96,8 +99,9 @@ def _tag(tag: str) -> str:
 
 
 def _without_blanks(tags: object) -> object:
-    """A dataset's row may have an empty cell where others have a tag."""
-    return [tag for tag in (tags if isinstance(tags, list | tuple) else [tags]) if tag != ""]
+    """A dataset's row may have an empty cell where others have a tag, or space around one."""
+    given = tags if isinstance(tags, list | tuple) else [tags]
+    return [tag for each in given if (tag := each.strip() if isinstance(each, str) else each) != ""]
 
 
 def _shape(value: object) -> str:

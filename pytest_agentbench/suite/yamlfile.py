@@ -74,6 +74,15 @@ def plain(value: object) -> object:
     for ours, real in ((_Bool, bool), (_Int, int), (_Float, float)):
         if isinstance(value, ours):
             return real(value)
+    return str(value) if isinstance(value, str) else value
+
+
+def spelt_float(text: str) -> float:
+    """A number that keeps its spelling, for other readers."""
+    if repr(number := float(text)) == text:
+        return number
+    value = _Float(number)
+    value.written = text
     return value
 
 

@@ -31,6 +31,14 @@ WHOLE = "def double(x):\n    y = x\n    return 2 * y\n"
         'def double(x):\n    """\n```python\nnot code\n```\n    """\n    return 2 * x',
         "```python\ndef two():\n    return 2\n```\nand\n```python\ndef double(x):\n    return two() * x\n```",
         "`return 2 * x`",
+        f"```python\ndef double(x): return 0\n```\nNo, wait.\n</think>\n\n```python\n{WHOLE}```",
+        f"def double(x): return 0\n</think>\n{WHOLE}",
+        f"```python\n{WHOLE}```\nUse it so:\n```python\nfrom solution import double\nprint(double(2))\n```",
+        f"```python\n{WHOLE}```\n```python\nimport my.code as it\nprint(it.double(2))\n```",
+        f"```python\n{WHOLE}```\n```python\nimport unittest\nfrom my import *\ndef test_it(): double(1)\n```",
+        f"{WHOLE}\nfrom solution import double\nprint(double(2))",
+        "```python\n    return 2 * x\n```\n```python\nfrom solution import double\n```",
+        'def double(x):\n    return 2 * x + "a</think>".find("a")',
     ],
 )
 def test_finds_the_code_as_chat_models_give_it(answer):

@@ -52,7 +52,7 @@ def page():
         for name, field in dict(rows).items():
             assert {other.description for key, other in rows if key == name} == {field.description}, name
             meaning = field.description.replace("|", "\\|")
-            lines.append(f"| `{name}` | {meaning} | {default_of(field)} |")
+            lines.append(f"| `{field.alias or name}` | {meaning} | {default_of(field)} |")
         lines.append("")
     return "\n".join(lines)
 

@@ -86,3 +86,8 @@ def test_any_table_gives_every_report_or_a_clear_error(tmp_path_factory, rows):
         results = read(tmp_path_factory.getbasetemp(), json.dumps(rows), "fuzzed.json")
         files = {name: "".join(chunks) for name, chunks in report_files(results, build_findings(results))}
         assert len(files["results.jsonl"].splitlines()) == len(rows)
+
+
+def test_names_that_look_the_same_are_one_task(tmp_path):
+    (tmp_path / "t.csv").write_text("task,arm,passed\nmy task,A,1\nmy\u00a0task,B,0\nmy task\u200b,C,0\n")
+    assert {cell.key.task for cell in read_table(tmp_path / "t.csv").cells} == {"my task"}

@@ -44,6 +44,20 @@ def test_a_title_is_skipped_even_when_no_column_is_expected(tmp_path):
     assert read_rows(tmp_path / "t.csv") == [(3, {"q": "1", "a": "2", "b": "3"})]
 
 
+def test_the_header_that_pandas_writes_is_the_header(tmp_path):
+    (tmp_path / "t.csv").write_text(",input\n0,Say red\n1,Say blue\n")
+    assert read_rows(tmp_path / "t.csv") == [(2, {"input": "Say red"}), (3, {"input": "Say blue"})]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [('"Hi" she said', '"Hi" she said'), ('"Start', '"Start'), ('"two\nlines, ""so"""', 'two\nlines, "so"')],
+)
+def test_quotes_between_tabs_are_read_in_the_only_way_that_gives_a_table(tmp_path, cell, value):
+    rows = read(tmp_path, "t.tsv", f"id\tprompt\na\t{cell}\nb\tx\n")
+    assert [row.values["prompt"] for row in rows] == [value, "x"]
+
+
 def test_a_line_separator_and_a_huge_field_stay_in_their_value(tmp_path):
     prompt = "a\u2028b" * 200_000
     assert read(tmp_path, "t.csv", f"id,prompt\n1,{prompt}\n")[0].values["prompt"] == prompt
@@ -65,6 +79,8 @@ def test_a_single_row_that_holds_a_list_is_one_row(tmp_path):
         ("t.csv", "id,prompt\n1,a,b\n", r"t.csv:2: this row has 3 fields"),
         ("t.csv", 'id,prompt\n1,"a\n2,b\n', r"t.csv:2: .*Close the quote"),
         ("t.csv", "id,prompt,id\n1,2,3\n", "two columns named 'id'"),
+        ("t.csv", "a,Say red\nb,Say blue\n", r"t.csv:1: there is no column named 'id' or 'prompt'"),
+        ("t.tsv", 'id\tprompt\na\t"Start\nb\tx\nc\tsize 5"\nd\ty\n', r"t.tsv:2: .*one row of 3 lines"),
         ("t.yaml", "just text", "no single list"),
     ],
     ids=lambda value: value[:20],

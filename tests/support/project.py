@@ -51,7 +51,13 @@ class Project:
         self.env = {name: os.environ[name] for name in _KEPT if name in os.environ}
         self.env |= {"HOME": str(home), "TMPDIR": str(tmp), "AGENTBENCH_OFFLINE": "1", "COLUMNS": "200"}
         self.env["OPENBLAS_NUM_THREADS"] = "1"
-        self.blocked_plugins = ["hypothesispytest", "anyio", "pytest_cov", "unraisableexception"]
+        self.blocked_plugins = [
+            "hypothesispytest",
+            "anyio",
+            "pytest_cov",
+            "rerunfailures",
+            "unraisableexception",
+        ]
         self._runs = 0
         self.write("pytest.ini", "[pytest]\naddopts = --strict-markers\n")
 

@@ -1,0 +1,168 @@
+"""`calls:` and `never_calls:` rules on the tool calls in the transcript."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from pytest_agentbench.checks.matching import differences, search, shown
+from pytest_agentbench.checks.protocol import Check, Submission
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.llm.conversation import ToolCall
+from pytest_agentbench.store.records import CheckResult
+from pytest_agentbench.suite.fields import Name, Pattern, Section, Texts, as_list
+from pytest_agentbench.suite.row_values import TypedObject, structured
+from pytest_agentbench.text import clip, listed
+
+
+class ExpectedCall(Section):
+    name: Name
+    arguments: TypedObject = Field(default={})
+
+    def is_met_by(self, call: ToolCall) -> bool:
+        return _is_named(call, [self.name]) and not any(differences(self.arguments, call.arguments or {}))
+
+    def __str__(self) -> str:
+        return f"{self.name} {shown(self.arguments)}" if self.arguments else self.name
+
+
+def _long_form(call: object) -> object:
+    if not isinstance(call, dict):
+        return {"name": call}
+    if isinstance(call.get("name"), str):
+        return call
+    if len(call) != 1:
+        raise ValueError("write a call as TOOL, {TOOL: {ARGUMENT: value}} or {name: TOOL, arguments: {...}}")
+    ((name, arguments),) = call.items()
+    return {"name": name, "arguments": {} if arguments is None else arguments}
+
+
+def _every_tool(value: object) -> object:
+    word = str(value).lower()
+    return ["*"] if word == "true" else [] if word == "false" else structured(value)
+
+
+_Calls = Annotated[
+    tuple[Annotated[ExpectedCall, BeforeValidator(_long_form)], ...],
+    BeforeValidator(lambda value: as_list(structured(value))),
+    WithJsonSchema({"type": ["array", "string", "object"]}),
+]
+_IGNORE_RESULTS = "Calls whose result has this regular expression in it are left out."
+
+
+class CallsCheck(Check):
+    reads_calls = True
+
+    calls: _Calls = Field(description="Each was called. Arguments that are not named are free.")
+    in_order: bool = Field(default=False, description="The calls came in this order.")
+    no_other: Annotated[
+        Texts, BeforeValidator(_every_tool), WithJsonSchema({"type": ["array", "string", "boolean"]})
+    ] = Field(default=(), description="No further call of these tools, or with `true` of any.")
+    ignore_results: Pattern | None = Field(default=None, description=_IGNORE_RESULTS)
+
+    def grade(self, work: Submission) -> CheckResult:
+        made = _calls_of(work, self.ignore_results)
+        fits = [[place for place, call in enumerate(made) if each.is_met_by(call)] for each in self.calls]
+        limited = {place for place, call in enumerate(made) if _is_named(call, self.no_other)}
+        matched = _match(fits, limited)
+        spare = [call for place, call in enumerate(made) if place not in matched]
+        problems = [
+            _missing(each, spare, bool(fits[number]))
+            for number, each in enumerate(self.calls)
+            if number not in matched.values()
+        ]
+        if not problems:
+            further = sorted(limited - matched.keys())
+            problems = [f"It also called {_shown(made[place])} (no_other)." for place in further]
+        if not problems and self.in_order and not _fits_in_order(fits, limited, len(made)):
+            problems = [f"The calls are not in the order {', '.join(each.name for each in self.calls)}."]
+        if not problems:
+            return self.result(True)
+        names = listed([call.name for call in made], 40) or "none"
+        if ignored := len(work.transcript.tool_calls) - len(made):
+            names += f"; {ignored} left out by ignore_results"
+        return self.result(False, "\n".join([*problems[:10], f"Its calls: {names}."]))
+
+
+class NeverCallsCheck(Check):
+    reads_calls = True
+
+    never_calls: _Calls = Field(description="None of these was called.")
+    ignore_results: Pattern | None = Field(default=None, description=_IGNORE_RESULTS)
+
+    def grade(self, work: Submission) -> CheckResult:
+        made = _calls_of(work, self.ignore_results)
+        banned = [call for call in made if any(each.is_met_by(call) for each in self.never_calls)]
+        return self.result(not banned, "\n".join(f"It called {_shown(call)}." for call in banned[:10]))
+
+
+def _calls_of(work: Submission, ignored: str | None) -> list[ToolCall]:
+    if not work.transcript.observed:
+        raise CellFault(
+            "check_error",
+            "this arm's calls cannot be seen, since it asked no model through the gateway. Give it a 'model',"
+            " and have it use the gateway's address and key.",
+        )
+    return [
+        call
+        for call in work.transcript.tool_calls
+        if not (ignored and call.result is not None and search(ignored, call.result, work.task.check_timeout))
+    ]
+
+
+def _is_named(call: ToolCall, patterns: Iterable[str]) -> bool:
+    return any(call.name == pattern or fnmatchcase(call.name, pattern) for pattern in patterns)
+
+
+def _match(fits: Sequence[Sequence[int]], first: Collection[int]) -> Mapping[int, int]:
+    """A largest matching from calls to expectations, with as many as can be of the calls in `first`.
+
+    Giving each expectation its first fit would not do: a loose one could take the only call that a strict one has.
+    """
+    meets: dict[int, list[int]] = {}
+    for expectation, calls in enumerate(fits):
+        for call in calls:
+            meets.setdefault(call, []).append(expectation)
+    taken: dict[int, int] = {}
+
+    def assign(call: int, tried: set[int]) -> bool:
+        for expectation in sorted(meets[call], key=taken.__contains__):
+            if expectation not in tried:
+                tried.add(expectation)
+                if expectation not in taken or assign(taken[expectation], tried):
+                    taken[expectation] = call
+                    return True
+        return False
+
+    for call in sorted(meets, key=lambda call: (call not in first, call)):
+        if len(taken) < len(fits):
+            assign(call, set())
+    return {call: expectation for expectation, call in taken.items()}
+
+
+def _fits_in_order(fits: Sequence[Sequence[int]], limited: Collection[int], calls: int) -> bool:
+    """`met` holds each number of expectations that the calls so far can have met. No limited call is skipped."""
+    wanted, met = [set(places) for places in fits], {0}
+    for call in range(calls):
+        further = {number + 1 for number in met if number < len(wanted) and call in wanted[number]}
+        met = further if call in limited else met | further
+    return len(wanted) in met
+
+
+def _missing(wanted: ExpectedCall, spare: Sequence[ToolCall], used_up: bool) -> str:
+    lead = f"It did not call {wanted}{' often enough' if used_up else ''}."
+    if namesakes := [call for call in spare if _is_named(call, [wanted.name])]:
+        gaps = [list(differences(wanted.arguments, call.arguments or {})) for call in namesakes]
+        gap, nearest = min(zip(gaps, namesakes, strict=True), key=lambda pair: len(pair[0]))
+        return "\n  ".join([f"{lead} The nearest call is {_shown(nearest)}:", *gap])
+    by_name = {call.name: call for call in spare}
+    alike = difflib.get_close_matches(wanted.name, by_name, n=1)
+    return f"{lead} The nearest call is {_shown(by_name[alike[0]])}." if alike else lead
+
+
+def _shown(call: ToolCall) -> str:
+    return f"{call.name} {clip(call.arguments_text, 400)}"

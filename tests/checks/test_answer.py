@@ -1,0 +1,153 @@
+import gzip
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_agentbench import CellFault, UserError
+from pytest_agentbench.checks.extraction import final_choice, final_number
+from pytest_agentbench.checks.reasoning import without_reasoning
+from tests.support.checks import grade, tasks_of
+from tests.support.needs import need_data
+
+
+def passes(answer, **rule):
+    return grade({"answer": rule}, answer).passed
+
+
+@pytest.mark.parametrize(
+    ("answer", "number"),
+    [
+        ("It is 1,000.", 1000),
+        ("That costs $1000.00", 1000),
+        (r"So $\boxed{1{,}000}$, in 3 steps.", 1000),
+        (r"\boxed{\frac{3}{4}}", 0.75),
+        ("**Answer:** 42 eggs in 3 boxes", 42),
+        ("The answer is 6 * 7 = 42. I checked 2 times.", 42),
+        ("The answer is 5. No: the answer is 6.", 6),
+        ("Answer:\n1. Add 3 and 4.\n2. That makes 7", 7),
+        ("3 + 4\n#### 7", 7),
+        ("It fell to \u22125 degrees", -5),
+        ("A loss: -$5", -5),
+        ("See pages 3-5", 5),
+        ("It is 12 m^2", 12),
+        ("About .5", 0.5),
+        ("Das macht 2,5", 2.5),
+        ("1.5e3", 1500),
+        (r"1.5 \times 10^{3}", 1500),
+        ("1\u202f000", 1000),
+        ("No idea.", None),
+    ],
+)
+def test_the_final_number(answer, number):
+    assert final_number(answer) == number
+
+
+@pytest.mark.parametrize(
+    ("answer", "letter"),
+    [
+        ("B", "B"),
+        ("b", "B"),
+        ("(B) Oslo", "B"),
+        ("**B.** Oslo", "B"),
+        ("A careful look shows that the answer is B.", "B"),
+        ("A) is too small.\nB) fits.\nC) is too large.\n\nAnswer: **B**", "B"),
+        ("The answer is A. Wait, no: the answer is (C).", "C"),
+        ("The answer is A because it is red.", "A"),
+        ("The answer is a city, so I'd go with option D", "D"),
+        (r"\boxed{\text{C}}", "C"),
+        ("I think B, not A.", "B"),
+        ("A is wrong. C is correct.", "C"),
+        ('{"answer": "B"}', "B"),
+        ("The answer is A or B.", None),
+        ("A) one\nB) two", None),
+        ("A dog. I do not know.", None),
+    ],
+)
+def test_the_option_that_it_settles_on(answer, letter):
+    assert final_choice(answer) == letter
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "<think>Lima? No.</think>Oslo",
+        "<THINKING>\nLima\n</THINKING>\n\nOslo",
+        "It's Lima, isn't it?\n</think>\nOslo",
+        "<think>Lima</think><think>Lima</think> Oslo",
+        "[THINK]Lima[/THINK]Oslo",
+        "◁think▷Lima◁/think▷Oslo",
+        "<|channel|>analysis<|message|>Lima<|end|><|start|>assistant<|channel|>final<|message|>Oslo<|return|>",
+        "Oslo<reasoning>Not Lima.</reasoning>",
+        "Oslo\n<think>Or Lima",
+    ],
+)
+def test_reasoning_is_not_the_answer(answer):
+    assert passes(answer, equals="Oslo")
+    assert not passes(answer, contains="Lima")
+
+
+@pytest.mark.parametrize(
+    "text", ["Close it with `</think>`.", "re.sub(r'<think>.*</think>', '', s)", "  x\n"]
+)
+def test_a_quoted_mark_is_text(text):
+    assert without_reasoning(text) == text
+
+
+@given(st.lists(st.sampled_from([*'-1,.0/e{}[]"A \n', "\\boxed{", "answer is ", "<think>", "</think>"])))
+def test_any_answer_is_graded(pieces):
+    for rule in ({"number": 77}, {"choice": "Z"}, {"json": {"a": 1}}):
+        assert not passes("".join(pieces), **rule)
+
+
+def test_lists_accents_and_tolerance():
+    assert passes("Christiania", equals=["Oslo", "Christiania"])
+    assert not passes("Bergen", equals=["Oslo", "Christiania"])
+    assert not passes("I am sorry", contains="I", not_contains=["never", "sorry"])
+    for key in ("equals", "contains", "matches"):
+        assert passes("Me\u0301xico", **{key: "México"})
+        assert passes("MÉXICO", **{key: "Me\u0301xico"}, ignore_case=True)
+    assert passes("0.4", number=0.1, tolerance=0.3)
+    assert not passes("0.41", number=0.1, tolerance=0.3)
+
+
+def test_json_is_found_in_prose_and_compared_as_json():
+    for answer in ('{"n": 1.0, "x": 2}', 'Here:\n```json\n{"n": 1}\n```', 'Not {"n": 2} but {"n": 1} [1].'):
+        assert passes(answer, json={"n": 1})
+    for answer in ('{"n": true}', '{"n": "1"}', '{"a": {"n": 1}, "b": ', "[" * 100_000, ""):
+        assert not passes(answer, json={"n": 1})
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    assert passes('{"n": 1}', schema=schema)
+    assert "at $.n: 'x' is not of type" in grade({"answer": {"schema": schema}}, '{"n": "x"}').detail
+    with pytest.raises(CellFault, match="check_error"):
+        passes("{}", schema={"$ref": "other.json"})
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"equals": " "},
+        {"contains": ["a", ""]},
+        {"number": "3 or 4"},
+        {"choice": "Oslo"},
+        {"schema": {"type": 1}},
+    ],
+    ids=str,
+)
+def test_a_rule_that_cannot_work_is_refused(rule):
+    with pytest.raises(UserError, match=r"task\.yaml"):
+        passes("", **rule)
+
+
+def test_number_agrees_with_every_label_of_gsm8k(project):
+    data = (need_data("gsm8k") / "example_model_solutions.jsonl.gz").read_bytes()
+    rows = [json.loads(line) for line in gzip.decompress(data).splitlines()]
+    tasks = tasks_of(
+        project, "rows.jsonl.gz", data, checks=[{"answer": {"number": "{{ row.ground_truth }}"}}]
+    )
+    for model, right in (("6b_finetuning", 286), ("175b_verification", 742)):
+        pairs = zip(tasks, rows, strict=True)
+        found = [grade(task.checks[0], row[model]["solution"]).passed for task, row in pairs]
+        assert found == [row[model]["is_correct"] for row in rows]
+        assert sum(found) == right
