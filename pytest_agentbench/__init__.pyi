@@ -10,12 +10,15 @@ from pytest_agentbench.agents.protocol import Agent as Agent
 from pytest_agentbench.agents.protocol import Install as Install
 from pytest_agentbench.agents.toolbox import Toolbox as Toolbox
 from pytest_agentbench.checks.code import code_of as code_of
+from pytest_agentbench.checks.judge import Verdict as Verdict
 from pytest_agentbench.checks.protocol import Check as Check
+from pytest_agentbench.checks.protocol import Judges as Judges
 from pytest_agentbench.checks.protocol import Submission as Submission
 from pytest_agentbench.errors import CellFault as CellFault
 from pytest_agentbench.errors import Unavailable as Unavailable
 from pytest_agentbench.errors import UserError as UserError
 from pytest_agentbench.execution.agent_run import AgentHandle as AgentHandle
+from pytest_agentbench.execution.judge_handle import JudgeHandle as JudgeHandle
 from pytest_agentbench.execution.ledger import Ledger as Ledger
 from pytest_agentbench.gateway.routes import Route as Route
 from pytest_agentbench.jails.protocol import Completed as Completed
@@ -56,4 +59,5 @@ from pytest_agentbench.suite.models import Tier as Tier
 from pytest_agentbench.suite.tasks import CheckSpec as CheckSpec
 from pytest_agentbench.suite.tasks import FileCopy as FileCopy
 from pytest_agentbench.suite.tasks import Service as Service
+from pytest_agentbench.suite.tasks import SimulatedUser as SimulatedUser
 from pytest_agentbench.suite.tasks import Task as Task

@@ -6,12 +6,24 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
+from pytest_agentbench.agents.client import ModelClient
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.protocol import Completed, Jail
 from pytest_agentbench.llm.transcript import Transcript, TranscriptEntry
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.tasks import CheckSpec, Task
+
+
+class Judges(Protocol):
+    """The models that checks may ask. They spend from the run's budget, and count in no arm's figures."""
+
+    def client(self, name: str | None = None) -> ModelClient:
+        """For one of the check's `judge_models`, by default the suite's `judge`. Its faults are `check_error`."""
+
+    def once(self, name: str | None, question: object, ask: Callable[[], str]) -> str:
+        """Keeps what `ask` returns. A resume or a regrade with the same model and `question` gets that again."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +45,20 @@ class Submission:
     """The agent's conversation, with its tool calls and their results."""
     entries: Sequence[TranscriptEntry] = ()
     """The same as it is stored, with each turn's prompt and whole answer."""
+    diff: str = ""
+    """What the agent changed in the workspace."""
+    judges: Judges | None = None
 
     @property
     def answer(self) -> str:
         """The last turn's."""
         return self.answers[-1] if self.answers else ""
+
+    def model(self, name: str | None = None) -> ModelClient:
+        """A client for the suite's `judge`, or for another of the check's `judge_models`."""
+        if self.judges is None:
+            raise CellFault("check_error", "no model is open to this check.")
+        return self.judges.client(name)
 
     def run(
         self, command: str | Sequence[str] | Callable[[Jail], Sequence[str]], stdin: str = ""

@@ -58,7 +58,9 @@ def _judge(entries: Sequence[SuiteEntry], results: Results | None) -> int:
             unchecked += not suite.settings.optional
         for name, placed in entry.tasks.items():
             by_arm = outcomes.get((suite.name, name))
-            if name in entry.sources or (by_arm and not placed.task.checks and not _errors(by_arm)):
+            if by_arm and placed.task.needs_model:
+                _say(f"{suite.name}/{name}: left out: its user, judge or check on calls needs a model")
+            elif name in entry.sources or (by_arm and not placed.task.checks and not _errors(by_arm)):
                 kind = "a Python task has no solution" if name in entry.sources else "it is only measured"
                 _say(f"{suite.name}/{name}: left out: {kind}")
             elif by_arm and by_arm["oracle"][0].status is Status.NOT_RUN:

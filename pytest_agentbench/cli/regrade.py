@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suite", action="append", help="where a suite is now (default: where the run found it)"
     )
-    parser.epilog = "Other options go to pytest: -k, -m, --jail, --jobs, --gate."
+    parser.epilog = "Other options go to pytest: -k, -m, --jail, --jobs, --gate, and --budget for a judge."
 
 
 def run(options: argparse.Namespace) -> int:

@@ -20,10 +20,13 @@ from pytest_agentbench.execution.environment import Environment
 from pytest_agentbench.execution.evidence import Evidence
 from pytest_agentbench.execution.faults import Phase, fault_of, fault_of_cancelled_turn, fault_of_work
 from pytest_agentbench.execution.grading import outcome_of
+from pytest_agentbench.execution.judge_handle import JudgeHandle
 from pytest_agentbench.execution.ledger import Ledger
 from pytest_agentbench.execution.memory import CellMemory
-from pytest_agentbench.execution.users import FixedTurns, User
+from pytest_agentbench.execution.side_models import SideModels
+from pytest_agentbench.execution.users import FixedTurns, ModelUser, User
 from pytest_agentbench.jails.protocol import Jail
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.messages import StartedAttempt
 from pytest_agentbench.run.schedule import cell_seed
 from pytest_agentbench.store.evidence import CHECKS, evidence_path
@@ -33,7 +36,7 @@ from pytest_agentbench.suite.tasks import Task
 
 _SECRET_KEYS = {
     "checks": (),
-    **dict.fromkeys(("validation", "solution", "solution_answer", "solution_command")),
+    **dict.fromkeys(("validation", "solution", "solution_answer", "solution_command", "user")),
 }
 _NEARLY_FULL = 2**20
 
@@ -52,9 +55,22 @@ class Attempt:
         self._agent_lifespan: ExitStack | None = None
         self._work = started.work
         self._checks: Sequence[CheckResult] = ()
+        self._judges = SideModels("judge", key, started.attempt, context)
+        self._user_model = SideModels("user", key, started.attempt, context)
+        self._judge_log: list[str] = []
 
     def ledger(self) -> Ledger:
         return Ledger(lambda: self._context.coordinator.requests(self._started.attempt))
+
+    def judge(self) -> JudgeHandle:
+        def entries() -> list[TranscriptEntry]:
+            self._update_notes()
+            return list(map(self.evidence.clean_entry, self._notes.transcript))
+
+        def diff() -> str:
+            return self.evidence.clean(self.environment.diff_so_far())
+
+        return JudgeHandle(self._judges, entries, diff, self._judge_log.append)
 
     def open_agent(self, task: Task, arm: Arm, trial: int, workspace: Path, jail: Jail) -> AgentHandle:
         agent, context = self.arm.agent, self._context
@@ -83,7 +99,7 @@ class Attempt:
             if not task.checked_in_place:
                 self._context.coordinator.save_work(self._started.attempt, self._work)
         if self._work.gradable:
-            runner = CheckRunner(self.environment, jail, self.evidence.read_transcript())
+            runner = CheckRunner(self.environment, jail, self.evidence, self._judges)
             self._checks, metrics = runner.run(self._work)
             self._work = replace(self._work, metrics={**metrics, **self._work.metrics})
             self.evidence.write(CHECKS, "\n\n".join(runner.log))
@@ -111,11 +127,15 @@ class Attempt:
         self.environment.close_jails()
         try:
             work = self._work or self._store_work(())
-            if raised and self._in_python:
-                self.evidence.write(CHECKS, raised.detail)
+            if self._in_python:
+                log = [*self._judge_log, *([raised.detail] if raised else [])]
+                self.evidence.write(CHECKS, "\n\n".join(log))
             self._require_room()
         except (OSError, CellFault) as error:
             work, raised = Work(), Fault("cancelled", f"its evidence could not be kept: {error}")
+        stopped = self._judges.close()
+        if raised and stopped and raised.reason == "check_error":
+            raised = stopped
         work = replace(work, fault=work.fault or self.evidence.clean_fault(raised))
         checks = [replace(check, detail=clean(check.detail)) for check in self._checks]
         passing = Status.PASSED if task.checks or self._in_python else Status.MEASURED
@@ -130,7 +150,10 @@ class Attempt:
         return self.environment.close()
 
     def _user(self) -> User:
-        return FixedTurns(self.environment.task.prompts)
+        task = self.environment.task
+        if task.user:
+            return ModelUser(task.user, task.prompt, self._user_model, self._notes)
+        return FixedTurns(task.prompts)
 
     def _stops_after(self, turn: int) -> bool:
         """Whether the jail's processes are killed after this turn."""
@@ -154,6 +177,7 @@ class Attempt:
         self._update_notes()
         had_access = self._started.keys and run.clock.started
         at_gateway = self._context.coordinator.revoke(self._started.attempt) if had_access else None
+        at_gateway = self._user_model.close() or at_gateway
         fault = fault_of_work(at_gateway, run.fault, self.environment.store_changes())
         self.evidence.write_transcript(notes.transcript)
         self._require_room()

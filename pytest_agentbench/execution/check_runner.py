@@ -7,22 +7,24 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pytest_agentbench.checks.protocol import Submission
+from pytest_agentbench.checks.protocol import Judges, Submission
 from pytest_agentbench.checks.reasoning import without_reasoning
 from pytest_agentbench.execution.environment import Environment
+from pytest_agentbench.execution.evidence import Evidence
 from pytest_agentbench.execution.grading import candidate_metrics, run_checks
 from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.jails.protocol import INBOX, Jail
 from pytest_agentbench.llm.json_values import dump
-from pytest_agentbench.llm.transcript import Transcript, TranscriptEntry
+from pytest_agentbench.llm.transcript import Transcript
 from pytest_agentbench.store.records import CheckResult, Work
 
 
 class CheckRunner:
     def __init__(
-        self, environment: Environment, agent_jail: Jail, entries: Sequence[TranscriptEntry]
+        self, environment: Environment, agent_jail: Jail, evidence: Evidence, judges: Judges
     ) -> None:
-        self._entries, self._transcript = entries, Transcript.of(entries)
+        self._entries, self._diff, self._judges = evidence.read_transcript(), evidence.read_diff(), judges
+        self._transcript = Transcript.of(self._entries)
         self._environment, self._agent_jail = environment, agent_jail
         self._task, self._workspace = environment.task, environment.workspace
         self._protected = environment.protected_files()
@@ -57,6 +59,8 @@ class CheckRunner:
             in_place,
             self._transcript,
             self._entries,
+            self._diff,
+            self._judges,
         )
 
     def _fresh_jail(self, answer: str) -> Jail:

@@ -130,6 +130,12 @@ class Environment:
         self._evidence.write(DIFF, diff_of(own, self.workspace.fixture, self.workspace.path))
         return None
 
+    def diff_so_far(self) -> str:
+        if self._at_start is None:
+            return ""
+        own = Changes.between(self._at_start, self.workspace.snapshot())
+        return diff_of(own, self.workspace.fixture, self.workspace.path)
+
     def close_jails(self) -> None:
         self._jails.close()
 

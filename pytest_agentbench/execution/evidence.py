@@ -11,7 +11,7 @@ from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.artifact_store import ArtifactStore
 from pytest_agentbench.store import trees
-from pytest_agentbench.store.evidence import CHANGES, PROTECTED, TRANSCRIPT, read_entries
+from pytest_agentbench.store.evidence import CHANGES, DIFF, PROTECTED, TRANSCRIPT, is_plain_file, read_entries
 from pytest_agentbench.store.records import Fault
 from pytest_agentbench.text import Redactor, clip, encodable
 
@@ -41,12 +41,15 @@ class Evidence:
             self._write(name, clip(self.clean(text), _LONGEST_TEXT))
 
     def write_transcript(self, entries: Iterable[TranscriptEntry]) -> None:
-        self._entries = [self._clean_entry(entry) for entry in entries]
+        self._entries = [self.clean_entry(entry) for entry in entries]
         self._write(TRANSCRIPT, "".join(json.dumps(entry) + "\n" for entry in self._entries))
 
     def read_transcript(self) -> list[TranscriptEntry]:
         """As it is stored, so that a regrade sees what the first grading saw."""
         return list(read_entries(self.path(TRANSCRIPT))) if self._entries is None else self._entries
+
+    def read_diff(self) -> str:
+        return self.path(DIFF).read_text(errors="replace") if is_plain_file(self.path(DIFF)) else ""
 
     def write_changes(self, workspace: Path, changes: Changes) -> None:
         if changes:
@@ -56,12 +59,12 @@ class Evidence:
         self._artifacts.send(self.folder, [CHANGES, PROTECTED])
 
     def fetch_work(self) -> None:
-        self._artifacts.fetch(self.folder, [CHANGES, PROTECTED, TRANSCRIPT])
+        self._artifacts.fetch(self.folder, [CHANGES, PROTECTED, TRANSCRIPT, DIFF])
 
     def close(self) -> None:
         self._artifacts.forget(self.folder)
 
-    def _clean_entry(self, entry: TranscriptEntry) -> TranscriptEntry:
+    def clean_entry(self, entry: TranscriptEntry) -> TranscriptEntry:
         cleaned = entry.copy()
         for key in ("role", "text", "name", "id"):
             if key in entry:

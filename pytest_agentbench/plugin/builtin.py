@@ -17,6 +17,7 @@ from pytest_agentbench.agents.tools import ToolsAgent
 from pytest_agentbench.checks.answer import AnswerCheck
 from pytest_agentbench.checks.calls import CallsCheck, NeverCallsCheck
 from pytest_agentbench.checks.harbor import HarborCheck
+from pytest_agentbench.checks.judge import JudgeCheck
 from pytest_agentbench.checks.protocol import Check
 from pytest_agentbench.checks.python import PythonCheck
 from pytest_agentbench.checks.run import RunCheck
@@ -52,6 +53,7 @@ def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
         "answer": AnswerCheck,
         "calls": CallsCheck,
         "never_calls": NeverCallsCheck,
+        "judge": JudgeCheck,
         "python": PythonCheck,
         "score": ScoreCheck,
         "harbor": HarborCheck,

@@ -14,6 +14,7 @@ from pytest_agentbench.plugin.state import ATTEMPT
 if TYPE_CHECKING:
     from pytest_agentbench.execution.agent_run import AgentHandle
     from pytest_agentbench.execution.attempt import Attempt
+    from pytest_agentbench.execution.judge_handle import JudgeHandle
     from pytest_agentbench.execution.ledger import Ledger
     from pytest_agentbench.jails.protocol import Jail
     from pytest_agentbench.suite.arms import Arm
@@ -74,6 +75,12 @@ def jail(request: pytest.FixtureRequest) -> Jail:
 def ledger(request: pytest.FixtureRequest) -> Ledger:
     """The cell's requests, tokens and cost so far."""
     return _of_cell(request, lambda attempt: attempt.ledger())
+
+
+@pytest.fixture
+def judge(request: pytest.FixtureRequest) -> JudgeHandle:
+    """The suite's judge: `judge(rubric)` grades the agent's last answer, and spends nothing of the arm's."""
+    return _of_cell(request, lambda attempt: attempt.judge())
 
 
 @pytest.fixture

@@ -19,7 +19,17 @@ from pytest_agentbench.suite.tasks import RESERVED_TAGS
 from pytest_agentbench.text import id_text
 
 _PARAMETER = "agentbench_cell"
-_NOT_FOR_FUNCTIONS = ("prompt", "prompt_file", "turns", "checks", "validation", "protect", "editable", "id")
+_NOT_FOR_FUNCTIONS = (
+    "prompt",
+    "prompt_file",
+    "turns",
+    "user",
+    "checks",
+    "validation",
+    "protect",
+    "editable",
+    "id",
+)
 
 
 class CellParameter(NamedTuple):

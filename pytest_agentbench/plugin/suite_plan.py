@@ -31,15 +31,21 @@ def prepare_suite(
             )
     require_keys_and_programs(entry.suite, arms, prepared.controller)
     chosen = {key.task for key in keys}
+    judged = {item.stash[CELL].task for item in items if "judge" in getattr(item, "fixturenames", ())}
     for name, placed in entry.tasks.items():
         if name in chosen:
-            prepared.add_task(placed.task, placed.place, entry.sources.get(name))
+            task = placed.task
+            if registry.settings.checking and task.needs_model:
+                task = task.model_copy(update={"user": None, "checks": ()})
+            prepared.add_task(task, placed.place, entry.sources.get(name), judged=name in judged)
+            if task.user and not registry.settings.run.regrade:
+                prepared.add_side_model(task.user.model, placed.place)
     for arm in arms:
         prepared.add_arm(arm, registry.agent_kind(entry.suite, arm), max(key.trial for key in keys))
     for item, key in zip(items, keys, strict=True):
-        task = prepared.tasks[key.task]
-        if lacking := task.jail.kind.missing_programs(task.task.jail, task.task.needs):
-            where = "system-wide" if task.jail.kind.host_path() else "in the image"
+        ready = prepared.tasks[key.task]
+        if lacking := ready.jail.kind.missing_programs(ready.task.jail, ready.task.needs):
+            where = "system-wide" if ready.jail.kind.host_path() else "in the image"
             reason = f"it needs {', '.join(lacking)}. Install it {where}"
             item.add_marker(pytest.mark.skip(reason=for_terminal(reason)))
     return prepared
@@ -75,7 +81,8 @@ def plan_of(
             sorted(f"{version}, {image}" if image else version for _, version, image in jails)
         ),
     )
-    return SuitePlan(info, {name: arm.access for name, arm in prepared.arms.items()}, settings.max_errors)
+    access = {name: arm.access for name, arm in prepared.arms.items()}
+    return SuitePlan(info, access, settings.max_errors, prepared.side_routes)
 
 
 def secret_paths(

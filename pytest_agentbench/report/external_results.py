@@ -73,7 +73,7 @@ def read_table(path: Path) -> Results:
     tasks: dict[str, dict[str, TaskInfo]] = defaultdict(dict)
     controls: dict[str, str] = {}
     for row in rows:
-        reader = _RowReader(row, path, marks)
+        reader = RowReader(row, path, marks)
         cell = reader.cell(default_suite, len(cells) + 1)
         key = cell.key
         if key in cells:
@@ -142,7 +142,12 @@ def _decimal_mark(rows: Sequence[Row], column: str) -> str | None:
     return None
 
 
-class _RowReader:
+def plain_name(text: str) -> str:
+    """Names that look the same are the same."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_SPACES).strip()
+
+
+class RowReader:
     def __init__(self, row: Row, path: Path, marks: Mapping[str, str | None]) -> None:
         self._values = row.values
         self._line = row.line
@@ -187,9 +192,7 @@ class _RowReader:
         return str(getattr(value, "written", value))
 
     def _words(self, column: str) -> str:
-        """Names that look the same are the same."""
-        text = self._text(column)
-        return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_SPACES).strip()
+        return plain_name(self._text(column))
 
     def _name(self, column: str) -> str:
         name = self._words(column)

@@ -16,6 +16,7 @@ from pytest_agentbench.report.gates.calculation import GateAnswer
 from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.report.spending import spending_of
 from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.store.records import FORMAT, NANO, ArmInfo, ModelInfo, RunInfo, Status, SuiteInfo
@@ -96,6 +97,8 @@ class Spend:
     held_usd: float
     unknown: int
     """Requests (in an external table, cells) whose cost is in neither sum, or is only held."""
+    by_purpose: Mapping[str, float]
+    """What is settled for the `agent`, the `judge` and the simulated `user`."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,11 @@ def build_findings(results: Results, baseline: Results | None = None) -> Finding
     run = results.run
     with np.errstate(over="ignore", invalid="ignore"):
         suites = {name: _suite_findings(results, info, baseline) for name, info in results.suites.items()}
-    spendings = [arm.spending for suite in suites.values() for arm in suite.arms.values()]
+    side = [request for cell in results.cells for request in cell.side_requests]
+    purposes = {"agent": [arm.spending for suite in suites.values() for arm in suite.arms.values()]}
+    for purpose in ("judge", "user"):
+        purposes[purpose] = [spending_of([each for each in side if each.trace.purpose == purpose])]
+    spendings = [spending for parts in purposes.values() for spending in parts]
     return Findings(
         format=FORMAT,
         complete=run.stop_reason is None and all(suite.complete for suite in suites.values() if suite.arms),
@@ -138,6 +145,7 @@ def build_findings(results: Results, baseline: Results | None = None) -> Finding
             settled_usd=round(sum(each.known_usd for each in spendings), 9),
             held_usd=round(sum(each.held_usd for each in spendings), 9),
             unknown=sum(each.unknown for each in spendings),
+            by_purpose={name: round(sum(each.known_usd for each in purposes[name]), 9) for name in purposes},
         ),
         suites=suites,
         run=run,
@@ -160,6 +168,7 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     ]
     used = {model for arm in suite.arms if arm.name in cells for model in arm.models.values()}
     used.update(model for arm in arms.values() for model in arm.by_model)
+    used.update(each.model for planned in cells.values() for cell in planned for each in cell.side_requests)
     models = {name: model for name, model in suite.models.items() if name in used or not used}
     last_trial = suite.settled_after or np.inf
     warnings = list(suite_warnings(replace(suite, models=models), whole, cells, arms, baseline))

@@ -26,6 +26,7 @@ class CoordinatorProxy(Proxy):
     recall = remote(Coordinator.recall)
     remember = remote(Coordinator.remember)
     take_transcript = remote(Coordinator.take_transcript)
+    grant = remote(Coordinator.grant)
     revoke = remote(Coordinator.revoke)
     save_work = remote(Coordinator.save_work)
     finish = remote(Coordinator.finish)

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import threading
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.access import Grant
@@ -21,7 +21,7 @@ from pytest_agentbench.run.schedule import Block, block_of, cell_seed
 from pytest_agentbench.run.stop_rules import CircuitBreaker, TrialCounter
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.journal import Journal, JournalError
-from pytest_agentbench.store.records import SKIPPED, CellKey, Fault, Outcome, Request, Status, Work
+from pytest_agentbench.store.records import SKIPPED, CellKey, Fault, Outcome, Purpose, Request, Status, Work
 from pytest_agentbench.store.results import Results, results_of
 from pytest_agentbench.text import Redactor
 
@@ -35,7 +35,7 @@ _NO_MONEY = "the budget ran out"
 @dataclass
 class _Running:
     key: CellKey
-    granted: bool = False
+    granted: set[Purpose] = field(default_factory=set)
     reached_model: bool | None = None
 
 
@@ -107,14 +107,22 @@ class Coordinator:
     def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
         return self._gateway.take_transcript(attempt) if self._gateway else []
 
-    def revoke(self, attempt: int) -> Fault | None:
+    def grant(self, attempt: int, purpose: Purpose) -> dict[str, str]:
+        """Keys for the attempt's judges or simulated user, by model."""
+        with self._lock:
+            if (running := self._running.get(attempt)) is None:
+                return {}
+            return self._grant(attempt, ArmAccess(self._suites[running.key.suite].side_routes), purpose)
+
+    def revoke(self, attempt: int, purpose: Purpose = "agent") -> Fault | None:
         """Ends the attempt's access to models. A fault that the gateway saw overrides what the agent did."""
         running = self._running.get(attempt)
-        if not (running and running.granted and self._gateway):
+        if not (running and purpose in running.granted and self._gateway):
             return None
-        running.granted = False
-        verdict = self._gateway.revoke(attempt)
-        running.reached_model = verdict.reached_model
+        running.granted.discard(purpose)
+        verdict = self._gateway.revoke(attempt, purpose)
+        if purpose == "agent":
+            running.reached_model = verdict.reached_model
         return verdict.fault
 
     def save_work(self, attempt: int, work: Work) -> None:
@@ -129,7 +137,7 @@ class Coordinator:
         if (running := self._running.get(attempt)) is None:
             return Outcome.of("cancelled", "the run had given this cell up")
         reached = None if self._cells[running.key] in self._retried else running.reached_model
-        self.revoke(attempt)
+        self._revoke_all(attempt)
         with self._lock:
             if self._running.pop(attempt, None) is None:
                 return self._ended.get(running.key, outcome)
@@ -146,7 +154,7 @@ class Coordinator:
         """For a cell whose worker is gone. With `again`, it may begin once more in this session."""
         for attempt, running in list(self._running.items()):
             if running.key == key and again:
-                self.revoke(attempt)
+                self._revoke_all(attempt)
                 self._running.pop(attempt, None)
                 self._ungraded |= self._journal.gradable_work(only=attempt)
             elif running.key == key:
@@ -163,7 +171,7 @@ class Coordinator:
             return self._ended.get(key) or self._record(key, None, Outcome.of("stopped", SKIPPED + why))
 
     def requests(self, attempt: int) -> list[Request]:
-        return list(self._journal.requests(attempt))
+        return [request for request in self._journal.requests(attempt) if request.trace.purpose == "agent"]
 
     def recall(self, key: CellKey, name: str) -> str | None:
         return self._journal.recall(self._cells[key], name)
@@ -195,14 +203,16 @@ class Coordinator:
             results, run=replace(results.run, stop_reason=results.run.stop_reason or self._stop_reason)
         )
 
+    def _revoke_all(self, attempt: int) -> None:
+        for purpose in get_args(Purpose):
+            self.revoke(attempt, purpose)
+
     def _refusal(self, key: CellKey) -> Outcome | None:
         if self._halt or block_of(key) in self._started:
             return self._halt
         if key.trial > self._settled.get(key.suite, key.trial):
             return Outcome.of("stopped", f"the comparison was settled after trial {self._settled[key.suite]}")
-        models = [
-            route.name for arm in self._suites[key.suite].access.values() for route in arm.routes.values()
-        ]
+        models = [route.name for route in self._suites[key.suite].routes]
         if models and self._gateway and self._gateway.out_of_money(models):
             self._stop_reason = self._stop_reason or _NO_MONEY
             return Outcome.of("budget", _NO_MONEY)
@@ -232,15 +242,15 @@ class Coordinator:
                 self._settled[key.suite] = trial
                 self._journal.save_suite(replace(self._journal.suites()[key.suite], settled_after=trial))
 
-    def _grant(self, attempt: int, access: ArmAccess | None) -> dict[str, str]:
+    def _grant(self, attempt: int, access: ArmAccess | None, purpose: Purpose = "agent") -> dict[str, str]:
         """Gateway keys by role, for any attempt that has not finished. They hold until `revoke` or `finish`."""
         if not (access and access.routes):
             return {}
         from pytest_agentbench.gateway.server import Gateway
 
         if self._gateway is None:
-            arms = [arm for suite in self._suites.values() for arm in suite.access.values()]
-            redactor = Redactor(secrets_of(route.model for arm in arms for route in arm.routes.values()))
+            routes = [route for suite in self._suites.values() for route in suite.routes]
+            redactor = Redactor(secrets_of(route.model for route in routes))
             gateway = Gateway(
                 self._journal,
                 budget=self._run.budget,
@@ -250,8 +260,9 @@ class Coordinator:
             )
             self._gateway = self._exit.enter_context(gateway)
         running = self._running[attempt]
-        running.granted, key = True, running.key
+        running.granted.add(purpose)
+        key = running.key
         evidence = self._folder / evidence_path(key, attempt)
         seed = cell_seed(self._run.seed, key)
         limits = (access.budget, access.max_requests, access.secrets)
-        return self._gateway.grant(Grant(attempt, key, seed, access.routes, evidence, *limits))
+        return self._gateway.grant(Grant(attempt, key, seed, access.routes, evidence, *limits, purpose))

@@ -59,6 +59,13 @@ class SuitePlan:
     info: SuiteInfo
     access: Mapping[str, ArmAccess] = field(default_factory=dict)
     max_errors: ErrorLimit | None = None
+    side_routes: Mapping[str, Route] = field(default_factory=dict)
+    """The models of its judges and simulated users, by name."""
+
+    @property
+    def routes(self) -> list[Route]:
+        of_arms = (route for arm in self.access.values() for route in arm.routes.values())
+        return [*of_arms, *self.side_routes.values()]
 
 
 @dataclass(frozen=True)

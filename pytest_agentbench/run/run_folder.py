@@ -82,7 +82,9 @@ class RunFolder:
                 old = earlier.get(suite.info.name)
                 join = _regraded if options.regrade else self._extended
                 journal.save_suite(join(old, suite.info) if old else suite.info)
-            if not options.regrade:
+            if options.regrade:
+                journal.save_run(replace(run, budget=budget))
+            else:
                 journal.plan(plan.cells)
                 baseline = str(options.baseline) if options.baseline else None
                 journal.save_run(
@@ -187,7 +189,7 @@ def _continued(options: RunOptions, run: RunInfo) -> RunOptions:
 
 def _require_budget(plan: Plan, budget: int | None) -> None:
     for suite in plan.suites:
-        for route in (route for access in suite.access.values() for route in access.routes.values()):
+        for route in suite.routes:
             if route.paid and route.price is None:
                 fix = "Give it one under 'models', such as price: {input: 1.0, output: 4.0}; 0 is free."
                 raise UserError(

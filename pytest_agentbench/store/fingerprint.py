@@ -53,7 +53,8 @@ CHANGED_FIGURES = (
 JAIL = "jail kind"
 SOLUTION = "solution"
 """A task's part that matters only to an arm which has this part too."""
-_GRADING = {"checks", "checks' code", "validation", "check_timeout", "protect", "editable"}
+JUDGES = "judge's model"
+_GRADING = {JUDGES, "checks", "checks' code", "validation", "check_timeout", "protect", "editable"}
 _SOLUTION_KEYS = ("solution", "solution_answer", "solution_command")
 _NOT_OF_TASK = {"id", "tags", "group", "needs", *_SOLUTION_KEYS}
 _NOT_OF_JAIL = {"kind", "required", "dockerfile"}
@@ -74,15 +75,21 @@ def with_defaults_of(began_in: int, section: S) -> S:
 
 
 def of_task(
-    info: TaskInfo, task: Task, trees: Mapping[str, str], source: str | None, jail: tuple[str, type]
+    info: TaskInfo,
+    task: Task,
+    trees: Mapping[str, str],
+    source: str | None,
+    jail: tuple[str, type],
+    models: Mapping[str, object] | None = None,
 ) -> TaskInfo:
-    """`trees` has the hashes of its folders, and `source` is a Python task's code."""
+    """`trees` has the hashes of its folders, `source` is a Python task's code, and `models` are not the arm's."""
     keys = _in_effect(task) | dict(trees)
     values = {key: value for key, value in keys.items() if key not in _NOT_OF_TASK} | {
         "jail": _in_effect(task.jail, _NOT_OF_JAIL),
         JAIL: [jail[0], code_behind(jail[1])],
         "checks' code": [code for check in task.checks if (code := code_behind(type(check)))] or None,
         "source": source,
+        **(models or {}),
     }
     parts = _parts(values)
     return replace(
@@ -93,6 +100,10 @@ def of_task(
         format=FORMAT,
         earlier_parts={1: _task_in_format_1(task, trees, source)},
     )
+
+
+def of_model(model: Model, name: str, script: str | None) -> str:
+    return _parts({"": [_in_effect(model, _NOT_OF_MODEL) | {"id": model.id or name}, script]})[""]
 
 
 class ArmContents(NamedTuple):

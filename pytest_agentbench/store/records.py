@@ -55,7 +55,9 @@ STATUS_OF_REASON: Mapping[str, Status] = {
         ),
         Status.FAILED,
     ),
-    **dict.fromkeys(("setup", "jail", "check_error", "rate_limit", "provider", "cancelled"), Status.ERROR),
+    **dict.fromkeys(
+        ("setup", "jail", "check_error", "rate_limit", "provider", "cancelled", "user_error"), Status.ERROR
+    ),
     **dict.fromkeys(("budget", "breaker", "stopped"), Status.NOT_RUN),
 }
 

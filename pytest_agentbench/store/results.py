@@ -35,6 +35,8 @@ class CellResult:
     """Of all its attempts: one that was run again keeps its cost."""
     stated_cost: int | None = None
     """From an external table, which has no requests."""
+    side_requests: Sequence[Request] = ()
+    """Those of its judges and its simulated user, which are in none of the arm's figures."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,9 @@ def results_of(journal: Journal, folder: Path, *, in_progress: bool = False) -> 
     with journal.snapshot():
         run, suites, planned = journal.run(), journal.suites(), journal.cells()
         outcomes, cell_of_attempt = journal.outcomes(), journal.attempts()
-        requests = defaultdict(list)
+        requests: dict[tuple[int, bool], list[Request]] = defaultdict(list)
         for request in journal.requests():
-            requests[cell_of_attempt[request.attempt]].append(request)
+            requests[cell_of_attempt[request.attempt], request.trace.purpose == "agent"].append(request)
     missing = (None, Outcome(Status.NOT_RUN, PENDING if in_progress else "stopped"))
     if in_progress:
         for cell, last in {cell: attempt for attempt, cell in cell_of_attempt.items()}.items():
@@ -76,5 +78,6 @@ def results_of(journal: Journal, folder: Path, *, in_progress: bool = False) -> 
     cells = []
     for order, (key, cell) in enumerate(planned.items(), 1):
         attempt, outcome = outcomes.get(cell, missing)
-        cells.append(CellResult(key, order, outcome, attempt, requests.get(cell, ())))
+        own, side = requests.get((cell, True), ()), requests.get((cell, False), ())
+        cells.append(CellResult(key, order, outcome, attempt, own, side_requests=side))
     return Results(run, suites, cells, folder)

@@ -138,10 +138,22 @@ class TaskLoader:
                 f"task '{task.id}' has no checks. Add 'checks', or 'checks: none' to only measure it."
             )
         given = [key for key in _PROMPT_KEYS if str(getattr(task, key) or "").strip()]
-        if len(given) != 1:
+        if task.user and task.turns:
+            raise blame.error(f"task '{task.id}' has both 'user' and 'turns'. Keep one.")
+        for name in (name for check in task.checks for name in check.judge_models):
+            if not (name := name or self._suite.settings.judge):
+                raise blame.error(
+                    f"task '{task.id}' has a judge with no model. Add 'judge: MODEL' to the suite, or 'model' to it."
+                )
+            self._suite.model(name, blame)
+        if task.user:
+            self._suite.model(task.user.model, blame)
+        if len(given) > 1 or not (given or task.user):
             problem = f"has both '{given[0]}' and '{given[1]}'" if given else "has no prompt"
             where = "" if blame == place else f" (from {place})"
-            raise blame.error(f"task '{task.id}'{where} {problem}. Give one of: {', '.join(_PROMPT_KEYS)}.")
+            raise blame.error(
+                f"task '{task.id}'{where} {problem}. Give one of: {', '.join(_PROMPT_KEYS)}, user."
+            )
         if task.jail.workdir and task.checks and not task.checked_in_place:
             raise blame.error(
                 f"task '{task.id}' works in jail.workdir, which a fresh jail does not see. Use a 'harbor' check."

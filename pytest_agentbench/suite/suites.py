@@ -41,6 +41,7 @@ class SuiteSection(Section):
     trials: PositiveInt = Field(default=1, le=MAX_TRIALS, description="Repeats of each task under each arm.")
     models: dict[Name, Model] = Field(default={}, description="Models by name.")
     arms: dict[Name, ArmSection] = Field(default={}, description="Arms by name. The first is the control.")
+    judge: Name | None = Field(default=None, description="The model for `judge` checks that name none.")
     jail: JailSettings = Field(default=JailSettings.model_construct(), description="The jail and its limits.")
     gates: Texts = Field(default=(), description="Conditions on the results that decide the exit code.")
     compare: tuple[tuple[Name, Name], ...] = Field(
@@ -138,6 +139,8 @@ def read_suite(file: Path) -> Suite:
         defaults=[*(parent.defaults if parent else ()), *_defaults(file, raw)],
         raw=raw,
     )
+    if own.judge:
+        suite.model(own.judge, suite.place("judge"))
     for index, pair in enumerate(own.compare):
         for name in pair:
             if not suite.has_arm(name):

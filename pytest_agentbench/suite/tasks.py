@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    PositiveInt,
     SerializeAsAny,
     Tag,
     ValidationInfo,
@@ -62,6 +63,11 @@ class CheckSpec(Section):
         return None
 
     @property
+    def judge_models(self) -> tuple[str | None, ...]:
+        """The models that it asks, so that their keys and prices are checked first. None is the suite's `judge`."""
+        return ()
+
+    @property
     def in_place(self) -> bool:
         """Whether it needs the agent's own jail, still running. Such work cannot be graded later."""
         return False
@@ -74,6 +80,16 @@ class Service(Section):
     port: Annotated[int, Field(gt=0, lt=65536)] | None = Field(
         default=None, description="Waited for before the agent."
     )
+
+
+class SimulatedUser(Section):
+    """A model that plays the user."""
+
+    model: Name = Field(description="A key of the suite's `models`, or `PROVIDER/ID`.")
+    goal: Annotated[Text, Field(pattern=r"\S")] = Field(
+        description="Who the user is, and what they know and want. The agent never sees it."
+    )
+    max_turns: PositiveInt = Field(default=10, description="Most messages that it sends.")
 
 
 class FileCopy(Section):
@@ -128,6 +144,9 @@ class Task(Section):
     prompt: Text = Field(default="", description="What the agent is asked.")
     prompt_file: ExistingPath | None = Field(default=None, description="A file that holds the prompt.")
     turns: Texts = Field(default=(), description="Several prompts, sent one by one in one conversation.")
+    user: SimulatedUser | None = Field(
+        default=None, description="A model that writes the prompts, after `prompt` if there is one."
+    )
     system: Text | None = Field(default=None, description="The system prompt, for arms that set none.")
     tools: Texts | None = Field(default=None, description="The only tools that the agent may use.")
     tags: Tags = Field(default=(), description="Markers for `-m`, and slices for gates and reports.")
@@ -186,6 +205,11 @@ class Task(Section):
     def checked_in_place(self) -> bool:
         """Whether a check needs the agent's own jail."""
         return any(check.in_place for check in self.checks)
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether it cannot be tried with its solution alone: it has a simulated user, a judge or a check on calls."""
+        return bool(self.user) or any(check.reads_calls or check.judge_models for check in self.checks)
 
     @field_validator("checks", mode="before")
     @classmethod

@@ -111,7 +111,7 @@ class _Style(NamedTuple):
         return cls(
             python=keys == ("checks", "python") or keys[-1].endswith(".py"),
             in_check=in_check,
-            target=in_check and ".".join(keys[1:]) in _TARGETS,
+            target=(in_check and ".".join(keys[1:]) in _TARGETS) or keys == ("user", "goal"),
             wants_list=keys[-1] in ("turns", "tags", "tools", "no_other"),
             in_csv=isinstance(row, CsvRow),
         )
@@ -140,7 +140,7 @@ def _render(text: str, row: Mapping[str, object], place: Place, row_place: Place
         (value,), named = missing.args, " or ".join(map(repr, dict.fromkeys(columns_in(text))))
         raise row_place.error(
             f"this row's {named} is {'null' if value is None else repr(value)}, which is a missing value, and"
-            f" the check at {place} needs it. Fill it in, or remove the row."
+            f" {place} needs it. Fill it in, or remove the row."
         ) from None
     except UndefinedError as error:
         name = str(error).rsplit("'", 2)[-2] if "'" in str(error) else str(error)

@@ -9,7 +9,7 @@ from pytest_agentbench.suite.datasets import DatasetSection
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.models import Model, Price, Tier
 from pytest_agentbench.suite.suites import ErrorLimit, SuiteSection
-from pytest_agentbench.suite.tasks import Service, Task
+from pytest_agentbench.suite.tasks import Service, SimulatedUser, Task
 from tests.support.needs import ROOT
 
 PAGE = ROOT / "docs/keys.md"
@@ -22,7 +22,9 @@ SECTIONS = {
     "suite.yaml": [SuiteSection],
     "A task": [Task],
     "A service": [Service],
-    "A check": [kind for name, kind in CHECKS.items() if name != "harbor"],
+    "user": [SimulatedUser],
+    "A check": [kind for name, kind in CHECKS.items() if name not in ("harbor", "judge")],
+    "A judge check": [CHECKS["judge"]],
     "A harbor check": [CHECKS["harbor"]],
     "answer": [AnswerRule],
     "A dataset": [DatasetSection],

@@ -18,7 +18,7 @@ from pytest_agentbench.run.calls import ControllerCalls
 from pytest_agentbench.run.messages import ArmAccess
 from pytest_agentbench.store import fingerprint
 from pytest_agentbench.store.records import NANO, ArmInfo, TaskInfo
-from pytest_agentbench.store.source_files import files_in
+from pytest_agentbench.store.source_files import code_behind, files_in
 from pytest_agentbench.suite.arms import Arm, Mount
 from pytest_agentbench.suite.fields import Place
 from pytest_agentbench.suite.suites import Suite
@@ -62,17 +62,20 @@ class PreparedSuite:
     tasks: dict[str, PreparedTask] = field(default_factory=dict)
     arms: dict[str, PreparedArm] = field(default_factory=dict)
     routes: dict[str, Route] = field(default_factory=dict)
+    side_routes: dict[str, Route] = field(default_factory=dict)
+    """Those of judges and simulated users."""
 
     def __post_init__(self) -> None:
         self.hidden = (self.root, *self.secrets)
         self._snapshots = SnapshotStore(self.scratch / "frozen", self.secrets)
         self._scripts: dict[str, str | None] = {}
+        self._model_hashes: dict[str, str] = {}
         self.redactor = Redactor(
             [*likely_secrets(os.environ), *secrets_of(self.suite.settings.models.values())]
         )
 
-    def add_task(self, task: Task, place: Place, source: str | None = None) -> None:
-        """`source` is a Python task's code."""
+    def add_task(self, task: Task, place: Place, source: str | None = None, *, judged: bool = False) -> None:
+        """`source` is a Python task's code, and `judged` says that it takes the `judge` fixture."""
         task = fingerprint.with_defaults_of(self.began_in, task)
         try:
             jail = self.jails.choose(task.jail)
@@ -102,7 +105,14 @@ class PreparedSuite:
             fixture=frozen["fixture"].hash[:24] if "fixture" in frozen else None,
         )
         hashes = {name: tree.hash for name, tree in frozen.items()}
-        info = fingerprint.of_task(info, task, hashes, source, (jail.name, jail.kind))
+        judges = self._judges_of(task, judged)
+        for name in judges:
+            self.add_side_model(name, place)
+        models = {
+            fingerprint.JUDGES: sorted(map(self.model_hash, judges)) or None,
+            "user's model": task.user and self.model_hash(task.user.model),
+        }
+        info = fingerprint.of_task(info, task, hashes, source, (jail.name, jail.kind), models)
         self.tasks[task.id] = PreparedTask(task, info, jail)
 
     def add_arm(self, arm: Arm, kind: type[Agent], trials: int) -> None:
@@ -154,6 +164,28 @@ class PreparedSuite:
             },
             files={place: path for place, path in laid.items() if place[0] != "/"},
         )
+
+    def add_side_model(self, name: str, place: Place) -> None:
+        if name not in self.side_routes:
+            if lack := self.controller.missing_key(self.suite.model(name, place)):
+                raise Unavailable(lack)
+            self.side_routes[name] = self._route(name, place)
+
+    def model_hash(self, name: str) -> str:
+        """Of all that decides a model's replies."""
+        if name not in self._model_hashes:
+            model = fingerprint.with_defaults_of(self.began_in, self.suite.model(name, self.suite.place()))
+            script = _script_hash(model.script) if model.script else None
+            self._model_hashes[name] = fingerprint.of_model(model, name, script)
+        return self._model_hashes[name]
+
+    def _judges_of(self, task: Task, judged: bool) -> set[str]:
+        """A check of the user's own may ask the suite's judge without saying so."""
+        default = self.suite.settings.judge
+        names = {name or default for check in task.checks for name in check.judge_models}
+        if default and (judged or any(code_behind(type(check)) for check in task.checks)):
+            names.add(default)
+        return set(filter(None, names))
 
     def _route(self, name: str, place: Place) -> Route:
         if name not in self.routes:

@@ -40,9 +40,10 @@ def excerpts_of(results: Results, cell: CellResult, limit: int) -> Excerpts:
         for check in cell.outcome.checks
     ]
     most = max(limit // 100, 2)
-    requests = [_request_line(number, each) for number, each in enumerate(cell.requests[:most], 1)]
-    if len(cell.requests) > most:
-        requests.append(f"[... {len(cell.requests) - most:,} more requests ...]")
+    made = sorted([*cell.requests, *cell.side_requests], key=lambda request: request.id)
+    requests = [_request_line(number, each) for number, each in enumerate(made[:most], 1)]
+    if len(made) > most:
+        requests.append(f"[... {len(made) - most:,} more requests ...]")
     detail = cell.outcome.detail
     told = any(detail.startswith(f"{check.name}: ") for check in cell.outcome.checks if not check.passed)
     return Excerpts(
@@ -68,8 +69,9 @@ def _request_line(number: int, request: Request) -> str:
     trace, tokens = request.trace, request.trace.tokens
     cost = figures.dollars(None if request.cost is None else request.cost / NANO)
     cached = f" + {tokens.cache_read:,} cached" if tokens.cache_read else ""
+    role = request.role if trace.purpose == "agent" else trace.purpose
     parts = [
-        request.model + ("" if request.role == "model" else f" as {request.role}"),
+        request.model + ("" if role == "model" else f" as {role}"),
         f"HTTP {trace.status}" if trace.status not in (None, 200) else "",
         "" if tokens.total is None else f"{tokens.input:,}{cached} in, {tokens.output:,} out",
         f"cost {cost}" if request.state == "settled" else f"{figures.dollars(request.reserved / NANO)} held",

@@ -126,6 +126,9 @@ def spend(findings: Findings) -> str | None:
     said = f"Spent {'at least ' * bool(money.unknown)}{figures.dollars(money.settled_usd)}"
     if money.budget_usd is not None:
         said += f" of a budget of {figures.dollars(money.budget_usd)}"
+    side = {"the judge": money.by_purpose["judge"], "the simulated user": money.by_purpose["user"]}
+    if parts := [f"{figures.dollars(cost)} on {whom}" for whom, cost in side.items() if cost]:
+        said += f", with {' and '.join(parts)}"
     if money.held_usd:
         said += f", and {figures.dollars(money.held_usd)} is held for requests with no bill"
     return (
