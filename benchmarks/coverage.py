@@ -26,8 +26,11 @@ from pytest_agentbench.stats.intervals import (
     ratio_interval,
 )
 from pytest_agentbench.stats.samples import Layout, Sample, Scope
+from pytest_agentbench.stats.typical import log_ratios, typical_interval
 
 LEAST_COVERAGE = 0.93
+LEAST_POWER = {"score": 0.8, "cost": 0.85}
+SUITES = 40
 Z = stats.norm.ppf(0.975)
 NODES, MASSES = np.polynomial.hermite_e.hermegauss(120)
 HERE, GENERAL = Scope
@@ -191,6 +194,72 @@ def costs(setting, random, runs):
     )
 
 
+def pseudo_median(values):
+    """Of each row's distribution: the median of the average of two independent draws."""
+    half = values.shape[-1] // 2
+    return np.median(values[..., :half] + values[..., half : 2 * half], axis=-1) / 2
+
+
+def typical(setting, random, runs):
+    """Scores as above, and the logarithms of cost ratios, of which one cell in twenty runs away thirtyfold.
+
+    The truth has no closed form, so it comes from a large sample: for each of 40 suites, and for all tasks.
+    """
+    runs = min(runs, max(400, 4_000_000 // min(setting.tasks * setting.trials, 400) ** 2 // SUITES * SUITES))
+
+    def score_gaps(suites):
+        rates = setting.rates(random, suites)
+
+        def draw(repeats):
+            control, arm = (random.binomial(4, np.repeat(rate, repeats, 1)) for rate in rates)
+            return (arm - control + (random.random(arm.shape) - random.random(arm.shape)) / 5) / 4.2
+
+        return draw
+
+    def log_costs(suites):
+        shifts = (setting.shift + setting.wobble * random.normal(size=(suites, setting.tasks))) / 4
+
+        def draw(repeats):
+            shape = (2, suites, setting.tasks * repeats)
+            noise = random.normal(size=shape) + np.log(30) * (random.random(shape) < 0.05)
+            return np.repeat(shifts, repeats, 1) + noise[0] - noise[1]
+
+        return draw
+
+    for name, model in (("typical score difference", score_gaps), ("typical cost ratio", log_costs)):
+        if model is log_costs and (setting.level or setting.spread != 2):  # They cancel in a ratio.
+            continue
+        draw, each = model(SUITES), runs // SUITES
+        truth = np.tile(pseudo_median(random.permuted(draw(20_000 // setting.tasks), axis=1)), each)
+        here = np.concatenate([draw(setting.trials) for _ in range(each)])
+        population = setting.layout.means(model(100_000 // setting.tasks)(setting.trials))
+        general = setting.layout.means(model(runs)(setting.trials))
+        for scope, values, true in (
+            ("these tasks", here, truth),
+            ("general", general, pseudo_median(population.ravel())),
+        ):
+            if values.shape[1] > 5:  # Five values give no interval.
+                naive = wald(values.mean(1), (values**2).mean(1), values.shape[1])
+                yield f"{name}, {scope}", true, typical_interval(values, ONE_LOOK), student(values), naive
+
+
+def small_suites(random, runs, tasks=12):
+    """How often one trial shows a gain of 8 points in 100, and a cost of 0.85 times: by the mean, and typically."""
+    layout = Layout(np.arange(tasks))
+    gains = random.normal(8, 8, (runs, tasks))
+    control, arm = random.lognormal(0, 0.8, (runs, tasks)) * random.lognormal(0, 0.1, (2, runs, tasks))
+    return {
+        "score": (
+            (mean_interval(layout.sample(gains), Scale((-100, 100)), HERE, ONE_LOOK).low > 0).mean(),
+            (typical_interval(gains, ONE_LOOK).low > 0).mean(),
+        ),
+        "cost": (
+            (ratio_interval(layout, 0.85 * arm, control, HERE, ONE_LOOK).high < 1).mean(),
+            (typical_interval(log_ratios(0.85 * arm, control), ONE_LOOK).high < 0).mean(),
+        ),
+    }
+
+
 def false_alarms(setting, random, runs, arms):
     """The share of runs in which any of `arms` equal arms is called different from the first."""
     rate, _ = setting.rates(random, runs)
@@ -219,7 +288,7 @@ def measure(settings, runs, seed=0):
     found = defaultdict(list)
     for index, setting in enumerate(settings):
         random = np.random.default_rng([seed, index])
-        for family in (passes, groups, scores, costs):
+        for family in (passes, groups, scores, costs, typical):
             for name, truth, ours, *others in family(setting, random, runs):
                 methods = [(ours.low, ours.high), *others]
                 found[name].append([grade(low, high, truth, log=family is costs) for low, high in methods])
@@ -248,6 +317,12 @@ def main():
         rates = [false_alarms(setting, random, runs, arms) for setting in settings if not setting.shift]
         held &= max(rates) <= 0.05 + 3 * error
         print(f"\n{arms} equal arms differ in {np.mean(rates):.1%} of runs; at worst in {max(rates):.1%}.")
+    for tasks in (6, 12, 30):
+        for name, (by_mean, typically) in small_suites(random, runs, tasks).items():
+            held &= tasks != 12 or typically >= LEAST_POWER[name]
+            print(
+                f"{tasks} tasks show the {name} gap in {by_mean:.0%} by the mean, and {typically:.0%} typically."
+            )
     return 0 if held else 1
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pytest_agentbench.report.metrics import metric_named
+from pytest_agentbench.report.metrics import TYPICAL, metric_named
 from pytest_agentbench.report.usage import all_figures
 from pytest_agentbench.stats.intervals import PASSES, SHARE, Limits, Scale
 from pytest_agentbench.stats.samples import Flags, Floats, Ints, Layout
@@ -103,6 +103,13 @@ class Table:
             if (~np.isnan(scores) & (scores != arm.values("pass_rate"))).any():
                 return "score"
         return "pass_rate"
+
+    def records(self, metric: str) -> bool:
+        return any(metric in arm.figures for arm in self.arms.values())
+
+    def is_typical(self, metric: str) -> bool:
+        """An arm's own metric keeps its name, even if that is one of ours."""
+        return metric in TYPICAL and not self.records(metric)
 
     def scale(self, metric: str) -> Scale:
         if metric == "pass_rate":

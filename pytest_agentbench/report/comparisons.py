@@ -9,14 +9,17 @@ from typing import Literal
 import numpy as np
 
 from pytest_agentbench.report.columns import Columns, Table
-from pytest_agentbench.report.metrics import metric_named
+from pytest_agentbench.report.metrics import TYPICAL, metric_named
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.distributions import sign_test
 from pytest_agentbench.stats.intervals import Interval, Scale, mean_interval, ratio_interval
 from pytest_agentbench.stats.power import trials_needed
 from pytest_agentbench.stats.samples import Floats, Layout, Sample, Scope
+from pytest_agentbench.stats.typical import exponential, log_ratios, typical_interval
 
 Verdict = Literal["better", "worse", "higher", "lower", "undecided"]
+NO_BOUND = 1e12
+"""Stands for the endless end of an interval, which JSON cannot hold."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,8 @@ class Match:
 
     def compare(self, metric: str, confidence: Confidence) -> Comparison | None:
         """None without a whole pair, or for a ratio with nothing on one side."""
+        if self.table.is_typical(metric):
+            return self._typical(metric, confidence)
         if (whole := self.whole_pairs(metric)) is None:
             return None
         layout, ours, theirs = whole
@@ -120,6 +125,42 @@ class Match:
             if judged.verdict == "undecided"
             else None,
             turnover=self._turnover(gaps, ours, theirs) if metric == "pass_rate" else None,
+        )
+
+    def _typical(self, metric: str, confidence: Confidence) -> Comparison | None:
+        """None with too few pairs to bound it."""
+        plain, amount = TYPICAL[metric], metric_named(metric).amount
+        if (whole := self.whole_pairs(plain)) is None:
+            return None
+        layout, ours, theirs = whole
+        if amount and (min(ours.min(), theirs.min()) < 0 or not (ours.any() and theirs.any())):
+            return None
+        gaps = log_ratios(ours, theirs) if amount else ours - theirs
+        units = layout.groups.means(layout.means(gaps)) if layout.groups else layout.means(gaps)
+        here, general = (typical_interval(each, confidence) for each in (gaps, units))
+        if not np.isfinite(here.high):
+            return None
+        if amount:
+            here, general = exponential(here), exponential(general)
+        elif not np.isfinite(general.high):
+            general = general._replace(low=np.asarray(-NO_BOUND), high=np.asarray(NO_BOUND))
+        judged = _judge(metric, here, confidence)
+        return Comparison(
+            arm=self.arm,
+            control=self.control,
+            metric=metric,
+            kind="ratio" if amount else "difference",
+            value=float(here.value),
+            low=judged.low,
+            high=judged.high,
+            p=judged.p,
+            verdict=judged.verdict,
+            general=_judge(metric, general, confidence),
+            pairs=len(ours),
+            left_out=self.unmatched + self._broken_pairs(plain),
+            tasks=len(layout.tasks),
+            trials_needed=None,
+            turnover=None,
         )
 
     def whole_pairs(self, metric: str) -> tuple[Layout, Floats, Floats] | None:

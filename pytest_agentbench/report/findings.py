@@ -12,10 +12,11 @@ from pytest_agentbench.report.arms import ArmFindings, Estimate, describe_arm, e
 from pytest_agentbench.report.baseline import Baseline, align_baseline
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import Comparison, Match, compare_all, matches_of
+from pytest_agentbench.report.differences import Difference, parts_that_differ
 from pytest_agentbench.report.gates.calculation import GateAnswer
 from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
-from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.report.metrics import METRICS, TYPICAL
 from pytest_agentbench.report.spending import spending_of
 from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
@@ -74,6 +75,8 @@ class SuiteFindings:
     agents: Sequence[ArmInfo]
     models: Mapping[str, ModelInfo]
     jail: str | None
+    differences: Sequence[Difference] = ()
+    """What sets each compared arm apart from its control."""
 
     @property
     def gated(self) -> bool:
@@ -175,13 +178,16 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     if earlier is not None and baseline is None and cells:
         warnings.append("The baseline run has no suite of this name, so nothing is compared with it.")
     answerable = (suite.skipped is None or bool(cells)) and not results.run.shard
+    comparisons = compare_all(matches, _main_metrics(table), confidence)
+    against = None if baseline is None or results.run.debugging else _against(baseline, table, confidence)
+    compared = [*comparisons, *(against.comparisons if against else ())]
     return SuiteFindings(
         arms=arms,
-        comparisons=compare_all(matches, _MAIN, confidence),
+        comparisons=comparisons,
         gates=_gates(results.run, suite, GateEvaluator(table, baseline, confidence)) if answerable else [],
         unanswered_gates=() if answerable else suite.gates,
         changes=compare_all(matches, others, confidence),
-        baseline=None if baseline is None or results.run.debugging else _against(baseline, table, confidence),
+        baseline=against,
         tags={} if results.run.debugging else _by_tag(table, suite, confidence),
         headline=table.headline,
         tasks=len(whole.tasks),
@@ -204,7 +210,29 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
         agents=[arm for arm in suite.arms if arm.name in cells],
         models=models,
         jail=suite.jail,
+        differences=_differences(suite, earlier.suites.get(suite.name) if earlier else None, compared),
     )
+
+
+def _main_metrics(table: Table) -> list[str]:
+    """Where scores only repeat the passes, a typical one would say nothing."""
+    typical = [name for name in TYPICAL if name != "typical_score" or table.headline == "score"]
+    return [*_MAIN, *filter(table.is_typical, typical)]
+
+
+def _differences(
+    suite: SuiteInfo, earlier: SuiteInfo | None, comparisons: Sequence[Comparison]
+) -> list[Difference]:
+    ours = {arm.name: (arm, suite.models) for arm in suite.arms}
+    before = {f"baseline.{arm.name}": (arm, earlier.models) for arm in earlier.arms} if earlier else {}
+    known = {name: found for name, found in (before | ours).items() if found[0].parts}
+    return [
+        Difference(
+            arm, control, parts_that_differ(known[arm][0], known[control][0], suite.models, known[control][1])
+        )
+        for arm, control in dict.fromkeys((each.arm, each.control) for each in comparisons)
+        if arm in known and control in known
+    ]
 
 
 def _gates(run: RunInfo, suite: SuiteInfo, evaluator: GateEvaluator) -> list[GateAnswer]:
@@ -224,7 +252,7 @@ def _against(baseline: Baseline, table: Table, confidence: Confidence) -> Baseli
         pairs = [(arm, next(iter(before.arms))) for arm in table.arms]
     matches = [Match.of(shared, arm, control, before) for arm, control in pairs]
     confidence = replace(confidence, sequential=confidence.sequential or baseline.sequential)
-    comparisons = compare_all(matches, _MAIN, confidence)
+    comparisons = compare_all(matches, _main_metrics(table), confidence)
     return BaselineFindings(
         baseline.run, len(baseline.shared), baseline.changed, baseline.added, baseline.removed, comparisons
     )

@@ -36,5 +36,11 @@ METRICS: Mapping[str, Metric] = {
 }
 
 
+TYPICAL: Mapping[str, str] = {f"typical_{name}": name for name in ("score", "cost", "tokens", "seconds")}
+"""Figures that a rare extreme cell does not move, each with the metric that it is taken from."""
+
+
 def metric_named(name: str) -> Metric:
+    if plain := METRICS.get(TYPICAL.get(name, "")):
+        return plain._replace(label=f"typical {plain.label}")
     return METRICS.get(name) or Metric(name)

@@ -15,7 +15,7 @@ from pytest_agentbench.report.comparisons import matches_of
 from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.report.gates.tree import Arithmetic, Gate, Reference, estimates
-from pytest_agentbench.report.metrics import METRICS, metric_named
+from pytest_agentbench.report.metrics import METRICS, TYPICAL, metric_named
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.power import detectable_difference, trials_needed
 from pytest_agentbench.stats.samples import Scope
@@ -114,7 +114,7 @@ def _gates(suite: SuiteInfo, table: Table, pilot: Table | None, confidence: Conf
             continue
         if pilot is not None:
             control = pilot.arms.get(next(iter(table.arms)), next(iter(pilot.arms.values())))
-            if all(_has_figure(control, reference.metric) for reference in gate.references):
+            if all(_has_figure(control, _drawn(reference, control)) for reference in gate.references):
                 chance = _chance(gate, table, control, confidence)
                 yield f"Gate {text}: passes {chance:.0%} of the time with equal arms like the pilot's."
                 continue
@@ -127,6 +127,12 @@ def _gates(suite: SuiteInfo, table: Table, pilot: Table | None, confidence: Conf
         else:
             chance = _chance(gate, table, _assumed(0.5), confidence)
             yield f"Gate {text}: passes {chance:.0%} of the time with equal arms (cells varying by half)."
+
+
+def _drawn(reference: Reference, source: Columns) -> str:
+    """The figure of a cell that the reference is worked out from."""
+    metric = reference.metric
+    return metric if metric in source.figures else TYPICAL.get(metric, metric)
 
 
 def _has_figure(pilot: Columns, metric: str) -> bool:
@@ -157,7 +163,7 @@ def _assumed(rate: float, cells: int = 2000) -> Columns:
 def _chance(gate: Gate, table: Table, source: Columns, confidence: Confidence) -> float:
     """The share of simulated runs that pass the gate, when every arm draws its cells from `source`."""
     random = np.random.default_rng(0)
-    wanted = {reference.metric: source.figures[reference.metric] for reference in gate.references}
+    wanted = {name: source.figures[name] for name in (_drawn(each, source) for each in gate.references)}
     source = replace(source, figures=wanted).only(np.argsort(source.tasks, kind="stable"))
     first = np.searchsorted(source.tasks, np.arange(len(table.tasks) + 1))
 
@@ -183,5 +189,5 @@ def _chance(gate: Gate, table: Table, source: Columns, confidence: Confidence) -
         baseline = (
             Baseline("", run(before), np.arange(len(table.tasks)), (), (), (), False) if earlier else None
         )
-        passes += GateEvaluator(run(list(table.arms)), baseline, confidence).answer(gate).outcome == "passed"
+        passes += GateEvaluator(run(list(table.arms)), baseline, confidence).passes(gate)
     return passes / _SIMULATED_RUNS

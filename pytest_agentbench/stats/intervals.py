@@ -19,7 +19,7 @@ _RATIO_PADDING = 0.5
 
 _UPWARD_REACH = 1.35  # Chosen on the simulated grid, as the paddings are.
 _LEAST_SHARE = 1e-3
-_WIDEST_LOGARITHM = 25
+WIDEST_LOGARITHM = 25
 
 
 class Interval(NamedTuple):
@@ -133,7 +133,7 @@ def _student(noise: Noise, confidence: Confidence) -> Interval:
 def _logarithmic(value: Floats, influence: Noise, confidence: Confidence) -> Interval:
     error = np.sqrt(_unbiased_squares(influence) + _RATIO_PADDING) / influence.size
     freedom = max(influence.freedom, 1)
-    factor = np.exp(np.minimum(error * confidence.multiplier(influence.size, freedom), _WIDEST_LOGARITHM))
+    factor = np.exp(np.minimum(error * confidence.multiplier(influence.size, freedom), WIDEST_LOGARITHM))
     return Interval(value, value / factor, value * factor, np.log(value) / error, influence.size, freedom)
 
 

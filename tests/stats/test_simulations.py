@@ -43,3 +43,8 @@ def test_a_gap_of_thirty_points_is_settled_on_few_cells():
     found = stop_early.simulate(0.3, RUNS)
     assert found.cells_used < 0.15
     assert found.always_covered >= 0.95
+
+
+def test_twelve_tasks_show_a_gain_in_score_or_cost():
+    for name, (_, typically) in coverage.small_suites(np.random.default_rng(0), 2000).items():
+        assert typically >= coverage.LEAST_POWER[name]

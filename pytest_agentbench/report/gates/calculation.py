@@ -13,6 +13,7 @@ import numpy as np
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.columns import Columns, Table
+from pytest_agentbench.report.gates.sensitivity import Blindness, blindness, bound_of
 from pytest_agentbench.report.gates.spans import (
     Span,
     Unanswerable,
@@ -33,10 +34,11 @@ from pytest_agentbench.report.gates.tree import (
     is_paired,
     without_ends,
 )
-from pytest_agentbench.report.metrics import METRICS, metric_named
+from pytest_agentbench.report.metrics import METRICS, TYPICAL, metric_named
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.intervals import (
     SHARE,
+    Interval,
     Limits,
     Scale,
     amount_interval,
@@ -45,6 +47,7 @@ from pytest_agentbench.stats.intervals import (
     ratio_interval,
 )
 from pytest_agentbench.stats.samples import Flags, Floats, Ints, Scope, extreme_noises
+from pytest_agentbench.stats.typical import exponential, log_ratios, typical_interval
 from pytest_agentbench.text import count
 
 GateOutcome = Literal["passed", "failed", "undecided"]
@@ -64,6 +67,10 @@ class GateAnswer:
     reason: str
     cannot_fail: bool = False
     """It passed, and with so few cells it would have passed whatever they gave."""
+    still_possible: float | None = None
+    """It passed, and its figure's interval reaches this far to the wrong side."""
+    weak: bool = False
+    """It passed, and only a very large change would have failed it."""
 
 
 class _Values(NamedTuple):
@@ -123,6 +130,16 @@ class GateCalculation:
         slack = abs(left.value - right.value) * (1 if holds else -1)
         return GateAnswer(gate.text, outcome, left.value, f"{reason}."), slack
 
+    def blindness(self, gate: Gate) -> Blindness | None:
+        if (bound := bound_of(gate)) is None:
+            return None
+        try:
+            low, high = self._interval(bound.estimate, self._confidence)
+        except Unanswerable:
+            return None
+        metric = bound.reference.metric
+        return blindness(bound, low.value, high.value, self._table.scale(TYPICAL.get(metric, metric)).limits)
+
     def settles(self, gate: Gate) -> bool:
         difference = Arithmetic("-", without_ends(gate.left), without_ends(gate.right))
         try:
@@ -152,6 +169,8 @@ class GateCalculation:
         match expression:
             case Number(value):
                 return Span.exactly(value)
+            case Reference() | Arithmetic() if typical := self._typical(expression, self._confidence):
+                return Span.exactly(float(typical.value))
             case Reference():
                 values = self._values(expression, self._cells(expression))
                 return Span(
@@ -171,6 +190,10 @@ class GateCalculation:
         match expression:
             case Number(value):
                 return Span.exactly(value), Span.exactly(value)
+            case Reference() | Arithmetic() if typical := self._typical(expression, confidence):
+                if not np.isfinite(typical.high):
+                    raise Unanswerable("there are too few cells to bound a typical figure")
+                return exact_ends(typical)
             case Reference():
                 return self._of_mean(expression, confidence)
             case Arithmetic(sign, Reference() as left, Reference() as right) if is_paired(expression):
@@ -181,6 +204,41 @@ class GateCalculation:
                 )
             case End(_, inner):
                 return self._interval(inner, confidence)
+
+    def _typical(self, expression: Expression, confidence: Confidence) -> Interval | None:
+        """Of one arm's typical figure, or of the typical shift or ratio between two. Else None."""
+        match expression:
+            case Reference() if self._table.is_typical(expression.metric):
+                return typical_interval(self._typical_values(expression)[0], confidence)
+            case Arithmetic(sign, Reference() as left, Reference() as right) if is_paired(
+                expression
+            ) and self._table.is_typical(left.metric):
+                ours, theirs = self._typical_values(left, right)
+                if sign == "-":
+                    return typical_interval(ours - theirs, confidence)
+                found = typical_interval(log_ratios(ours, theirs), confidence)
+                return (
+                    exponential(found)
+                    if np.isfinite(found.high)
+                    else found._replace(value=np.exp(found.value))
+                )
+        return None
+
+    def _typical_values(self, *references: Reference) -> Floats:
+        """A row for each side. Ranks have no worst case worth the name, so a tenth of them may be lacking."""
+        metric, sides = TYPICAL[references[0].metric], [self._cells(each) for each in references]
+        if len(sides) > 1:
+            sides = list(sides[0].paired_with(sides[1]))
+        values = np.array([side.values(metric) for side in sides])
+        due = (
+            self._table.has_score[sides[0].tasks] if metric == "score" else np.ones(len(sides[0]), dtype=bool)
+        )
+        whole = ~np.isnan(values.sum(axis=0))
+        if not whole.any() or (due & ~whole).sum() > _MOST_LACKING * due.sum():
+            raise Unanswerable(
+                f"{metric} is unknown for over a tenth of the cells of {_owner(references[0])}"
+            )
+        return values[:, whole]
 
     def _of_mean(self, reference: Reference, confidence: Confidence) -> tuple[Span, Span]:
         values = self._values(reference, self._cells(reference))

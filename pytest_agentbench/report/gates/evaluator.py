@@ -25,7 +25,17 @@ class GateEvaluator:
             answer, slack = self._calculation(bound).answer(bound)
             if answer.outcome == "passed" and self._calculation(bound).cannot_fail(bound):
                 reason = f"{answer.reason} With so few cells it cannot fail: add trials or tasks."
-                answer = replace(answer, reason=reason, cannot_fail=True)
+                answer = replace(answer, reason=reason, cannot_fail=True, weak=True)
+            if answer.outcome == "passed" and (blind := self._calculation(bound).blindness(bound)):
+                said = (
+                    blind.sentence if answer.weak or not blind.weak else f"{blind.sentence} {blind.warning}"
+                )
+                answer = replace(
+                    answer,
+                    reason=f"{answer.reason} {said}",
+                    still_possible=blind.still_possible,
+                    weak=answer.weak or blind.weak,
+                )
             if arm is not None:
                 answer = replace(answer, reason=f"For {arm}, {answer.reason}")
             answers.append((("failed", "undecided", "passed").index(answer.outcome), slack, answer))
@@ -33,6 +43,11 @@ class GateEvaluator:
             return GateAnswer(gate.text, "undecided", None, "There are no cells to evaluate it on.")
         worst = min(answers, key=lambda each: each[:2])[2]
         return replace(worst, reason=worst.reason[0].upper() + worst.reason[1:])
+
+    def passes(self, gate: Gate) -> bool:
+        """The outcome alone, which is quicker."""
+        answers = [self._calculation(bound).answer(bound)[0] for _, bound in self._for_each_arm(gate)]
+        return {answer.outcome for answer in answers} == {"passed"}
 
     def settles(self, gate: Gate) -> bool:
         """Whether more trials would hardly change the answer: the gate's whole interval is on one side."""

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.report.gates.tree import Arithmetic, End, Expression, Gate, Number, Reference
-from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.report.metrics import METRICS, TYPICAL
 from pytest_agentbench.text import clip
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ class _Parser:
 
     def _refuse_misspelling(self, metric: _Token) -> None:
         """Arms record metrics of any name, so only a near miss of ours can be caught before the run."""
-        if metric.kind == "quoted" or metric.text in METRICS:
+        if metric.kind == "quoted" or metric.text in METRICS or metric.text in TYPICAL:
             return
         main = [name for name, known in METRICS.items() if known.main]
         if near := difflib.get_close_matches(metric.text.lower(), main, n=1, cutoff=0.8):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.arms import ArmFindings, Estimate, Range
-from pytest_agentbench.report.comparisons import Comparison, Judgement
+from pytest_agentbench.report.comparisons import NO_BOUND, Comparison, Judgement
+from pytest_agentbench.report.differences import Difference
 from pytest_agentbench.report.findings import Findings, SuiteFindings
-from pytest_agentbench.report.metrics import metric_named
+from pytest_agentbench.report.metrics import TYPICAL, metric_named
 from pytest_agentbench.report.spending import Spending
 from pytest_agentbench.store.records import IN_PROGRESS
 from pytest_agentbench.text import count, listed
@@ -17,6 +18,15 @@ from pytest_agentbench.text import count, listed
 TONES = {"better": "good", "passed": "good", "worse": "bad", "failed": "bad", "undecided": "warn"}
 _USELESS_SPREAD = 1000
 _UNBOUNDED = "too few to bound it"
+_CLAIMS = {
+    "score": ("scores higher", "scores lower"),
+    "cost": ("is cheaper", "is dearer"),
+    "tokens": ("uses fewer tokens", "uses more tokens"),
+    "seconds": ("is faster", "is slower"),
+}
+"""What may lead when the headline is undecided, in this order, with the words for better and for worse."""
+_SLIGHT = 1.05
+"""An amount that changed by less does not lead."""
 
 
 class Conclusion(NamedTuple):
@@ -32,7 +42,9 @@ def conclusions(suite: SuiteFindings) -> list[Conclusion]:
     matches: dict[tuple[str, str], list[Comparison]] = {}
     for each in all_comparisons(suite):
         matches.setdefault((each.arm, each.control), []).append(each)
-    return [_conclusion(found, suite.headline) for found in matches.values()]
+    differences = {(each.arm, each.control): each for each in suite.differences}
+    found = [_conclusion(each, suite.headline, differences.get(pair)) for pair, each in matches.items()]
+    return sorted(found, key=lambda conclusion: conclusion.tone == TONES["undecided"])
 
 
 def all_comparisons(suite: SuiteFindings) -> list[Comparison]:
@@ -79,7 +91,8 @@ def between(metric: str, interval: Estimate | Range) -> str:
 
 
 def change_between(metric: str, interval: Comparison | Judgement) -> str:
-    if metric_named(metric).amount and interval.high > interval.low * _USELESS_SPREAD:
+    useless = metric_named(metric).amount and interval.high > interval.low * _USELESS_SPREAD
+    if useless or interval.high == NO_BOUND:
         return _UNBOUNDED
     return f"{figures.change(metric, interval.low)} to {figures.change(metric, interval.high)}"
 
@@ -145,23 +158,40 @@ def never_passed(suite: SuiteFindings) -> str | None:
     return f"No arm ever passed {tasks}: {listed(suite.always_failed, 3)}."
 
 
-def _conclusion(comparisons: Sequence[Comparison], headline: str) -> Conclusion:
-    lead = next((each for each in comparisons if each.metric == headline), comparisons[0])
-    metric, label = lead.metric, metric_named(lead.metric).label
-    measured = f"{label} {changed(lead)} ({change_between(metric, lead)}, {figures.p_value(lead.p)})"
+def what_differs(difference: Difference) -> str:
+    if not difference.parts:
+        return f"{difference.arm} and {difference.control} are the same arm: nothing differs between them."
+    return f"What differs: {listed(difference.parts, 6)}."
+
+
+def _conclusion(
+    comparisons: Sequence[Comparison], headline: str, difference: Difference | None
+) -> Conclusion:
+    by_metric = {each.metric: each for each in comparisons}
+    main = by_metric.get(headline, comparisons[0])
+    lead = main if main.verdict != "undecided" else _first_decided(by_metric, headline) or main
+    undecided = f"{main.arm} against {main.control} is undecided on these tasks"
     details = []
     if lead.verdict == "undecided":
-        claim = f"{lead.arm} against {lead.control} is undecided on these tasks"
+        claim = undecided
         details.append(_what_is_open(lead))
-    else:
+    elif lead is main:
         claim = f"{lead.arm} is {lead.verdict} than {lead.control} on these tasks"
+    else:
+        words = _CLAIMS[TYPICAL.get(lead.metric, lead.metric)][lead.verdict == "worse"]
+        claim = (
+            f"{lead.arm} {'typically ' * (lead.metric in TYPICAL)}{words} than {lead.control} on these tasks"
+        )
+        claim = claim.replace("typically is", "is typically", lead.metric in TYPICAL)
     also = "also " * (lead.general.verdict == lead.verdict != "undecided")
     details.append(
-        f"On tasks like these it is {also}{lead.general.verdict} ({change_between(metric, lead.general)})."
+        f"On tasks like these it is {also}{lead.general.verdict} ({change_between(lead.metric, lead.general)})."
     )
-    rest = [each for each in comparisons if each is not lead and each.metric != "requests"]
-    if headline != "score":
-        rest = [each for each in rest if each.metric != "score"]
+    if lead is not main:
+        label = "mean score" if main.metric == "score" else metric_named(main.metric).label
+        details.append(f"In {label}, {undecided}: {_measured(main)}.")
+        details.append(_what_is_open(main))
+    rest = [each for each in comparisons if each not in (lead, main) and _adds(each, by_metric, headline)]
     if rest:
         said = "; ".join(_aside(each) for each in rest)
         details.append(f"{said[0].upper()}{said[1:]}.")
@@ -169,7 +199,32 @@ def _conclusion(comparisons: Sequence[Comparison], headline: str) -> Conclusion:
         details.append(
             f"This rests on {count(lead.pairs, 'pair')}; {lead.left_out:,} left out for lack of a result."
         )
-    return Conclusion(TONES[lead.verdict], claim, measured, details)
+    if difference:
+        details.append(what_differs(difference))
+    return Conclusion(
+        TONES[lead.verdict], claim, f"{metric_named(lead.metric).label} {_measured(lead)}", details
+    )
+
+
+def _measured(comparison: Comparison) -> str:
+    ends = change_between(comparison.metric, comparison)
+    return f"{changed(comparison)} ({ends}, {figures.p_value(comparison.p)})"
+
+
+def _first_decided(by_metric: Mapping[str, Comparison], headline: str) -> Comparison | None:
+    for name in _CLAIMS:
+        for found in filter(None, (by_metric.get(name), by_metric.get(f"typical_{name}"))):
+            matters = headline == name if name == "score" else not 1 / _SLIGHT < found.value < _SLIGHT
+            if found.verdict != "undecided" and matters:
+                return found
+    return None
+
+
+def _adds(comparison: Comparison, by_metric: Mapping[str, Comparison], headline: str) -> bool:
+    """A typical figure is worth its room where it has a verdict that the mean lacks."""
+    if mean := by_metric.get(TYPICAL.get(comparison.metric, "")):
+        return comparison.verdict not in ("undecided", mean.verdict)
+    return comparison.metric != "requests" and (comparison.metric != "score" or headline == "score")
 
 
 def _aside(comparison: Comparison) -> str:

@@ -60,18 +60,18 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     yield from _wrapped(f"{name}: {sentences.shape(suite)}", "bold", 0)
     for notice in sentences.suite_notices(suite):
         yield from _wrapped(notice, "warn")
-    if suite.arms and len((table := arms_table(suite)).header) > 1:
-        yield "", ""
-        yield from ((line, "") for line in aligned([table.header, *table.rows]))
-    if len(suite.arms) == 1 and (repeats := repeats_table(suite)).rows:  # With no verdict, there is room.
-        yield "", ""
-        yield from ((line, "") for line in aligned([row[1:] for row in (repeats.header, *repeats.rows)]))
     if conclusions := sentences.conclusions(suite):
         yield "", ""
     for conclusion in conclusions:
         yield from _wrapped(f"{conclusion.claim}: {conclusion.measure}.", conclusion.tone)
         for detail in conclusion.details:
             yield from _wrapped(detail, "", 4)
+    if suite.arms and len((table := arms_table(suite)).header) > 1:
+        yield "", ""
+        yield from ((line, "") for line in aligned([table.header, *table.rows]))
+    if len(suite.arms) == 1 and (repeats := repeats_table(suite)).rows:  # With no verdict, there is room.
+        yield "", ""
+        yield from ((line, "") for line in aligned([row[1:] for row in (repeats.header, *repeats.rows)]))
     endings = [f"{arm}: {said}" for arm, found in suite.arms.items() if (said := sentences.endings(found))]
     if endings or suite.warnings:
         yield "", ""
@@ -84,8 +84,8 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     for gate in suite.gates:
         value = f" (value {figures.number(gate.value)})" if gate.outcome == "passed" else ""
         yield from _wrapped(f"gate {gate.outcome}: {gate.gate}{value}", sentences.TONES[gate.outcome])
-        if gate.outcome != "passed" or gate.cannot_fail:
-            yield from _wrapped(gate.reason, "warn" * gate.cannot_fail, 4)
+        if gate.outcome != "passed" or gate.weak or gate.still_possible is not None:
+            yield from _wrapped(gate.reason, "warn" * gate.weak, 4)
 
 
 def _wrapped(text: str, tone: str, indent: int = 2) -> list[Line]:

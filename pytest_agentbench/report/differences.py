@@ -1,0 +1,43 @@
+"""What sets one arm apart from another, in a user's words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pytest_agentbench.store import fingerprint
+from pytest_agentbench.store.records import ArmInfo, ModelInfo
+
+_WORDS = {"system": "system prompt", "python": "function", "env": "variables", "content": "code or data"}
+
+
+@dataclass(frozen=True)
+class Difference:
+    arm: str
+    control: str
+    parts: tuple[str, ...]
+    """Empty when the two are the same in all that a fingerprint sees."""
+
+
+def parts_that_differ(
+    arm: ArmInfo, control: ArmInfo, models: Mapping[str, ModelInfo], its_models: Mapping[str, ModelInfo]
+) -> tuple[str, ...]:
+    """`models` are those of the arm's run, and `its_models` of the control's."""
+
+    def words(part: str) -> str:
+        if part == "version":
+            return f"program version ({control.version or 'none'} to {arm.version or 'none'})"
+        if not part.startswith(("role ", "model '")):
+            return _WORDS.get(part, part)
+        role = part.removeprefix("role ") if part.startswith("role ") else "model"
+        name = "model" if role == "model" else f"{role} model"
+        names = [control.models.get(role, "none"), arm.models.get(role, "none")]
+        if names[0] == names[1]:
+            names = [known[names[0]].id if names[0] in known else "" for known in (its_models, models)]
+        return f"{name}'s settings" if names[0] == names[1] else f"{name} ({names[0]} to {names[1]})"
+
+    changes = fingerprint.changes(control, arm)
+    if control.agent != arm.agent:  # All that follows from that would only hide it.
+        kept = {part for part in changes if part.startswith("role ") or part == "system"}
+        return (f"agent ({control.agent} to {arm.agent})", *sorted(map(words, kept)))
+    return tuple(sorted(set(map(words, changes)), key=lambda part: (part.startswith("file "), part)))

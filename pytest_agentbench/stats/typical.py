@@ -1,0 +1,80 @@
+"""The typical value of a sample: Hodges and Lehmann's estimate, with the interval of Wilcoxon's signed-rank test.
+
+For equal arms each pair's difference is as likely to have either sign, so the test needs no bound on the values.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from pytest_agentbench.stats.confidence import Confidence
+from pytest_agentbench.stats.distributions import critical_value, tail
+from pytest_agentbench.stats.intervals import WIDEST_LOGARITHM, Interval
+from pytest_agentbench.stats.samples import Floats
+
+_EXACT_UP_TO = 60
+_MOST_VALUES = 400
+"""A larger sample is stood for by so many of its quantiles, since every two values are averaged."""
+
+
+def typical_interval(values: Floats, confidence: Confidence) -> Interval:
+    """The median of the averages of every two values. With too few values, the ends are infinite."""
+    size = values.shape[-1]
+    if size > _MOST_VALUES:
+        places = (np.arange(_MOST_VALUES) + 0.5) * size / _MOST_VALUES
+        values = np.sort(values)[..., places.astype(int)]
+    first, second = np.triu_indices(values.shape[-1])
+    averages = np.sort(values[..., first] + values[..., second]) / 2
+    value, thinning = np.median(averages, axis=-1), len(first) / (size * (size + 1) / 2)
+    rank = _critical_rank(size, tail(float(confidence.multiplier(size))))
+    if rank < 0:
+        return Interval(value, value - np.inf, value + np.inf, 0.0, size)
+    place = int(rank * thinning)
+    # An average of 0 counts against the verdict, as it does in the interval.
+    against = np.minimum((averages <= 0).sum(-1), (averages >= 0).sum(-1)) / thinning
+    statistic = _statistic(size, float(against)) if values.ndim == 1 else 0.0
+    return Interval(value, averages[..., place], averages[..., -1 - place], statistic, size)
+
+
+def log_ratios(above: Floats, below: Floats) -> Floats:
+    """Nothing over nothing is 1, and anything else over nothing is as large as a ratio gets."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logarithms = np.where(above == below, 0, np.log(above) - np.log(below))
+    return np.asarray(np.clip(logarithms, -WIDEST_LOGARITHM, WIDEST_LOGARITHM))
+
+
+def exponential(interval: Interval) -> Interval:
+    value, low, high = (np.exp(np.clip(each, -WIDEST_LOGARITHM, WIDEST_LOGARITHM)) for each in interval[:3])
+    return interval._replace(value=value, low=low, high=high)
+
+
+def _critical_rank(size: int, alpha: float) -> int:
+    """The largest sum of ranks that is still significant, or -1 if none is."""
+    if size <= _EXACT_UP_TO:
+        return int(np.searchsorted(_chances_up_to(size), alpha / 2, side="right")) - 1
+    mean, spread = _moments(size)
+    return max(math.floor(mean - 0.5 - critical_value(alpha) * spread), -1)
+
+
+def _statistic(size: int, ranks: float) -> float:
+    """The normal statistic that has the same tail as this sum of ranks."""
+    if size <= _EXACT_UP_TO:
+        return critical_value(min(2 * float(_chances_up_to(size)[int(ranks)]), 1.0))
+    mean, spread = _moments(size)
+    return max(mean - 0.5 - ranks, 0) / spread
+
+
+def _moments(size: int) -> tuple[float, float]:
+    return size * (size + 1) / 4, math.sqrt(size * (size + 1) * (2 * size + 1) / 24)
+
+
+@lru_cache(maxsize=_EXACT_UP_TO)
+def _chances_up_to(size: int) -> Floats:
+    """For each sum, the chance that fair coins pick ranks which add up to no more."""
+    chances = np.ones(1)
+    for rank in range(1, size + 1):
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    return np.cumsum(chances)
