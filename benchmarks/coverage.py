@@ -20,6 +20,7 @@ from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.intervals import (
     PASSES,
     SHARE,
+    Interval,
     Scale,
     amount_interval,
     mean_interval,
@@ -200,12 +201,16 @@ def pseudo_median(values):
     return np.median(values[..., :half] + values[..., half : 2 * half], axis=-1) / 2
 
 
+def in_batches(values):
+    parts = [typical_interval(part, ONE_LOOK)[:3] for part in np.array_split(values, len(values) // 50)]
+    return Interval(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def typical(setting, random, runs):
     """Scores as above, and the logarithms of cost ratios, of which one cell in twenty runs away thirtyfold.
 
     The truth has no closed form, so it comes from a large sample: for each of 40 suites, and for all tasks.
     """
-    runs = min(runs, max(400, 4_000_000 // min(setting.tasks * setting.trials, 400) ** 2 // SUITES * SUITES))
 
     def score_gaps(suites):
         rates = setting.rates(random, suites)
@@ -240,7 +245,7 @@ def typical(setting, random, runs):
         ):
             if values.shape[1] > 5:  # Five values give no interval.
                 naive = wald(values.mean(1), (values**2).mean(1), values.shape[1])
-                yield f"{name}, {scope}", true, typical_interval(values, ONE_LOOK), student(values), naive
+                yield f"{name}, {scope}", true, in_batches(values), student(values), naive
 
 
 def small_suites(random, runs, tasks=12):

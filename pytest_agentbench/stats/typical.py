@@ -16,7 +16,9 @@ from pytest_agentbench.stats.intervals import WIDEST_LOGARITHM, Interval
 from pytest_agentbench.stats.samples import Floats
 
 _EXACT_UP_TO = 60
-_MOST_VALUES = 400
+_SKEW_ALLOWANCE = 1.17
+"""The test is this much stricter than equal arms need, since the differences of unequal ones may be skewed."""
+_MOST_VALUES = 200
 """A larger sample is stood for by so many of its quantiles, since every two values are averaged."""
 
 
@@ -29,7 +31,7 @@ def typical_interval(values: Floats, confidence: Confidence) -> Interval:
     first, second = np.triu_indices(values.shape[-1])
     averages = np.sort(values[..., first] + values[..., second]) / 2
     value, thinning = np.median(averages, axis=-1), len(first) / (size * (size + 1) / 2)
-    rank = _critical_rank(size, tail(float(confidence.multiplier(size))))
+    rank = _critical_rank(size, tail(float(confidence.multiplier(size))) / _SKEW_ALLOWANCE)
     if rank < 0:
         return Interval(value, value - np.inf, value + np.inf, 0.0, size)
     place = int(rank * thinning)
@@ -60,11 +62,13 @@ def _critical_rank(size: int, alpha: float) -> int:
 
 
 def _statistic(size: int, ranks: float) -> float:
-    """The normal statistic that has the same tail as this sum of ranks."""
+    """The normal statistic that has the same tail as this sum of ranks, with the allowance."""
     if size <= _EXACT_UP_TO:
-        return critical_value(min(2 * float(_chances_up_to(size)[int(ranks)]), 1.0))
-    mean, spread = _moments(size)
-    return max(mean - 0.5 - ranks, 0) / spread
+        chance = 2 * float(_chances_up_to(size)[int(ranks)])
+    else:
+        mean, spread = _moments(size)
+        chance = tail(max(mean - 0.5 - ranks, 0) / spread)
+    return critical_value(min(max(chance * _SKEW_ALLOWANCE, 1e-300), 1.0))
 
 
 def _moments(size: int) -> tuple[float, float]:

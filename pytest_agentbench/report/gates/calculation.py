@@ -71,6 +71,8 @@ class GateAnswer:
     """It passed, and its figure's interval reaches this far to the wrong side."""
     weak: bool = False
     """It passed, and only a very large change would have failed it."""
+    caveat: str = ""
+    """These two in words."""
 
 
 class _Values(NamedTuple):

@@ -32,7 +32,7 @@ class GateEvaluator:
                 )
                 answer = replace(
                     answer,
-                    reason=f"{answer.reason} {said}",
+                    caveat=said,
                     still_possible=blind.still_possible,
                     weak=answer.weak or blind.weak,
                 )

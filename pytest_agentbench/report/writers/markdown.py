@@ -61,7 +61,7 @@ def _suite(suite: SuiteFindings, *, details: bool) -> Iterator[str]:
     if suite.gates:
         yield "\n".join(
             f"- {_MARKS[sentences.TONES[gate.outcome]]} Gate {gate.outcome}: {_code(gate.gate)}."
-            f" {escape(gate.reason)}"
+            f" {escape(f'{gate.reason} {gate.caveat}')}"
             for gate in suite.gates
         )
     if suite.arms:

@@ -84,8 +84,9 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     for gate in suite.gates:
         value = f" (value {figures.number(gate.value)})" if gate.outcome == "passed" else ""
         yield from _wrapped(f"gate {gate.outcome}: {gate.gate}{value}", sentences.TONES[gate.outcome])
-        if gate.outcome != "passed" or gate.weak or gate.still_possible is not None:
-            yield from _wrapped(gate.reason, "warn" * gate.weak, 4)
+        if gate.outcome != "passed" or gate.cannot_fail:
+            yield from _wrapped(gate.reason, "warn" * gate.cannot_fail, 4)
+        yield from _wrapped(gate.caveat, "warn" * gate.weak, 4)
 
 
 def _wrapped(text: str, tone: str, indent: int = 2) -> list[Line]:
