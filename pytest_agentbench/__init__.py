@@ -57,6 +57,7 @@ _HOMES = {
     "TaskInfo": "store.records",
     "Tier": "suite.models",
     "Tokens": "llm.tokens",
+    "TimeLimit": "agents.time_limit",
     "Tool": "llm.conversation",
     "ToolCall": "llm.conversation",
     "ToolError": "llm.conversation",

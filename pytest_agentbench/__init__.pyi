@@ -8,6 +8,7 @@ from pytest_agentbench.agents.loop import ToolLoop as ToolLoop
 from pytest_agentbench.agents.notes import Notes as Notes
 from pytest_agentbench.agents.protocol import Agent as Agent
 from pytest_agentbench.agents.protocol import Install as Install
+from pytest_agentbench.agents.time_limit import TimeLimit as TimeLimit
 from pytest_agentbench.agents.toolbox import Toolbox as Toolbox
 from pytest_agentbench.checks.code import code_of as code_of
 from pytest_agentbench.checks.judge import Verdict as Verdict

@@ -85,6 +85,11 @@ class Redactor:
     def __bool__(self) -> bool:
         return bool(self._secrets)
 
+    def add(self, secret: str) -> None:
+        """For a token that comes later."""
+        if len(secret) >= _SHORTEST_SECRET and secret not in self._secrets:
+            self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
+
     def with_secrets(self, more: Iterable[str]) -> Redactor:
         return Redactor([*self._secrets, *more])
 

@@ -12,16 +12,19 @@ from typing import Any, Protocol, TypeVar
 
 from pytest_agentbench.agents.client import ModelAccess, ModelClient
 from pytest_agentbench.agents.notes import Notes
+from pytest_agentbench.agents.time_limit import TimeLimit
 from pytest_agentbench.errors import CellFault, suggest
+from pytest_agentbench.gateway.routes import provider_of
 from pytest_agentbench.jails.port_forward import loopback_address
 from pytest_agentbench.jails.protocol import INBOX, Completed, Jail
-from pytest_agentbench.llm.apis import VENDORS
+from pytest_agentbench.store import trees
 from pytest_agentbench.suite.arms import MAIN_ROLE, Arm
 from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import clip, encodable
 
 GATEWAY_FORWARD = "gateway"
 PROMPT_FILE = "prompt.txt"
+_A_WEEK = 7 * 24 * 3600
 
 T = TypeVar("T")
 
@@ -62,6 +65,7 @@ class Cell:
     deadline: float = math.inf
     state: dict[str, Any] = field(default_factory=dict)
     """Kept from turn to turn, for such things as a conversation."""
+    time_limit: TimeLimit = field(default_factory=TimeLimit, repr=False)
 
     @property
     def system(self) -> str | None:
@@ -75,10 +79,11 @@ class Cell:
 
     @property
     def seconds_left(self) -> float:
-        """Raises the cell's timeout once there are none."""
-        if (left := self.deadline - time.monotonic()) <= 0:
+        """Raises the cell's timeout once there are none. A wait in the gateway adds to them."""
+        left = self.deadline - time.monotonic()
+        if self.time_limit.expired or (left <= 0 and not self.time_limit.is_watched):
             raise self.timed_out()
-        return left
+        return max(left, 0.001)
 
     def timed_out(self) -> CellFault:
         """The fault to raise when the cell's time is up."""
@@ -94,10 +99,17 @@ class Cell:
         last: bool = False,
     ) -> Completed:
         """Runs a command in the jail with the agent's variables, for no longer than the cell has left."""
-        left = self.seconds_left
+        left, limit = self.seconds_left, self.time_limit
         variables = {**self.environment(), **(env or {})}
-        done = self.jail.run(command, stdin=stdin, env=variables, timeout=min(timeout, left), last=last)
-        if done.timed_out and left <= timeout:
+        most = min(timeout, _A_WEEK if limit.is_watched else left)
+        try:
+            with limit.interrupting(self.jail.interrupt):
+                done = self.jail.run(command, stdin=stdin, env=variables, timeout=most, last=last)
+        except CellFault:
+            if limit.expired:
+                raise self.timed_out() from None
+            raise
+        if limit.expired or (done.timed_out and most < timeout):
             self.notes.say("agent", done.stdout)
             self.notes.say("stderr", done.stderr)
             raise self.timed_out()
@@ -113,29 +125,32 @@ class Cell:
     @property
     def env(self) -> dict[str, str]:
         """The variables that a `command` gets, for a framework or a process on the host."""
-        prompt_file = str(self.jail.spec.inbox / PROMPT_FILE)
-        return self._variables(prompt_file, lambda access: loopback_address(access.gateway))
+        return self._variables(str(self.jail.spec.inbox), lambda access: loopback_address(access.gateway))
 
     def environment(self) -> dict[str, str]:
         """The same variables, for a command in the jail."""
-        return self._variables(f"{INBOX}/{PROMPT_FILE}", lambda _: self.jail.address(GATEWAY_FORWARD))
+        return self._variables(INBOX, lambda _: self.jail.address(GATEWAY_FORWARD))
 
-    def _variables(self, prompt_file: str, address: Callable[[ModelAccess], str]) -> dict[str, str]:
+    def _variables(self, inbox: str, address: Callable[[ModelAccess], str]) -> dict[str, str]:
+        def write(name: str, content: bytes) -> str:
+            if trees.read_file(self.jail.spec.inbox, name) != content:
+                trees.write_file(self.jail.spec.inbox, name, content)
+            return f"{inbox}/{name}"
+
         env = {
             "AGENTBENCH_TASK": self.task.id.replace("\0", ""),
             "AGENTBENCH_ARM": self.arm.name,
             "AGENTBENCH_TRIAL": str(self.trial),
             "AGENTBENCH_TURN": str(self.turn),
             "AGENTBENCH_SEED": str(self.seed),
-            "AGENTBENCH_PROMPT_FILE": prompt_file,
+            "AGENTBENCH_PROMPT_FILE": f"{inbox}/{PROMPT_FILE}",
             "AGENTBENCH_MODEL": "",
         }
         # The main model comes last, and so wins where two speak one API.
         for role, access in reversed(list(self.access.items())):
             suffix = "" if role == MAIN_ROLE else "_" + role.upper().replace("-", "_")
             env[f"AGENTBENCH_MODEL{suffix}"] = access.route.model.id
-            for vendor in access.route.wires:
-                env |= VENDORS[vendor].variables(address(access), access.key)
+            env |= provider_of(access.route).agent_variables(address(access), access.key, write)
         if self.system:
             env["AGENTBENCH_SYSTEM"] = self.system
         return env | self.arm.env

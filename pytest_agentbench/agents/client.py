@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import http.client
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from pytest_agentbench.agents.notes import Notes
+from pytest_agentbench.agents.time_limit import TimeLimit
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.gateway.faults import REASON_HEADER, classify
+from pytest_agentbench.gateway.faults import REASON_HEADER, WHOLE_HEADER, classify
 from pytest_agentbench.gateway.routes import Route, preferred_api
 from pytest_agentbench.jails.port_forward import loopback_address
+from pytest_agentbench.llm.apis.api import Api
 from pytest_agentbench.llm.apis.response import ResponseReader
 from pytest_agentbench.llm.conversation import Conversation, Message, Reply, Tool
-from pytest_agentbench.llm.json_values import Object, dump
-from pytest_agentbench.llm.sse import EventSplitter
+from pytest_agentbench.llm.json_values import Object, dump, load
 from pytest_agentbench.text import clip
 
-_CHUNK = 2**16
+ASKS_FOR_RESPONSES = "/v1/responses"
+"""In the refusal of a model that takes tools only in that format."""
+_responses_only: set[tuple[str | None, str]] = set()
+"""The models that have refused so, by address and id."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,8 @@ class _Cell(Protocol):
 
     access: Mapping[str, ModelAccess]
     notes: Notes
+    time_limit: TimeLimit
 
-    @property
-    def seconds_left(self) -> float: ...
     def timed_out(self) -> CellFault: ...
 
 
@@ -99,12 +102,16 @@ class ModelClient:
     ) -> Reply:
         """The model's next message. Earlier ones may have come from any model."""
         conversation = Conversation(system or "", messages, tools, temperature, max_output, self.id)
+        route = self._access.route
+        known = (route.model.base_url, self.id)
+        api = self._api(responses=known in _responses_only)
         try:
-            reader = self._exchange(preferred_api(self._access.route).request.write(conversation))
-        except TimeoutError:
-            raise self._cell.timed_out() from None
-        except (OSError, http.client.HTTPException):
-            raise self._failed("provider", "the reply broke off") from None
+            reader = self._exchange(api, conversation)
+        except ModelError as error:
+            if ASKS_FOR_RESPONSES not in error.detail or self._api(responses=True) is api:
+                raise
+            _responses_only.add(known)
+            reader = self._exchange(self._api(responses=True), conversation)
         message = reader.message(self.id)
         calls = (
             replace(call, id=call.id or f"call_{len(messages)}_{number}")
@@ -112,47 +119,58 @@ class ModelClient:
         )
         return Reply(replace(message, tool_calls=tuple(calls)), reader.tokens, reader.finish_reason)
 
-    def _exchange(self, body: Object) -> ResponseReader:
-        api = preferred_api(self._access.route)
-        reader = api.reader(body)
+    def _api(self, *, responses: bool) -> Api:
+        return preferred_api(self._access.route, responses=responses)
+
+    def _exchange(self, api: Api, conversation: Conversation) -> ResponseReader:
+        body = api.request.write(conversation)
+        reader, limit = api.reader(body), self._cell.time_limit
+        if limit.expired:
+            raise self._cell.timed_out()
+        try:
+            response = self._post(api, body, reader)
+        except (OSError, http.client.HTTPException):
+            response = None
+        if limit.expired:
+            raise self._cell.timed_out()
+        if response and (reason := response.headers.get(REASON_HEADER)):
+            raise CellFault(reason, str((reader.error or {}).get("message")).removeprefix("agentbench: "))
+        if response and reader.error is not None:
+            failure = classify(
+                response.status, reader.error, {key.lower(): value for key, value in response.getheaders()}
+            )
+            raise self._failed(failure.reason or "agent_error", failure.detail)
+        if not (response and reader.finished):
+            raise self._failed("provider", "the reply broke off")
+        return reader
+
+    def _post(self, api: Api, body: Object, reader: ResponseReader) -> http.client.HTTPResponse:
+        headers = {
+            "authorization": f"Bearer {self._access.key}",
+            "content-type": "application/json",
+            WHOLE_HEADER: "1",
+        }
         # The standard library's client, since httpx would add megabytes to each worker for no gain here.
         with (
             socket.socket(socket.AF_UNIX) as line,
             closing(http.client.HTTPConnection("gateway")) as connection,
         ):
-            # Connected before it has a timeout, so that it waits its turn if the gateway's backlog is full.
             line.connect(str(self._access.gateway))
-            line.settimeout(self._cell.seconds_left)
-            connection.sock = line
-            connection.request("POST", api.request.path(self.id), dump(body), self._headers())
-            with connection.getresponse() as response:
-                if response.status == 200 and "event-stream" in response.headers.get("content-type", ""):
-                    for data in self._events(response, line):
-                        reader.feed(data)
-                else:
-                    whole = response.read()
-                    reader.feed_whole(whole)
-                    if response.status != 200 and reader.error is None:
-                        reader.error = {"message": whole.decode(errors="replace")}
-        if reason := response.headers.get(REASON_HEADER):
-            raise CellFault(reason, str((reader.error or {}).get("message")).removeprefix("agentbench: "))
-        if reader.error is not None:
-            failure = classify(response.status, reader.error, {})
-            raise self._failed(failure.reason or "agent_error", failure.detail)
-        if not reader.finished:
-            raise self._failed("provider", "the reply broke off")
-        return reader
-
-    def _events(self, response: http.client.HTTPResponse, line: socket.socket) -> Iterator[bytes]:
-        splitter = EventSplitter()
-        while chunk := response.read1(_CHUNK):
-            yield from (event.data for event in splitter.feed(chunk))
-            if not response.isclosed():
-                line.settimeout(self._cell.seconds_left)
-        yield from (event.data for event in splitter.flush())
-
-    def _headers(self) -> dict[str, str]:
-        return {"authorization": f"Bearer {self._access.key}", "content-type": "application/json"}
+            # A copy, since the connection closes its own as soon as it has a response that ends it.
+            connection.sock = line.dup()
+            with self._cell.time_limit.interrupting(lambda: line.shutdown(socket.SHUT_RDWR)):
+                connection.request("POST", api.request.path(self.id), dump(body), headers)
+                with connection.getresponse() as response:
+                    content = response.read()
+        if response.status == 200 and api.framing.content_type in response.headers.get("content-type", ""):
+            splitter = api.framing.splitter()
+            for event in (*splitter.feed(content), *splitter.flush()):
+                reader.feed(event.data)
+        else:
+            reader.feed_whole(content)
+            if response.status != 200 and reader.error is None:
+                reader.error = {"message": content.decode(errors="replace"), **(load(content) or {})}
+        return response
 
     def _failed(self, reason: str, detail: str) -> ModelError:
         detail = clip(detail, 600)

@@ -41,6 +41,13 @@ class Agent(ABC):
     runs_on_host: ClassVar[bool] = False
     """If so, `act` gets a thread, which is left behind when the time is up."""
     sees_solution: ClassVar[bool] = False
+    calls_tools: ClassVar[bool] = False
+    apis: ClassVar[tuple[str, ...]] = ()
+    """Those that it speaks, such as `openai-chat`, if it does not ask through `cell.model()`."""
+    is_offline: ClassVar[bool] = False
+    """True if it never calls a model. Otherwise, with a network and no model of ours, its cost is unknown."""
+    metered: bool = True
+    """False if it calls a model past the gateway, so that its cost is unknown."""
 
     def __init__(self, arm: Arm) -> None:
         self.arm = arm

@@ -13,12 +13,14 @@ from pytest_agentbench.suite.tasks import Task
 
 
 class Idle(Agent):
+    is_offline = True
+
     def act(self, cell: Cell) -> str:
         return ""
 
 
 class Oracle(Agent):
-    sees_solution = True
+    sees_solution = is_offline = True
 
     def mounts(self, task: Task) -> Mapping[str, Path]:
         return (

@@ -16,6 +16,8 @@ from pytest_agentbench.text import count
 
 
 class Replay(Agent):
+    is_offline = True
+
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
         file = Path(self.arm.replay or "")
         self._answers = read_recording(file)

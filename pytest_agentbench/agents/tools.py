@@ -20,7 +20,7 @@ SYSTEM = (
 
 class ToolsAgent(Agent):
     keys = frozenset({"system", "tools", "max_context"})
-    needs_model = True
+    needs_model = calls_tools = True
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
         lists = {f"task '{task.id}'": task.tools for task in tasks}

@@ -8,6 +8,7 @@ import os
 import shlex
 from pathlib import Path
 
+from pytest_agentbench.cli.install_source import install_source
 from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.plugin import builtin
 from pytest_agentbench.store import trees
@@ -43,9 +44,13 @@ def run(options: argparse.Namespace) -> int:
     argument = shlex.quote(shown_path(folder))
     keeps_workflow = _WORKFLOW.exists()
     if not keeps_workflow:
-        files[_WORKFLOW] = (
-            (_TEMPLATES / "workflow.yml").read_text().replace("@SUITE@", json.dumps(shown_path(folder)))
-        )
+        requirement, needed = install_source()
+        workflow = (_TEMPLATES / "workflow.yml").read_text().replace("@SOURCE@", json.dumps(requirement))
+        files[_WORKFLOW] = workflow.replace("@SUITE@", json.dumps(shown_path(folder)))
+        for path, content in needed.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            print(f"Wrote {path}, from which CI installs this version. Commit it with the workflow.")
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)

@@ -1,4 +1,4 @@
-"""`agentbench plan`: what a run would do and cost, and what it could detect. It needs no key."""
+"""`agentbench plan`: what a run would do and cost, and what it could detect. Only `--probe` needs a key."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_agentbench.cli.session import run_pytest, was_interrupted
-from pytest_agentbench.errors import UserError
+from pytest_agentbench.errors import INCONCLUSIVE, UserError
 from pytest_agentbench.plugin.gates import gates_of
 from pytest_agentbench.plugin.state import CELL
-from pytest_agentbench.plugin.suite_registry import SuiteEntry
+from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
 from pytest_agentbench.report.planning import power_lines
 from pytest_agentbench.report.sources import read_source
 from pytest_agentbench.run.forecast import cost_lines
 from pytest_agentbench.store.records import (
+    NANO,
     ArmInfo,
     CellKey,
     Outcome,
@@ -23,6 +24,7 @@ from pytest_agentbench.store.records import (
     TaskInfo,
 )
 from pytest_agentbench.store.results import CellResult, Results
+from pytest_agentbench.suite.models import Model
 from pytest_agentbench.text import for_terminal
 
 PASSES_ON = True
@@ -36,6 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--detect", metavar="POINTS", type=float, help="the difference in pass rate to look for"
+    )
+    parser.add_argument(
+        "--probe",
+        action="store_true",
+        help="send each model one tiny request, to try its key, tools and price",
     )
     parser.epilog = "Other options go to pytest: --arms, --trials, --seed, --budget, --gate, -k, -m."
 
@@ -73,8 +80,35 @@ def run(options: argparse.Namespace) -> int:
         [CellResult(key, order, Outcome.of("stopped")) for order, key in enumerate(keys, 1)],
     )
     lines += ["", *power_lines(planned, pilot, options.detect and options.detect / 100)]
-    print(for_terminal("\n".join(lines)))
-    return 0
+    print(for_terminal("\n".join(lines)), flush=True)
+    return _probe(entries, collection.registry, run_options.budget) if options.probe else 0
+
+
+def _probe(entries: Sequence[SuiteEntry], registry: SuiteRegistry, budget: int | None) -> int:
+    from pytest_agentbench.run.probe import Shape, probe
+
+    asked: dict[object, tuple[str, Model, Shape]] = {}
+    for entry in entries:
+        suite = entry.suite
+        of_arms = {name for arm in suite.arms.values() for name in arm.roles.values()}
+        shapes = [
+            (name, model, Shape()) for name, model in suite.settings.models.items() if name not in of_arms
+        ]
+        for arm in entry.arms:
+            agent = registry.agent_kind(suite, arm)
+            shapes += [
+                (name, suite.model(name, arm.place), Shape(agent.calls_tools, agent.apis))
+                for name in arm.roles.values()
+            ]
+        asked |= {
+            (name, model.model_dump_json(), shape): (name, model, shape) for name, model, shape in shapes
+        }
+    print("\nProbe:" if asked else "\nProbe: no model is used.")
+    all_ok = True
+    for finding in probe(asked.values(), min(budget or NANO, NANO)):
+        all_ok &= finding.ok
+        print(for_terminal(f"  {finding.line}"), flush=True)
+    return 0 if all_ok else INCONCLUSIVE
 
 
 def _info(entry: SuiteEntry, keys: Sequence[CellKey], gates: tuple[str, ...]) -> SuiteInfo:

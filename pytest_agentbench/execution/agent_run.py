@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -12,38 +11,16 @@ from pytest_agentbench.agents.cell import PROMPT_FILE, Cell
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.checks.reasoning import without_reasoning
 from pytest_agentbench.errors import CellFault
+from pytest_agentbench.execution.clock import AgentClock
 from pytest_agentbench.execution.faults import Ending, Phase, fault_of
 from pytest_agentbench.execution.users import Turn, User
 from pytest_agentbench.llm.transcript import Transcript
 from pytest_agentbench.store.records import Fault
 
 
-class AgentClock:
-    """The agent's wall time, over all of its turns. It counts only between `start` and `stop`."""
-
-    def __init__(self) -> None:
-        self.started = False
-        self._counted = 0.0
-        self._since: float | None = None
-
-    @property
-    def running(self) -> bool:
-        return self._since is not None
-
-    @property
-    def seconds(self) -> float:
-        return self._counted + (0 if self._since is None else time.monotonic() - self._since)
-
-    def start(self) -> None:
-        self.started, self._since = True, time.monotonic()
-
-    def stop(self) -> None:
-        self._counted, self._since = self.seconds, None
-
-
 class AgentRun:
-    def __init__(self, before_first_turn: Callable[[], None]) -> None:
-        self.clock = AgentClock()
+    def __init__(self, clock: AgentClock, before_first_turn: Callable[[], None]) -> None:
+        self.clock = clock
         self.fault: Fault | None = None
         self.interrupted = False
         """Whether the last turn ended in an exception that is no `CellFault`."""
@@ -147,8 +124,8 @@ class AgentHandle:
         cell.notes.say("user", prompt)
 
     def _act(self) -> str:
-        self.cell.deadline = time.monotonic() + self.cell.task.timeout - self._run.clock.seconds
-        return self._act_in_thread() if self._agent.runs_on_host else self._agent.act(self.cell)
+        with self._run.clock.limiting(self.cell):
+            return self._act_in_thread() if self._agent.runs_on_host else self._agent.act(self.cell)
 
     def _take(self, answer: str) -> str:
         self._update_notes()
@@ -166,9 +143,12 @@ class AgentHandle:
             except BaseException as error:
                 answer.set_exception(error)
 
-        thread = threading.Thread(target=act, daemon=True)
-        thread.start()
-        thread.join(self.cell.seconds_left)
+        ended, limit = threading.Event(), self.cell.time_limit
+        answer.add_done_callback(lambda _: ended.set())
+        left = self.cell.seconds_left
+        threading.Thread(target=act, daemon=True).start()
+        with limit.interrupting(ended.set):
+            ended.wait(None if limit.is_watched else left)
         if not answer.done():
             self.cell.jail.close()
             raise self.cell.timed_out()

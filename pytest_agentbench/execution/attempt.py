@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import shutil
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from subprocess import Popen
 
@@ -15,6 +17,7 @@ from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.agent_run import AgentHandle, AgentRun
 from pytest_agentbench.execution.check_runner import CheckRunner
+from pytest_agentbench.execution.clock import AgentClock
 from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.execution.environment import Environment
 from pytest_agentbench.execution.evidence import Evidence
@@ -51,7 +54,8 @@ class Attempt:
         self._notes = Notes()
         self.evidence = Evidence(context.artifacts, evidence_path(key, started.attempt), suite.redactor)
         self.environment = Environment(key, started, context, self.evidence, self._notes)
-        self._agent_run = AgentRun(self.environment.mark_start)
+        read_status = partial(context.coordinator.status, started.attempt) if started.keys else None
+        self._agent_run = AgentRun(AgentClock(read_status), self._before_first_turn)
         self._agent_lifespan: ExitStack | None = None
         self._work = started.work
         self._checks: Sequence[CheckResult] = ()
@@ -162,6 +166,20 @@ class Attempt:
             return not task.services
         return turn >= self._user().max_turns and not task.checked_in_place
 
+    def _before_first_turn(self) -> None:
+        began = time.monotonic()
+        while self._started.keys and not self._context.coordinator.let_in(
+            self._started.attempt, time.monotonic() > began + 2
+        ):
+            time.sleep(min(0.02 + (time.monotonic() - began) / 10, 0.25))
+        self.environment.mark_start()
+
+    def _is_unmetered(self) -> bool:
+        """Whether an agent with no model of ours can reach one by itself."""
+        agent, jail = self.arm.agent, self._context.suites[self.key.suite].tasks[self.key.task].jail
+        has_network = agent.runs_on_host or bool(self.environment.task.jail.allow) or not jail.kind.isolated
+        return not agent.metered or (has_network and not self._started.keys and not agent.is_offline)
+
     def _update_notes(self) -> None:
         """Adds what the gateway has recorded since the last time."""
         if self._started.keys:
@@ -181,12 +199,14 @@ class Attempt:
         fault = fault_of_work(at_gateway, run.fault, self.environment.store_changes())
         self.evidence.write_transcript(notes.transcript)
         self._require_room()
+        ours = {"waited_seconds": round(run.clock.waited, 3), "cut_replies": run.clock.status.cut_replies}
         return Work(
             answers=tuple(map(clean, answers)),
             seconds=run.clock.seconds if run.clock.started else None,
             fault=self.evidence.clean_fault(fault),
             candidates=tuple(map(clean, notes.candidates)),
-            metrics=dict(notes.metrics),
+            metrics={name: value for name, value in ours.items() if value} | notes.metrics,
+            unmetered=run.clock.started and self._is_unmetered(),
             labels={name: clean(word) for name, word in notes.labels.items()},
             claim=notes.claim,
         )

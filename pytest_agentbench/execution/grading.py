@@ -66,6 +66,7 @@ def outcome_of(
         metrics=work.metrics,
         labels=work.labels,
         claim=work.claim,
+        unmetered=work.unmetered,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pytest_agentbench.agents.client import ModelAccess, ModelClient
 from pytest_agentbench.agents.notes import Notes
+from pytest_agentbench.agents.time_limit import TimeLimit
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.llm.conversation import Message, Reply
@@ -15,13 +16,10 @@ from pytest_agentbench.store.records import CellKey, Fault, Status, status_of
 from pytest_agentbench.text import encodable
 
 _REASONS = {"judge": "check_error", "user": "user_error"}
-_NO_LIMIT = 10.0**8
 
 
 class SideModels:
     """A gateway session of its own, opened at the first request. Its cost and faults are never the arm's."""
-
-    seconds_left = _NO_LIMIT  # Each request has its model's `timeout`.
 
     def __init__(
         self, purpose: Literal["judge", "user"], key: CellKey, attempt: int, context: RunContext
@@ -31,6 +29,7 @@ class SideModels:
         self._suite = context.suites[key.suite]
         self.access: Mapping[str, ModelAccess] = {}
         self.notes = Notes()
+        self.time_limit = TimeLimit()  # It never expires: each request has its model's `timeout`.
 
     def timed_out(self) -> CellFault:
         return CellFault("provider", "the model did not answer in time")

@@ -9,6 +9,9 @@ from pathlib import Path
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.store.records import CellKey, Fault, Purpose
 
+ANY_MODEL_PATH = "/any-model"
+"""Below this path a request goes to its key's model, whichever it names."""
+
 
 @dataclass(frozen=True, slots=True)
 class Grant:
@@ -30,3 +33,16 @@ class SessionResult:
     fault: Fault | None = None
     """Overrides whatever the agent did."""
     reached_model: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SessionStatus:
+    """What the agent's clock needs to know."""
+
+    waited: float = 0
+    """Seconds so far for which the gateway has kept the agent waiting."""
+    silence: float = 0
+    """For how long a request that is under way has had no byte."""
+    unserved: Fault | None = None
+    """The outcome if the agent were to give up now, while a wait has left it without a reply."""
+    cut_replies: int = 0

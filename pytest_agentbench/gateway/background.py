@@ -29,10 +29,19 @@ class BackgroundServer:
 
     def close(self) -> None:
         self.call(self._runner.cleanup())
+        self.call(_cancel_the_rest())
         self.call(self._loop.shutdown_asyncgens())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+
+async def _cancel_the_rest() -> None:
+    """aiohttp leaves a handler running once its client has gone."""
+    rest = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in rest:
+        task.cancel()
+    await asyncio.gather(*rest, return_exceptions=True)
 
 
 async def _serve(handler: Serve, listener: socket.socket, largest_body: int) -> web.AppRunner:

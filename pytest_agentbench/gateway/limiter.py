@@ -1,92 +1,122 @@
-"""Decides when a request may go to its provider: there must be money, a free slot, and no stop."""
+"""Paces the requests to one model over all cells: how many at once, and when to try again."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext
+import math
+import random
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
-from pytest_agentbench.gateway import prices
-from pytest_agentbench.gateway.bounds import BoundedRequest
-from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.gateway.session import Session
-from pytest_agentbench.llm.apis.request import Refusal
-from pytest_agentbench.store.ledger import BudgetLedger, Reservation, Shortfall
-from pytest_agentbench.store.records import Trace
+from pytest_agentbench.gateway.faults import Cause, Failure
+from pytest_agentbench.suite.models import Model
 
-_MOST_RESERVED = 10**18  # SQLite's integers end soon after.
+FEWEST_ATTEMPTS = 3
+"""Also the most that may be billed."""
+FIRST_PAUSE = 0.5
+_LONGEST_BACKOFF = 30.0
+_LONGEST_HINT = 60.0
+"""Obeyed even where `retry_for` is shorter."""
+_NEVER_REACHED_SECONDS = 10.0
+"""An address that has never answered is more likely wrong than down."""
+_SPARE_SECONDS = 2.0
+
+
+@dataclass(slots=True)
+class Retries:
+    """Of one request."""
+
+    count: int = 0
+    billed: int = 0
+    since: float = field(default=math.inf)
 
 
 class Limiter:
-    def __init__(self, ledger: BudgetLedger, on_stop: Callable[[str], None]) -> None:
-        self._ledger = ledger
-        self._on_stop = on_stop
-        self._stopped: str | None = None
-        self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
-        self._changed = asyncio.Event()
-        self._run_is_spent = False
-        self._spent_models: set[str] = set()
+    """Lives on the gateway's event loop."""
 
-    def out_of_money(self, names: Iterable[str]) -> bool:
-        return self._run_is_spent or any(name in self._spent_models for name in names)
+    def __init__(self, model: Model) -> None:
+        self._retry_for = model.retry_for
+        self._most = self._limit = float(model.concurrency or math.inf)
+        self._active = self._queued = self._rounds = 0
+        self._order, self._freed = asyncio.Lock(), asyncio.Event()
+        self._resume_at = self._paused_at = self._busy_at = -math.inf
+        self._failing_since = math.inf
+        self._has_answered = False
+        self._trouble = ""
+        self.cells: set[object] = set()
+        """Those that have been let in and have not ended."""
+        self.breaks_streams = False
+        """Once it has, each reply is passed on only when it is whole, so that a break is retried unseen."""
 
-    def stop(self, sentence: str) -> None:
-        if self._stopped is None:
-            self._stopped = sentence
-            self._wake()
-            self._on_stop(sentence)
+    @property
+    def obstacle(self) -> str:
+        """What a request that has no slot is waiting for."""
+        if time.monotonic() < self._resume_at:
+            return self._trouble
+        cause = "its concurrency" if self._limit == self._most else "its rate limit"
+        return f"a free slot ({cause} allows {int(min(self._limit, 10**6))} at once)"
 
-    def slot(self, route: Route) -> AbstractAsyncContextManager[None]:
-        if (limit := route.model.concurrency) is None:
-            return nullcontext()
-        if (route.name, limit) not in self._slots:
-            self._slots[route.name, limit] = asyncio.Semaphore(limit)
-        return self._slots[route.name, limit]
+    def has_room(self) -> bool:
+        """Whether a cell may start: each has a slot, or those that run have left one spare for a while."""
+        now = time.monotonic()
+        if self._queued or now < self._resume_at:
+            return False
+        is_spare = self._active + 1 <= self._limit and now - self._busy_at > _SPARE_SECONDS
+        return len(self.cells) + 1 <= self._limit or is_spare
 
-    async def reserve(
-        self, session: Session, role: str, call: BoundedRequest, trace: Trace, abandoned: Callable[[], bool]
-    ) -> Reservation:
-        """Waits for as long as the request could still fit once others settle."""
-        route, payer = session.grant.routes[role], session.payer(role)
-        amount = 0
-        if route.price is not None:
-            amount = prices.worst_case(
-                route.price, call.input_tokens, call.output_tokens, call.provider_calls
-            )
-        elif (self._ledger.budget, payer.model_cap, payer.cell_cap) != (None, None, None):
-            self.stop(f"Model '{route.name}' has no known price, so no budget can hold. Give it a price.")
-        if amount > _MOST_RESERVED:
-            raise Refusal("the request allows more output than any model gives. Lower its limit.")
-        while True:
-            if self._stopped is not None:
-                raise session.refuse("stopped", self._stopped)
-            if session.revoked or abandoned():
-                raise Refusal("the request was given up before it was sent.", 499)
-            outcome = self._ledger.reserve(payer, amount, trace)
-            if isinstance(outcome, Reservation):
-                return outcome
-            if outcome.lasting:
-                raise self._refuse(session, route, amount, outcome)
-            await self._changed.wait()
+    def let_in(self, cell: object) -> None:
+        self.cells.add(cell)
+        self._busy_at = time.monotonic()
 
-    def settle(self, reservation: Reservation, cost: int | None, trace: Trace) -> None:
-        self._ledger.settle(reservation, cost, trace)
-        self._wake()
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        self._queued += 1
+        try:
+            async with self._order:
+                while (pause := self._resume_at - time.monotonic()) > 0 or self._active + 1 > self._limit:
+                    self._freed.clear()
+                    await (asyncio.sleep(pause) if pause > 0 else self._freed.wait())
+        finally:
+            self._queued -= 1
+        self._active += 1
+        try:
+            yield
+        finally:
+            if self._active + 1 > self._limit:
+                self._busy_at = time.monotonic()
+            self._active -= 1
+            self._freed.set()
 
-    def hold(self, reservation: Reservation, trace: Trace) -> None:
-        self._ledger.hold(reservation, trace)
-        self._wake()
+    def note_answer(self) -> None:
+        self._has_answered, self._failing_since, self._rounds = True, math.inf, 0
+        self._limit = min(self._limit + 1 / self._limit, self._most)
 
-    def _wake(self) -> None:
-        self._changed.set()
-        self._changed.clear()
+    def pause_after(self, failure: Failure, retries: Retries, sent_at: float) -> float | None:
+        """Seconds until the request's next attempt, or None if there is to be none. Call it inside the slot."""
+        now = time.monotonic()
+        self._has_answered |= failure.cause is not Cause.UNREACHABLE
+        self._failing_since = min(self._failing_since, now)
+        retries.since = min(retries.since, self._failing_since)
+        window = self._retry_for if self._has_answered else min(self._retry_for, _NEVER_REACHED_SECONDS)
+        hint = failure.retry_after or 0
+        if retries.billed >= FEWEST_ATTEMPTS or hint > max(window, _LONGEST_HINT):
+            return None
+        # Jitter keeps requests that were refused together from coming back together.
+        pause = max(hint, _backoff(retries.count)) * random.uniform(1, 1.25)
+        if now + pause - retries.since > window:
+            return pause if retries.count + 1 < FEWEST_ATTEMPTS else None
+        # Requests that were already on their way tell nothing new.
+        if failure.is_shared and sent_at > self._paused_at:
+            if failure.cause is Cause.RATE_LIMIT:
+                self._limit = max(min(self._limit, self._active) / 2, 1)
+            self._paused_at, self._rounds = now, self._rounds + 1
+            hint = max(hint, _backoff(self._rounds - 1))
+        if failure.is_shared:
+            self._resume_at, self._trouble = max(self._resume_at, now + hint), failure.summary
+        return pause
 
-    def _refuse(self, session: Session, route: Route, amount: int, shortfall: Shortfall) -> Refusal:
-        self._run_is_spent |= shortfall.scope == "run"
-        if shortfall.scope == "model":
-            self._spent_models.add(route.name)
-        detail = (
-            f"a request to '{route.name}' could cost {prices.shown(amount)}, and the {shortfall.scope}'s"
-            f" budget of {prices.shown(shortfall.cap)} has {prices.shown(shortfall.left)} left."
-        )
-        return session.refuse("cell_budget" if shortfall.scope == "cell" else "budget", detail)
+
+def _backoff(failures: int) -> float:
+    return min(FIRST_PAUSE * 2.0 ** min(failures, 30), _LONGEST_BACKOFF)

@@ -17,7 +17,9 @@ _PATH = re.compile(r"/v1(?:beta|alpha)?/models(?:/(.+))?")
 def presented_key(request: web.Request) -> str:
     headers = request.headers
     bearer = headers.get("authorization", "").partition(" ")[2].strip()
-    return headers.get("x-api-key") or headers.get("x-goog-api-key") or bearer or request.query.get("key", "")
+    named = next(filter(None, map(headers.get, ("x-api-key", "x-goog-api-key", "api-key"))), None)
+    signed = re.match(r"Credential=([^/]+)", bearer)
+    return named or (signed[1] if signed else bearer) or request.query.get("key", "")
 
 
 def describe_models(path: str, model_ids: Iterable[str]) -> Object | None:

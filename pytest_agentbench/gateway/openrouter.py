@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import quote
 
 from pytest_agentbench.errors import Unavailable, UserError, suggest
-from pytest_agentbench.gateway import providers
 from pytest_agentbench.gateway.prices import Listing
+from pytest_agentbench.gateway.providers import provider_for
 from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_objects, as_text, load
 from pytest_agentbench.suite.models import Model, Price, Tier
 
@@ -30,10 +30,12 @@ class Endpoint:
     provider: str
     listing: Listing
     unsupported: tuple[str, ...]
+    is_ordinary: bool
+    """It takes tools, and is no slow tier."""
 
 
 def discover(model: Model) -> Endpoint:
-    """The endpoint of the suite's `provider`, or else the cheapest."""
+    """The endpoint of the suite's `provider`, or else the cheapest ordinary one."""
     endpoints = [endpoint for entry in _fetch(model) if (endpoint := _endpoint(entry))]
     if not endpoints:
         raise UserError(
@@ -44,7 +46,9 @@ def discover(model: Model) -> Endpoint:
     if not chosen:
         hint = suggest(wanted, (each.provider for each in endpoints))
         raise UserError(f"OpenRouter has no provider '{model.provider}' for '{model.id}'. {hint}")
-    return min(chosen, key=lambda each: each.listing.price.input + each.listing.price.output)
+    return min(
+        chosen, key=lambda each: (not each.is_ordinary, each.listing.price.input + each.listing.price.output)
+    )
 
 
 def pin(provider: str | None, price: Price | None) -> Object:
@@ -67,10 +71,10 @@ def _fetch(model: Model) -> list[Object]:
     # An empty or dotted segment would make the address name something else.
     if {"", ".", ".."} & set(model.id.split("/")):
         raise UserError(f"'{model.id}' is not an OpenRouter model id. Write it as AUTHOR/NAME.")
-    url = f"{providers.base_url(model)}/models/{quote(model.id, safe='/:')}/endpoints"
+    url = f"{provider_for(model).base_url}/models/{quote(model.id, safe='/:')}/endpoints"
     try:
         # The list is public, so no key is sent.
-        response = httpx.get(url, timeout=20, trust_env=not providers.is_loopback(model))
+        response = httpx.get(url, timeout=20, trust_env=not provider_for(model).is_loopback)
     except httpx.HTTPError as error:
         problem = type(error).__name__
     else:
@@ -84,10 +88,14 @@ def _fetch(model: Model) -> list[Object]:
 
 def _endpoint(entry: Object) -> Endpoint | None:
     pricing = as_object(entry.get("pricing"))
+    overrides = as_objects(pricing.get("overrides"))
     try:
+        # Those for a time of day count as the price, where they are dearer. The bill is OpenRouter's own.
+        timed = [pricing, *(pricing | each for each in overrides if not each.get("min_prompt_tokens"))]
+        pricing = max(timed, key=lambda each: sum(_rates(each).values()))
         tiers = tuple(
-            Tier(above=max(start - 1, 1), **_rates(pricing | override))
-            for override in as_objects(pricing.get("overrides"))
+            Tier(above=start, **_rates(pricing | override))
+            for override in overrides
             if (start := as_count(override.get("min_prompt_tokens")))
         )
         search = Decimal(str(pricing.get("web_search") or 0))
@@ -99,8 +107,16 @@ def _endpoint(entry: Object) -> Endpoint | None:
     provider = (as_text(entry.get("tag")) or as_text(entry.get("provider_name"))).casefold()
     supported = entry.get("supported_parameters")
     unsupported = [name for name in _SAMPLING if isinstance(supported, list) and name not in supported]
-    listing = Listing(price, f"OpenRouter, provider {provider}", as_count(entry.get("context_length")))
-    return Endpoint(provider, listing, tuple(unsupported))
+    listing = Listing(
+        price,
+        f"OpenRouter, provider {provider}",
+        as_count(entry.get("context_length")),
+        as_count(entry.get("max_completion_tokens")),
+    )
+    has_tools = not isinstance(supported, list) or "tools" in supported
+    return Endpoint(
+        provider, listing, tuple(unsupported), has_tools and not provider.endswith(("/flex", "/batch"))
+    )
 
 
 def _rates(pricing: Object) -> dict[str, Any]:

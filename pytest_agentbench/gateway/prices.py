@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -22,12 +23,26 @@ _TABLE_KEYS = {
 
 
 @dataclass(frozen=True, slots=True)
+class TableEntry:
+    """A model's place in the price table."""
+
+    provider: str
+    model: str
+    varies: bool
+    """Whether its price depends on the time of day."""
+    rates: frozenset[tuple[str, str]]
+    """The other rates that it has a price for, such as `service_tier: priority`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Listing:
     """A price, and what else its source tells."""
 
     price: Price
     source: str
     context_window: int | None = None
+    most_output: int | None = None
+    entry: TableEntry | None = None
 
 
 def nano(dollars: Decimal) -> int:
@@ -40,7 +55,7 @@ def shown(amount: int) -> str:
     return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
-def cost(price: Price, tokens: Tokens, tool_calls: int = 0) -> int | None:
+def cost(price: Price, tokens: Tokens, tool_calls: int = 0, factor: Decimal = Decimal(1)) -> int | None:
     """None unless both input and output were counted."""
     if tokens.input is None or tokens.output is None:
         return None
@@ -51,7 +66,7 @@ def cost(price: Price, tokens: Tokens, tool_calls: int = 0) -> int | None:
     counts = (tokens.input, read, written - for_an_hour, for_an_hour, tokens.output - reasoning, reasoning)
     classes = zip(counts, (*_input_rates(rates), *_output_rates(rates)), strict=True)
     dollars = sum((count * rate for count, rate in classes), Decimal()) / _PER
-    return nano(dollars + tool_calls * (price.tool_call or 0))
+    return nano(dollars * factor + tool_calls * (price.tool_call or 0))
 
 
 def worst_case(price: Price, input_tokens: int, output_tokens: int, tool_calls: int = 0) -> int:
@@ -63,6 +78,11 @@ def worst_case(price: Price, input_tokens: int, output_tokens: int, tool_calls: 
     return nano(dearest / _PER + tool_calls * (price.tool_call or 0))
 
 
+def lowest_output_rate(price: Price) -> Decimal:
+    """In nano-dollars a token."""
+    return min(rate for rates in (price, *price.tiers) for rate in _output_rates(rates)) * NANO / _PER
+
+
 def is_free(price: Price) -> bool:
     every_rate = (
         rate for rates in (price, *price.tiers) for rate in _input_rates(rates) + _output_rates(rates)
@@ -70,32 +90,62 @@ def is_free(price: Price) -> bool:
     return not any(every_rate) and not price.tool_call
 
 
-def look_up(model_id: str, provider: str | None, url: str | None) -> Listing | None:
-    """Today's rates at the provider with this name, or else at this address."""
+def look_up(
+    model_id: str, provider: str | None, url: str | None, *, on_vertex: bool = False
+) -> Listing | None:
+    """Today's dearest rates at the provider with this name, or else at this address."""
     from importlib.metadata import version
 
     from genai_prices.data_snapshot import get_snapshot
 
     try:
-        _, model = get_snapshot().find_provider_model(model_id, None, provider, None if provider else url)
+        seller, model = get_snapshot().find_provider_model(
+            model_id, None, provider, None if provider else url
+        )
     except LookupError:
         return None
-    listed = model.get_prices(datetime.now(UTC))
-    found = {ours: rate for ours, key in _TABLE_KEYS.items() if (rate := getattr(listed, key)) is not None}
-    if not {"input", "output"} <= found.keys():
+    now = datetime.now(UTC)
+    offers = [model.get_prices(now + timedelta(minutes=minutes)) for minutes in range(0, 24 * 60, 30)]
+    # The table has one entry for Google's two services, and notes where a change was not Vertex's.
+    apart = on_vertex and "vertex" in (model.price_comments or "").lower() and isinstance(model.prices, list)
+    if apart and isinstance(model.prices, list):
+        offers = [each.prices for each in model.prices]
+    distinct = {
+        price for offer in {id(offer): offer for offer in offers}.values() if (price := _price(offer))
+    }
+    if not distinct:
         return None
+    rates = frozenset(pair for variant in model.price_variants or () for pair in variant.when.items())
+    entry = None if apart else TableEntry(seller.id, model_id, len(distinct) > 1, rates)
+    dearest = max(distinct, key=lambda price: price.input + price.output)
+    return Listing(dearest, f"genai-prices {version('genai-prices')}", model.context_window, entry=entry)
+
+
+def listed_price(entry: TableEntry, moment: datetime, rate: Mapping[str, str]) -> Price:
+    from genai_prices.data_snapshot import get_snapshot
+
+    _, model = get_snapshot().find_provider_model(entry.model, None, entry.provider, None)
+    price = _price(model.get_prices(moment, dict(rate)))
+    assert price is not None
+    return price
+
+
+def _price(listed: Any) -> Price | None:
+    found = {ours: rate for ours, key in _TABLE_KEYS.items() if (rate := getattr(listed, key)) is not None}
+    if "input" not in found:
+        return None
+    found.setdefault("output", Decimal(0))  # An embedding model has none.
 
     def rates(above: int) -> dict[str, Any]:
         return {name: _rate_above(rate, above) for name, rate in found.items()}
 
     starts = sorted({tier.start for rate in found.values() for tier in getattr(rate, "tiers", ())} - {0})
     searches = listed.web_searches_kcount
-    price = Price(
+    return Price(
         **rates(0),
         tiers=tuple(Tier(above=start, **rates(start)) for start in starts),
         tool_call=searches / 1000 if isinstance(searches, Decimal) else None,
     )
-    return Listing(price, f"genai-prices {version('genai-prices')}", model.context_window)
 
 
 def _rate_above(rate: Any, tokens: int) -> Decimal:

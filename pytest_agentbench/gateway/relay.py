@@ -1,287 +1,318 @@
-"""One model call's life: reserve, send, pass the reply on, settle, and perhaps try again."""
+"""One model call's life: wait, reserve, send, settle, perhaps try again, and answer the agent."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 
-import httpx
 from aiohttp import web
 
 from pytest_agentbench.gateway import prices
+from pytest_agentbench.gateway.billing import bill_of
 from pytest_agentbench.gateway.bounds import bound
+from pytest_agentbench.gateway.budget import Budget, OutputLimit, SetBy
 from pytest_agentbench.gateway.client import Client
-from pytest_agentbench.gateway.faults import FATAL, Cause, Failure, classify, pause_after
-from pytest_agentbench.gateway.limiter import Limiter
+from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
+from pytest_agentbench.gateway.limiter import Limiter, Retries
 from pytest_agentbench.gateway.recorder import Exchange
 from pytest_agentbench.gateway.session import Session
+from pytest_agentbench.gateway.transfer import Transfer
 from pytest_agentbench.gateway.upstream import Upstream
+from pytest_agentbench.gateway.waits import Span
 from pytest_agentbench.llm.apis.api import Target
-from pytest_agentbench.llm.apis.response import ResponseReader
-from pytest_agentbench.llm.json_values import Object, as_text, dump, load
-from pytest_agentbench.llm.sse import Event, EventSplitter
+from pytest_agentbench.llm.apis.request import Output, Refusal
+from pytest_agentbench.llm.json_values import Object, dump
 from pytest_agentbench.store.ledger import Reservation
 from pytest_agentbench.store.records import Trace
-from pytest_agentbench.text import clip, printable
 
-LARGEST_BODY = 64 * 2**20
-_MOST_HELD_BACK = 2**20
-_KEPT_CHARACTERS = 2**20
+KEEP_ALIVE_SECONDS = 1.0
 _JSON = {"content-type": "application/json"}
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
-_MAYBE_BILLED = (408, 504, 524)
-"""A proxy gave up waiting, and the model behind it may have worked on."""
-_ORDINARY_ENDS = (None, "stop", "STOP", "end_turn", "completed")
+_RETRIED_ENOUGH = 30
+"""After this many seconds, the agent's SDK is told not to try again on top."""
 
 
-@dataclass(slots=True)
-class _Attempt:
-    """One attempt to reach the provider."""
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What all requests share."""
 
-    reservation: Reservation
-    reader: ResponseReader
-    trace: Trace
-    started: float = field(default_factory=time.perf_counter)
-    first_content: float | None = None
-    status: int | None = None
-    headers: httpx.Headers = field(default_factory=httpx.Headers)
-    unsent: bytearray = field(default_factory=bytearray)
-    """What the provider has sent and the client has not got."""
-    sent: bool = True
-    whole: bool = False
-    """Whether the reply was read to its last byte."""
-    recorded: bool = False
-    failure: Failure | None = None
-
-    def note_content(self) -> None:
-        if self.first_content is None and self.reader.has_content:
-            self.first_content = time.perf_counter() - self.started
+    budget: Budget
+    upstream: Upstream
+    announce: Callable[[str, str], None]
+    """Takes a model's name, and what it is waited for."""
 
 
 class Relay:
     def __init__(
         self,
+        services: Services,
         limiter: Limiter,
-        upstream: Upstream,
         session: Session,
         role: str,
         target: Target,
         asked: Object,
         client: Client,
     ) -> None:
-        self._limiter = limiter
-        self._upstream = upstream
-        self._session = session
-        self._role = role
-        self._route = session.grant.routes[role]
-        self._target = target
-        self._asked = asked
-        self._client = client
-        self._call = bound(target.api, asked, self._route)
-        self._exchange = Exchange(target.api.request, self._call.body, role)
+        self._services, self._budget, self._limiter = services, services.budget, limiter
+        self._session, self._role, self._route = session, role, session.grant.routes[role]
+        self._target, self._asked, self._client = target, asked, client
+        self._request = bound(target, asked, client.request.headers, self._route)
+        self._is_turn = target.endpoint.output is Output.REPLY
+        self._exchange = Exchange(target.api.request, self._request.body, role)
+        self._span, self._retries = Span(client.gone), Retries()
+        self._transfer: Transfer | None = None
+        self._has_ended = self._was_counted = False
 
     async def run(self) -> web.StreamResponse:
-        self._session.recorder.request(self._exchange)
-        self._session.take_turn()
-        retry = 0
-        while True:
-            attempt = await self._try(retry)
-            failure = attempt.failure
-            if (
-                failure is None
-                or self._client.stream is not None
-                or (pause := pause_after(failure, retry)) is None
-            ):
-                break
-            self._log(attempt)
-            await asyncio.sleep(pause)
-            retry += 1
-        if failure is not None and failure.retryable:
-            self._session.return_turn()
-        if failure is None:
-            self._record(attempt)
+        session = self._session
+        if self._is_turn:
+            session.recorder.request(self._exchange)
+            session.take_turn()
+        session.waits.begin(self._span)
         try:
-            return await self._answer(attempt)
-        finally:
-            self._log(attempt)
-            self._session.recorder.flush()
-
-    async def _try(self, retry: int) -> _Attempt:
-        api, task = self._target.api, asyncio.current_task()
-        assert task is not None
-        trace = Trace(
-            asked=self._route.model.id,
-            wire=api.name,
-            retry=retry,
-            purpose=self._session.grant.purpose,
-            system_hash=self._call.system_hash,
-        )
-        async with self._limiter.slot(self._route):
-            reservation = await self._limiter.reserve(
-                self._session, self._role, self._call, trace, self._client.gone
-            )
-            attempt = _Attempt(reservation, api.reader(self._asked, _KEPT_CHARACTERS), trace)
-            self._session.in_flight.add(task)
+            with self._keeping_alive():
+                while True:
+                    transfer, reservation, limit, pause = await self._try()
+                    if pause is None:
+                        break
+                    self._log(transfer, reservation)
+                    await asyncio.sleep(pause)
+            self._end(transfer, reservation, limit)
             try:
-                await self._send(attempt)
-            except BaseException:
-                self._close(attempt, "the cell ended before the reply did")
-                self._log(attempt)
-                raise
+                return await self._answer(transfer)
             finally:
-                self._session.in_flight.discard(task)
-            self._session.record(attempt.failure)
-            self._close(attempt, attempt.failure.detail if attempt.failure else None)
-        if attempt.failure and (problem := FATAL.get(attempt.failure.cause)):
-            self._limiter.stop(f"The provider of '{self._route.name}' {problem} ({attempt.failure.detail}).")
-        return attempt
-
-    async def _send(self, attempt: _Attempt) -> None:
-        deadline = self._route.model.timeout
-        failure: Failure | None
-        try:
-            async with asyncio.timeout(deadline):
-                await self._receive(attempt)
-        except TimeoutError:
-            detail = f"the reply did not end within the model's timeout of {deadline:g} s"
-            # An agent that stops reading must not turn its own stall into the provider's.
-            failure = Failure(Cause.DECLINED if self._client.blocked else Cause.OUTAGE, detail)
-        except httpx.HTTPError as error:
-            attempt.sent = not isinstance(error, _NEVER_SENT)
-            what = "the connection broke" if attempt.sent else "the provider could not be reached"
-            failure = Failure(Cause.OUTAGE, f"{what}: {str(error) or type(error).__name__}")
-        else:
-            attempt.whole = True
-            failure = self._failure_of(attempt)
-        attempt.failure = self._cleaned(failure)
-
-    async def _receive(self, attempt: _Attempt) -> None:
-        headers = self._client.request.headers
-        response = await self._upstream.send(
-            self._session, self._route, self._target, self._call.content, headers
-        )
-        try:
-            attempt.status, attempt.headers = response.status_code, response.headers
-            if response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
-                splitter = EventSplitter()
-                async for chunk in response.aiter_bytes():
-                    await self._pass_on(attempt, splitter.feed(chunk))
-                    _check_size(splitter.pending)
-                await self._pass_on(attempt, splitter.flush())
-            else:
-                async for chunk in response.aiter_bytes():
-                    attempt.unsent += chunk
-                    _check_size(len(attempt.unsent))
-                attempt.reader.feed_whole(bytes(attempt.unsent))
-                attempt.note_content()
+                self._log(transfer, reservation)
+        except Refusal as refusal:
+            if self._client.response is None:
+                raise
+            return await self._client.fail_late(refusal.status, f"agentbench: {refusal}")
         finally:
-            await response.aclose()
+            session.waits.end(self._span, delivered=False)
+            session.recorder.flush()
 
-    async def _pass_on(self, attempt: _Attempt, events: list[Event]) -> None:
-        for event in events:
-            if attempt.reader.feed(event.data):
-                attempt.unsent += event.raw
-        attempt.note_content()
-        if attempt.reader.error is not None:
-            # The agent may exit on this event, and its cell end, before the provider closes the stream.
-            self._session.record(self._cleaned(self._failure_of(attempt)))
-        elif attempt.reader.finished and attempt.reader.has_content:
-            self._record(attempt)  # The agent may ask again on this event, before the stream is closed.
-        # The opening events wait for the first content. Until then, another attempt can take their place.
-        begun = attempt.reader.has_content or self._client.stream is not None
-        if attempt.unsent and (begun or len(attempt.unsent) > _MOST_HELD_BACK):
-            ready, attempt.unsent = bytes(attempt.unsent), bytearray()
-            await self._client.write(ready, attempt.headers)
-
-    def _failure_of(self, attempt: _Attempt) -> Failure | None:
-        reader, status = attempt.reader, attempt.status or 0
-        if status >= 300 or reader.error is not None:
-            text = attempt.unsent.decode(errors="replace")
-            error = reader.error or load(text) or {}
-            message = as_text(error.get("message")) or text
-            return classify(status, error | {"message": message}, attempt.headers)
-        if not reader.finished:
-            return Failure(Cause.OUTAGE, "the reply was cut short, or was not in the API's format")
-        if not reader.has_content and reader.finish_reason in _ORDINARY_ENDS and not self._follows_tool():
-            return Failure(Cause.OUTAGE, "the reply was empty")
-        return None
-
-    def _follows_tool(self) -> bool:
-        """A model may well have nothing to add to a tool's result."""
-        roles = [message.role for message in self._target.api.request.messages(self._call.body)]
-        return "tool" in takewhile(lambda role: role != "model", reversed(roles))
-
-    def _close(self, attempt: _Attempt, error: str | None) -> None:
-        reader, reservation, price = attempt.reader, attempt.reservation, self._route.price
-        trace = replace(
-            attempt.trace,
-            served=reader.served and self._safe(reader.served, 200),
-            status=attempt.status,
-            tokens=reader.tokens,
-            seconds=time.perf_counter() - attempt.started,
-            first_content_seconds=attempt.first_content,
-            finish_reason=reader.finish_reason and self._safe(reader.finish_reason, 200),
-            tool_calls=tuple(self._safe(call.name, 200) for call in reader.message().tool_calls),
-            finished=attempt.whole and reader.finished,
-            error=error,
+    async def _try(self) -> tuple[Transfer, Reservation, OutputLimit, float | None]:
+        """The last is the pause before another attempt, if there is to be one."""
+        session, route, span, client = self._session, self._route, self._span, self._client
+        trace = Trace(
+            asked=route.model.id,
+            wire=self._target.api.name,
+            retry=self._retries.count,
+            system_hash=self._request.system_hash,
+            purpose=session.grant.purpose,
         )
-        refused = (attempt.status or 0) >= 300 and attempt.status not in _MAYBE_BILLED
-        cost: int | None
-        if trace.finished and reader.charge is not None and self._route.model.api == "openrouter":
-            cost = prices.nano(reader.charge)
-        elif trace.finished and reader.tokens.total is not None:
-            cost = prices.cost(price, reader.tokens, reader.provider_calls) if price else None
-        elif refused or not attempt.sent or (price and prices.is_free(price)):
+        obstacle = span.obstacle if self._retries.count else lambda: self._limiter.obstacle
+        span.obstacle = obstacle
+        async with self._limiter.slot():
+            arrived = time.monotonic()
+            reservation, limit = await self._budget.reserve(
+                session, self._role, self._request, trace, span, self._count
+            )
+            if time.monotonic() - arrived < KEEP_ALIVE_SECONDS / 2:
+                span.obstacle = obstacle
+            body = self._request.with_limit(limit.tokens)
+            whole = client.takes_whole or self._limiter.breaks_streams
+            transfer = self._transfer = Transfer(
+                self._target.api, self._asked, client, session.redactor, span, whole=whole
+            )
+            send = self._services.upstream.send(
+                session, route, self._target, body, client.request.headers, client.request.query
+            )
+            with session.sending():
+                try:
+                    await transfer.run(
+                        send,
+                        route.model,
+                        self._may_be_empty,
+                        partial(self._end, transfer, reservation, limit),
+                    )
+                except BaseException:
+                    self._settle(transfer, reservation, trace, "the cell ended before the reply did")
+                    self._log(transfer, reservation)
+                    raise
+            pause = self._pause_after(transfer, limit)
+            self._settle(
+                transfer,
+                reservation,
+                trace,
+                transfer.failure.detail if transfer.failure else None,
+                retried=pause is not None,
+            )
+        self._retries.count += 1
+        return transfer, reservation, limit, pause
+
+    def _pause_after(self, transfer: Transfer, limit: OutputLimit) -> float | None:
+        failure, route = transfer.failure, self._route
+        if failure is None:
+            self._limiter.note_answer()
+            if self._request.highest_output and self._request.is_models_maximum:
+                self._budget.note_maximum(route, self._request.highest_output)
+            return None
+        if problem := FATAL.get(failure.cause):
+            self._budget.stop(f"The provider of '{route.name}' {problem} ({failure.detail}).")
+        if failure.reason is None:
+            return None
+        lowered = self._budget.lower_limit(route, self._request, limit, failure)
+        if failure.cause is Cause.CONTEXT and not lowered:
+            return None
+        self._span.sent, self._span.obstacle, self._span.reason = (
+            None,
+            lambda: failure.summary,
+            failure.reason,
+        )
+        if lowered:
+            self._request.is_models_maximum &= failure.cause is not Cause.CONTEXT
+            return 0
+        if not failure.retryable:
+            return None
+        self._retries.billed += not transfer.is_free
+        pause = self._limiter.pause_after(failure, self._retries, transfer.started)
+        self._limiter.breaks_streams |= transfer.reader.has_content
+        return None if self._client.has_content else pause
+
+    async def _count(self) -> None:
+        if self._request.is_countable and not self._was_counted:
+            self._was_counted, request = True, self._request
+            count = self._services.upstream.count_tokens
+            if tokens := await count(
+                self._session, self._route, self._target, request.body, self._client.request.headers
+            ):
+                request.tighten(tokens)
+
+    def _may_be_empty(self) -> bool:
+        """A model may well have nothing to add to a tool's result."""
+        roles = [message.role for message in self._target.api.request.messages(self._request.body)]
+        return (
+            not self._is_turn
+            or self._request.output_limit == 0
+            or "tool" in takewhile(lambda role: role != "model", reversed(roles))
+        )
+
+    def _settle(
+        self,
+        transfer: Transfer,
+        reservation: Reservation,
+        trace: Trace,
+        error: str | None,
+        retried: bool = False,
+    ) -> None:
+        reader, route, failure = transfer.reader, self._route, transfer.failure
+        seconds = time.monotonic() - transfer.started
+        trace = replace(
+            trace,
+            served=reader.served and transfer.safe(reader.served, 200),
+            status=transfer.status,
+            tokens=reader.tokens,
+            seconds=seconds,
+            first_content_seconds=transfer.first_content,
+            finish_reason=reader.finish_reason and transfer.safe(reader.finish_reason, 200),
+            tool_calls=tuple(transfer.safe(call.name, 200) for call in reader.message().tool_calls),
+            finished=transfer.was_read and reader.finished,
+            error=error,
+            lost=retried or (failure is not None and failure.reason not in (None, "context_limit")),
+            cut_off=reader.cut_off and self._request.output_limit != 0,
+            rate=transfer.safe(", ".join(f"{key}: {word}" for key, word in reader.rate.items()), 200) or None,
+        )
+        surcharge, cost = 1.0, None
+        stated = reader.charge is not None and route.model.api == "openrouter"
+        if was_counted := trace.finished and (stated or reader.tokens.total is not None):
+            cost, surcharge = bill_of(route, reader, seconds, self._session.grant.routes.values())
+        elif transfer.is_free or (route.price and prices.is_free(route.price)):
             cost = 0
-        else:
-            self._limiter.hold(reservation, trace)
+        if cost is None and not (was_counted and route.price is None):
+            self._budget.hold(reservation, trace)
             return
-        self._limiter.settle(reservation, cost, trace)
-        if price and cost and cost > reservation.amount:
-            self._limiter.stop(
-                f"A request to '{self._route.name}' cost {prices.shown(cost)}, which is above the"
+        self._budget.settle(reservation, cost, trace)
+        if not trace.lost:
+            self._session.charge(cost or 0)
+        if surcharge > 1:
+            self._budget.note_surcharge(route, surcharge)
+        if route.price and cost and cost > reservation.amount * max(surcharge, 1):
+            self._budget.stop(
+                f"A request to '{route.name}' cost {prices.shown(cost)}, which is above the"
                 f" {prices.shown(reservation.amount)} reserved for it. Check the model's price and limits."
             )
 
-    async def _answer(self, attempt: _Attempt) -> web.StreamResponse:
-        client, failure = self._client, attempt.failure
-        if client.stream is not None:
-            if not (attempt.whole and (attempt.reader.finished or attempt.reader.error)):
-                client.cut()
-            return client.stream
-        status = attempt.status or 0
-        if failure is None or (attempt.whole and (status >= 400 or attempt.reader.error)):
-            return await client.answer(status, bytes(attempt.unsent), attempt.headers)
+    def _end(self, transfer: Transfer, reservation: Reservation, limit: OutputLimit) -> None:
+        """Notes how the request ended, before the agent hears of it: its cell may end on that."""
+        session, failure = self._session, transfer.failure
+        if (
+            failure
+            and failure.reason in (None, "context_limit")
+            and self._client.response
+            and (transfer.status or 0) >= 300
+        ):
+            detail = f"after a wait, the agent could not be given the status of this: {failure.detail}"
+            failure = Failure(Cause.BAD_REQUEST, detail) if self._retries.count > 1 else failure
+        session.record(failure)
+        if self._has_ended:
+            return
+        self._has_ended = True
+        if failure and failure.reason not in (None, "context_limit"):
+            self._span.sent = None
+            session.return_turn(self._is_turn)
+        elif not failure and self._is_turn:
+            session.recorder.reply(self._exchange, transfer.reader.message(), reservation.id)
+        session.waits.end(self._span, delivered=failure is None and not self._client.gone())
+        if transfer.reader.cut_off and limit.set_by is SetBy.BUDGET:
+            session.refuse(
+                "budget",
+                f"a reply of '{self._route.name}' was cut at {limit.tokens:,} tokens, to fit the budget.",
+            )
+        elif transfer.reader.cut_off and limit.set_by is not SetBy.CELL and limit.tokens != 0:
+            session.cut_replies += 1
+
+    async def _answer(self, transfer: Transfer) -> web.StreamResponse:
+        client, failure, status = self._client, transfer.failure, transfer.status or 0
+        told = transfer.was_read and (status >= 400 or transfer.reader.error is not None)
+        fits = client.response is None or (status < 300 and client.wants_stream)
+        if failure is None or (told and fits):
+            headers = transfer.headers.copy()
+            if failure and time.monotonic() - self._span.began > _RETRIED_ENOUGH:
+                headers["x-should-retry"] = "false"
+            return await client.answer(status, bytes(transfer.unsent), headers)
+        if client.response is not None:
+            return await client.fail_late(status if status >= 400 else 502, failure.detail)
         return await client.answer(502, dump(self._target.api.writer.error(502, failure.detail)), _JSON)
 
-    def _record(self, attempt: _Attempt) -> None:
-        if not attempt.recorded:
-            attempt.recorded = True
-            self._session.recorder.reply(self._exchange, attempt.reader.message(), attempt.reservation.id)
+    @contextmanager
+    def _keeping_alive(self) -> Iterator[None]:
+        """A timer, so that a quick request costs no task."""
+        tasks: list[asyncio.Task[None]] = []
+        timer = asyncio.get_running_loop().call_later(
+            KEEP_ALIVE_SECONDS, lambda: tasks.append(asyncio.create_task(self._keep_alive()))
+        )
+        try:
+            yield
+        finally:
+            timer.cancel()
+            for task in tasks:
+                task.cancel()
 
-    def _log(self, attempt: _Attempt) -> None:
-        reader, message = attempt.reader, attempt.reader.message()
+    async def _keep_alive(self) -> None:
+        client, span = self._client, self._span
+        while not client.has_content:
+            if span.sent is None:
+                self._services.announce(self._route.name, span.obstacle())
+            # Otherwise the agent has what the provider would have given it, and a failure keeps its status.
+            was_accepted = self._transfer is not None and self._transfer.status == 200
+            was_held_up = span.waited_until(time.monotonic()) - span.began > KEEP_ALIVE_SECONDS / 2
+            if not client.takes_whole and (client.wants_stream or was_accepted or was_held_up):
+                await asyncio.shield(client.keep_alive())
+            await asyncio.sleep(KEEP_ALIVE_SECONDS)
+
+    def _log(self, transfer: Transfer, reservation: Reservation) -> None:
+        message = transfer.reader.message()
         calls = (f"[{call.name}] {call.arguments_text}" for call in message.tool_calls)
         reply = {
-            "status": attempt.status,
+            "status": transfer.status,
             "text": "\n".join(filter(None, (message.text, *calls))),
             "tool_calls": [call.name for call in message.tool_calls],
-            "finish_reason": reader.finish_reason,
-            "error": attempt.failure and attempt.failure.detail,
+            "finish_reason": transfer.reader.finish_reason,
+            "error": transfer.failure and transfer.failure.detail,
         }
-        self._session.log.append(
-            attempt.reservation.id, self._role, self._call.body, self._target.api.request.history, reply
-        )
-
-    def _cleaned(self, failure: Failure | None) -> Failure | None:
-        return failure and replace(failure, detail=self._safe(failure.detail, 600))
-
-    def _safe(self, text: str, limit: int) -> str:
-        return printable(clip(self._session.redactor.text(text), limit))
-
-
-def _check_size(size: int) -> None:
-    if size > LARGEST_BODY:
-        raise httpx.ReadError(f"one part of the reply is over {LARGEST_BODY // 2**20} MB")
+        history = self._target.api.request.history
+        self._session.log.append(reservation.id, self._role, self._request.sent, history, reply)

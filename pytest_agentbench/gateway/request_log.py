@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_agentbench.llm.json_values import Object, dump
@@ -21,9 +22,9 @@ class RequestLog:
     messages at the start of the conversation were.
     """
 
-    def __init__(self, folder: Path, redactor: Redactor) -> None:
+    def __init__(self, folder: Path, redactor: Redactor, secrets: Iterable[str] = ()) -> None:
         self._path = folder / EXCHANGES
-        self._redactor = redactor
+        self._shared, self._own = redactor, Redactor(secrets)
         self._previous: dict[str, Object] = {}
         self._written = 0
 
@@ -50,12 +51,16 @@ class RequestLog:
         if not self._written:
             self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
-            self._written += file.write(self._redactor.data(line) + b"\n")
+            self._written += file.write(self._own.data(self._shared.data(line)) + b"\n")
 
     def _safe(self, value: object, depth: int = 0) -> object:
         if isinstance(value, str):
             # Clipping first could cut a key in two, and leave half of it.
-            return value if len(value) <= LONGEST_TEXT else clip(self._redactor.text(value), LONGEST_TEXT)
+            return (
+                value
+                if len(value) <= LONGEST_TEXT
+                else clip(self._own.text(self._shared.text(value)), LONGEST_TEXT)
+            )
         if depth > _DEEPEST:
             return "[nested too deeply]"
         if isinstance(value, dict):

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 from pytest_agentbench.errors import Unavailable, UserError
-from pytest_agentbench.gateway import openrouter, prices, providers
-from pytest_agentbench.gateway.prices import Listing
-from pytest_agentbench.llm.apis import APIS
+from pytest_agentbench.gateway import openrouter, prices
+from pytest_agentbench.gateway.prices import Listing, TableEntry
+from pytest_agentbench.gateway.providers import provider_for
+from pytest_agentbench.gateway.providers.base import Cloud, Provider
+from pytest_agentbench.llm.apis import APIS, openai_responses
 from pytest_agentbench.llm.apis.api import Api
 from pytest_agentbench.llm.apis.request import OUTPUT_LIMITS
 from pytest_agentbench.llm.json_values import as_count
@@ -21,6 +25,9 @@ from pytest_agentbench.store.records import ModelInfo, Tokens
 from pytest_agentbench.suite.models import Model, Price
 
 UNKNOWN_CONTEXT_WINDOW = 1_048_576
+LARGEST_OUTPUT = 128_000
+"""The highest output limit that we set. A provider that refuses it tells its own."""
+_OUR_HEADERS = ("host", "content-length", "content-type", "content-encoding", "transfer-encoding")
 PROVIDER_TOOL_CALLS = 20
 """How many calls of the provider's own tools a reservation allows for."""
 
@@ -39,6 +46,17 @@ class Route:
     unsupported: tuple[str, ...] = ()
     """Keys of a request that are left out, since the endpoint does not take them."""
     notes: tuple[str, ...] = ()
+    most_output: int | None = None
+    """The most tokens that the model can write, where its provider tells."""
+    _listed: TableEntry | None = None
+
+    @cached_property
+    def _provider(self) -> Provider:
+        return provider_for(self.model)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without its provider, which may hold a token."""
+        return {key: value for key, value in vars(self).items() if key != "_provider"}
 
     @property
     def synthetic(self) -> bool:
@@ -52,8 +70,8 @@ class Route:
 
     @property
     def wires(self) -> tuple[str, ...]:
-        """Which of `openai`, `anthropic` and `gemini` a client may speak to it, preferred first."""
-        return providers.PROVIDERS[self.model.api].vendors
+        """Whose formats a client may speak to it, such as `openai` or `anthropic`, preferred first."""
+        return self._provider.vendors
 
     @property
     def forced_output(self) -> int | None:
@@ -71,15 +89,33 @@ class Route:
         )
 
 
-def preferred_api(route: Route) -> Api:
-    """The one that our own client speaks to it."""
+def provider_of(route: Route) -> Provider:
+    return route._provider
+
+
+def table_entry(route: Route) -> TableEntry | None:
+    return route._listed
+
+
+def preferred_api(route: Route, *, responses: bool = False) -> Api:
+    """The one that our own client speaks to it. `responses` says that the model has asked for that format."""
+    usual = "responses" if responses or provider_of(route).runs_vendors_models else "chat"
+    if route.wires[0] == "openai" and (route.model.format or usual) == "responses":
+        return openai_responses.API
     return next(api for api in APIS if api.vendor.name == route.wires[0])
 
 
 def resolve_route(name: str, model: Model, *, offline: bool = False) -> Route:
-    """With `offline`, a price that cannot be fetched is unknown instead of an error."""
+    """With `offline`, what cannot be fetched or found is unknown instead of an error."""
     model = model if model.id else model.model_copy(update={"id": name})
-    _check(name, model)
+    _check_keys(name, model)
+    try:
+        model = provider_for(model).resolved()
+    except Unavailable:
+        if not offline:
+            raise
+    else:
+        _check_address(name, model)
     if model.api == "openrouter":
         return _through_openrouter(name, model, offline)
     route = _route(name, model, _listing(model))
@@ -89,28 +125,30 @@ def resolve_route(name: str, model: Model, *, offline: bool = False) -> Route:
 
 
 def missing_key(model: Model) -> str | None:
-    """One line that says which variable to set, or None if the model has its key or needs none."""
-    variables = providers.key_variables(model)
-    if not variables or model.api == "scripted":
-        return None
-    if not providers.real_key(model):
-        return f"set {variables[0]} to a key for the {model.api} API"
-    if not (providers.real_key(model).isascii() and providers.real_key(model).isprintable()):
-        return f"set {variables[0]} again: it holds a line break or a character that no key has"
-    return None
+    """One line that says how to get a credential, or None if the model has one or needs none."""
+    try:
+        provider = provider_for(provider_for(model).resolved())
+    except Unavailable as error:
+        return str(error)
+    if unset := next((name for name in provider.header_variables if not os.environ.get(name)), None):
+        return f"set {unset}, which the model's headers name"
+    if not all(value.isascii() and value.isprintable() for value in provider.own_headers().values()):
+        return "correct the model's headers: a value holds a line break or a character that no header has"
+    return provider.missing_credential()
 
 
 def secrets_of(models: Iterable[Model]) -> list[str]:
     """The real keys that this environment holds for these models."""
-    variables = sorted({name for model in models for name in providers.key_variables(model)})
+    providers = list(map(provider_for, models))
+    variables = sorted({name for each in providers for name in (*each.key_variables, *each.header_variables)})
     return list(dict.fromkeys(filter(None, (os.environ.get(name, "").strip() for name in variables))))
 
 
 def largest_reservation(route: Route, input_tokens: int) -> int | None:
-    """What a request of this size reserves when it sets no output limit of its own."""
+    """What a request of this size reserves when it sets no output limit, and the budget has room."""
     if route.price is None:
         return None
-    output_tokens = route.forced_output or route.model.max_output
+    output_tokens = route.forced_output or route.model.max_output or route.most_output or LARGEST_OUTPUT
     if route.model.provider_tools:
         return prices.worst_case(route.price, route.context_window, output_tokens, PROVIDER_TOOL_CALLS)
     return prices.worst_case(route.price, input_tokens, output_tokens)
@@ -120,11 +158,25 @@ def cost_of(route: Route, tokens: Tokens) -> int | None:
     return None if route.price is None else prices.cost(route.price, tokens)
 
 
-def _check(name: str, model: Model) -> None:
+def _check_keys(name: str, model: Model) -> None:
     if model.script is not None and model.api != "scripted":
         raise UserError(f"model '{name}' has a script, which only 'api: scripted' reads. Remove one of them.")
+    provider = provider_for(model)
+    for key in sorted({"deployment", "region", "project"} - provider.keys):
+        if getattr(model, key):
+            raise UserError(f"model '{name}' has '{key}', which 'api: {model.api}' does not read. Remove it.")
+    if model.format and "openai" not in provider.vendors:
+        raise UserError(f"model '{name}' has 'format', which is for OpenAI's two formats. Remove it.")
+    if model.region and not re.fullmatch(r"[a-z0-9-]+", model.region):
+        raise UserError(f"model '{name}' has the region '{model.region}'. Write it like us-east-1 or global.")
+    for header in model.headers:
+        if not re.fullmatch(r"[\w-]+", header, re.ASCII) or header.lower() in _OUR_HEADERS:
+            raise UserError(f"model '{name}' cannot set the header '{header}'. Remove or correct it.")
+
+
+def _check_address(name: str, model: Model) -> None:
     try:
-        url = urlsplit(providers.base_url(model))
+        url = urlsplit(provider_for(model).base_url)
         usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
         usable = False
@@ -140,19 +192,24 @@ def _listing(model: Model) -> Listing | None:
         return None
     if model.api == "scripted":
         return Listing(Price(input=Decimal(1), output=Decimal(4)), "synthetic")
-    if providers.is_loopback(model):
+    provider = provider_for(model)
+    if isinstance(provider, Cloud):
+        return prices.look_up(model.id, provider.host.listed_as, None, on_vertex=model.api == "vertex")
+    if provider.is_loopback:
         return None
-    provider = providers.PROVIDERS[model.api].host.listed_as if providers.is_official(model) else None
-    return prices.look_up(model.id, provider, providers.base_url(model))
+    return prices.look_up(
+        model.id, provider.host.listed_as if provider.is_official else None, provider.base_url
+    )
 
 
 def _route(name: str, model: Model, listing: Listing | None, **more: Any) -> Route:
     window = model.context_window or (listing and listing.context_window) or UNKNOWN_CONTEXT_WINDOW
+    more["most_output"] = listing and listing.most_output
     if model.price is not None:
         return Route(name, model, model.price, "suite", window, **more)
     if listing is None:
         return Route(name, model, None, None, window, **more)
-    return Route(name, model, listing.price, listing.source, window, **more)
+    return Route(name, model, listing.price, listing.source, window, _listed=listing.entry, **more)
 
 
 def _through_openrouter(name: str, model: Model, offline: bool) -> Route:

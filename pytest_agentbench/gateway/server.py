@@ -6,11 +6,11 @@ import socket
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from pytest_agentbench.gateway.access import Grant, SessionResult
+from pytest_agentbench.gateway.access import Grant, SessionResult, SessionStatus
 from pytest_agentbench.gateway.background import BackgroundServer
+from pytest_agentbench.gateway.budget import Budget
 from pytest_agentbench.gateway.handler import Handler
-from pytest_agentbench.gateway.limiter import Limiter
-from pytest_agentbench.gateway.relay import LARGEST_BODY
+from pytest_agentbench.gateway.transfer import LARGEST_BODY
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.ledger import BudgetLedger
@@ -23,8 +23,8 @@ GRACE_SECONDS = 10.0
 class Gateway:
     """Serves on a Unix socket while it is entered. Its methods may be called from any thread.
 
-    `on_stop` gets one sentence when no further request should be made. It is called on the gateway's
-    own thread, so it must not call `grant` or `revoke`.
+    `on_stop` gets one sentence when no further request should be made, and `on_wait` one now and then while
+    requests wait. Both are called on the gateway's own thread, so they must not call `grant` or `revoke`.
     """
 
     def __init__(
@@ -35,10 +35,11 @@ class Gateway:
         socket_path: Path,
         redactor: Redactor,
         on_stop: Callable[[str], None],
+        on_wait: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.socket_path = socket_path
-        self._limiter = Limiter(BudgetLedger(journal, budget), on_stop)
-        self._handler = Handler(self._limiter, redactor)
+        self._budget = Budget(BudgetLedger(journal, budget), on_stop)
+        self._handler = Handler(self._budget, redactor, on_wait)
 
     def __enter__(self) -> Gateway:
         listener = socket.socket(socket.AF_UNIX)
@@ -61,6 +62,13 @@ class Gateway:
         """A key for each role, good for this attempt only."""
         return self._server.call(self._handler.grant(grant))
 
+    def let_in(self, attempt: int, has_waited: bool = False) -> bool:
+        """Whether the attempt's models have room for its agent. If so, that room is now its own."""
+        return self._server.call(self._handler.let_in(attempt, has_waited))
+
+    def status(self, attempt: int) -> SessionStatus:
+        return self._server.call(self._handler.status(attempt))
+
     def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
         """What the attempt has said to its models and they to it, since the last call."""
         return self._server.call(self._handler.take_transcript(attempt))
@@ -73,4 +81,4 @@ class Gateway:
 
     def out_of_money(self, names: Iterable[str] = ()) -> bool:
         """Whether the run's cap, or the cap of one of these models, has refused a request."""
-        return self._limiter.out_of_money(names)
+        return self._budget.out_of_money(names)

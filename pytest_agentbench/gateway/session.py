@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pytest_agentbench.errors import suggest
-from pytest_agentbench.gateway.access import Grant, SessionResult
+from pytest_agentbench.gateway.access import Grant, SessionResult, SessionStatus
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
-from pytest_agentbench.gateway.prices import nano
+from pytest_agentbench.gateway.prices import nano, shown
 from pytest_agentbench.gateway.recorder import Recorder
 from pytest_agentbench.gateway.request_log import RequestLog
+from pytest_agentbench.gateway.waits import WaitLog
 from pytest_agentbench.llm.apis.request import Refusal
 from pytest_agentbench.store.ledger import Payer
 from pytest_agentbench.store.records import Fault
@@ -22,7 +25,11 @@ class Session:
     def __init__(self, grant: Grant, redactor: Redactor) -> None:
         self.grant = grant
         self.redactor = redactor
-        self.log = RequestLog(grant.evidence, redactor.with_secrets(grant.secrets))
+        self.log = RequestLog(grant.evidence, redactor, grant.secrets)
+        self.waits = WaitLog()
+        self.cut_replies = 0
+        self.left = grant.budget
+        """Of the cell's own budget, after what its replies have really cost."""
         self.recorder = Recorder()
         self.revoked = False
         self.handlers: set[asyncio.Task[object]] = set()
@@ -41,18 +48,18 @@ class Session:
         routes = self.grant.routes
         for role in (key_role, *routes):
             model_id = routes[role].model.id
-            if asked in (model_id, model_id.removeprefix("models/")):
+            if asked in (model_id, model_id.removeprefix("models/"), routes[role].model.deployment):
                 return role
         for role in (key_role, *routes):
             if asked == routes[role].name or not asked:
                 return role
         hint = suggest(asked[:200], (route.model.id for route in routes.values()))
-        raise Refusal(f"'{clip(asked, 200)}' is not one of this arm's models. {hint}", 403)
+        raise Refusal(f"'{clip(asked, 200)}' is not one of this arm's models. {hint}", 403, "setup")
 
     def payer(self, role: str) -> Payer:
         route = self.grant.routes[role]
         model_cap = None if route.model.budget is None else nano(route.model.budget)
-        return Payer(self.grant.attempt, route.name, role, model_cap, self.grant.budget)
+        return Payer(self.grant.attempt, route.name, role, model_cap)
 
     def take_turn(self) -> None:
         limit = self.grant.max_requests
@@ -60,9 +67,44 @@ class Session:
             raise self.refuse("turn_limit", f"the agent asked for more than its {limit} model requests.")
         self._turns += 1
 
-    def return_turn(self) -> None:
+    def return_turn(self, was_taken: bool) -> None:
         """A request that the provider failed does not use up one of the agent's turns."""
-        self._turns -= 1
+        self._turns -= was_taken
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        task = asyncio.current_task()
+        assert task is not None
+        self.in_flight.add(task)
+        try:
+            yield
+        finally:
+            self.in_flight.discard(task)
+
+    def charge(self, cost: int) -> None:
+        if self.left is not None:
+            self.left -= cost
+            if self.left < 0:
+                self._over_budget()
+
+    def check_limits(self) -> None:
+        """Nothing more is bought for a cell whose result is already lost to money."""
+        if self.left is not None and self.left <= 0:
+            raise self._over_budget()
+        if self._limit and self._limit.reason == "budget":
+            raise self.refuse("budget", self._limit.detail)
+
+    def _over_budget(self) -> Refusal:
+        budget = self.grant.budget or 0
+        spent = shown(budget - (self.left or 0))
+        return self.refuse(
+            "cell_budget", f"the agent has spent {spent}, and the cell's budget is {shown(budget)}."
+        )
+
+    def note_refusal(self, refusal: Refusal) -> None:
+        """A request that the set-up does not allow is no failure of the agent's. A good one mends it."""
+        if refusal.reason == "setup":
+            self._failure = Fault("setup", str(refusal))
 
     def refuse(self, reason: str, detail: str) -> Refusal:
         """The first limit that the agent meets decides the cell, whatever happens later."""
@@ -76,6 +118,11 @@ class Session:
         self._reached_model |= failure is None or failure.cause in (Cause.CONTEXT, Cause.DECLINED)
         self._stopped_the_run |= failure is not None and failure.cause in FATAL
         self._failure = Fault(failure.reason, failure.detail) if failure and failure.reason else None
+
+    def status(self) -> SessionStatus:
+        return SessionStatus(
+            self.waits.seconds(), self.waits.silence(), self.waits.unserved(), self.cut_replies
+        )
 
     def result(self) -> SessionResult:
         return SessionResult(self._limit or self._failure, self._reached_model)

@@ -1,7 +1,8 @@
-"""The one place where a request leaves for a provider, and where the real key is added."""
+"""The one place where a request leaves for a provider, and where the real credential is added."""
 
 from __future__ import annotations
 
+import asyncio
 import ssl
 from collections.abc import Mapping
 from functools import lru_cache
@@ -10,19 +11,21 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from pytest_agentbench.gateway import providers
-from pytest_agentbench.gateway.routes import Route
+from pytest_agentbench.gateway.providers.base import Outgoing, Provider
+from pytest_agentbench.gateway.routes import Route, provider_of
 from pytest_agentbench.gateway.scripted.provider import Caller, ScriptedProvider
 from pytest_agentbench.gateway.scripted.script import load_script
 from pytest_agentbench.gateway.scripted.transport import ScriptedTransport
 from pytest_agentbench.gateway.session import Session
+from pytest_agentbench.llm.apis import counting_request
 from pytest_agentbench.llm.apis.api import Target
-from pytest_agentbench.suite.models import Model
+from pytest_agentbench.llm.json_values import Object, as_count, dump, load
 
 _CONNECT_SECONDS = 30
+_COUNT_SECONDS = 30
+_COUNT_KEYS = ("input_tokens", "totalTokens", "inputTokens")
 # The models' own `concurrency` is the only limit, and idle connections go before a server would drop them.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
-
 
 _parsed = lru_cache(maxsize=256)(httpx.URL)
 
@@ -35,35 +38,74 @@ class Upstream:
         self._scripted: dict[Path | None, ScriptedTransport] = {}
 
     async def send(
-        self, session: Session, route: Route, target: Target, content: bytes, asked: Mapping[str, str]
+        self,
+        session: Session,
+        route: Route,
+        target: Target,
+        body: Object,
+        headers: Mapping[str, str],
+        query: Mapping[str, str],
     ) -> httpx.Response:
         """Returns once the headers are in. The caller reads the body, and closes the response."""
-        model = route.model
+        model, provider = route.model, provider_of(route)
         passed = {"user-agent": "pytest-agentbench", **target.api.request.headers}
-        headers = {
-            name: value for name, default in passed.items() if (value := _plain(asked.get(name)) or default)
+        kept = {
+            name: value for name, default in passed.items() if (value := _plain(headers.get(name)) or default)
         }
+        outgoing = Outgoing(target, body, kept, query)
+        url = _parsed(provider.address(outgoing))
         request = httpx.Request(
             "POST",
-            _parsed(target.api.request.url(providers.base_url(model), target.endpoint, model.id)),
-            headers={"content-type": "application/json", **headers, **providers.key_headers(model)},
-            content=content,
+            url,
+            headers={"content-type": "application/json", **outgoing.headers, **provider.own_headers()},
+            content=dump(outgoing.body),
             extensions={"timeout": {"connect": min(_CONNECT_SECONDS, model.timeout / 2)}},
         )
         if route.synthetic:
             caller = Caller(session.grant.cell, session.grant.seed, session.repeats)
             return await self._scripted_transport(model.script).send(request, caller)
-        return await self._pool(model).handle_async_request(request)
+        session.redactor.add(await provider.sign(request))
+        return await provider.adapt(target, await self._pool(provider).handle_async_request(request))
+
+    async def fetch(
+        self,
+        session: Session,
+        route: Route,
+        target: Target,
+        body: Object,
+        headers: Mapping[str, str],
+        query: Mapping[str, str],
+    ) -> httpx.Response:
+        """A free request, read to its end."""
+        async with asyncio.timeout(min(route.model.timeout, _COUNT_SECONDS)):
+            response = await self.send(session, route, target, body, headers, query)
+            try:
+                await response.aread()
+            finally:
+                await response.aclose()
+        return response
+
+    async def count_tokens(
+        self, session: Session, route: Route, target: Target, body: Object, headers: Mapping[str, str]
+    ) -> int | None:
+        """The provider's own count of a request's input. None if it gives none."""
+        if (counter := counting_request(target.api, body, route.model.id)) is None:
+            return None
+        try:
+            response = await self.fetch(session, route, *counter, headers, {})
+        except (TimeoutError, httpx.HTTPError):
+            return None
+        counted = (response.is_success and load(response.content)) or {}
+        return next(filter(None, (as_count(counted.get(key)) for key in _COUNT_KEYS)), None)
 
     async def close(self) -> None:
         for pool in self._pools.values():
             await pool.aclose()
 
-    def _pool(self, model: Model) -> httpx.AsyncHTTPTransport:
-        address = providers.base_url(model)
-        if address not in self._pools:
+    def _pool(self, provider: Provider) -> httpx.AsyncHTTPTransport:
+        if (address := provider.base_url) not in self._pools:
             url = _parsed(address)
-            proxy = None if providers.is_loopback(model) else _proxy_for(url)
+            proxy = None if provider.is_loopback else _proxy_for(url)
             # Loading certificates is slow, and plain HTTP has no use for them.
             verify = url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             self._pools[address] = httpx.AsyncHTTPTransport(verify=verify, limits=_LIMITS, proxy=proxy)

@@ -108,6 +108,7 @@ class _InitSession:
 
     def __init__(self, spec: JailSpec, ports: Sequence[int]) -> None:
         self._control, theirs = socket.socketpair()
+        self._was_ended = False
         started: Future[Sandbox] = Future()
         threading.Thread(target=self._serve, args=(spec, ports, theirs, started), daemon=True).start()
         try:
@@ -158,11 +159,14 @@ class _InitSession:
                     return streams.completed(-signal.SIGKILL, timed_out=True)
                 return streams.completed(int(status.recv(16)), timed_out=False)
             except (OSError, ValueError):
+                if self._was_ended:
+                    return streams.completed(-signal.SIGKILL, timed_out=True)
                 # It had started, so what ended it came from inside.
                 died = CellFault("resource_limit", "the jail's first process was killed, or could not fork")
                 raise self._sandbox.monitor.breach or died from None
 
     def end(self) -> None:
+        self._was_ended = True
         self._sandbox.kill()
         self._control.close()
 

@@ -215,6 +215,14 @@ class Jail(ABC):
     def stop(self) -> None:
         """Returns once every process inside is dead. Files stay, and a later command starts it again."""
 
+    def interrupt(self) -> None:
+        """Ends the commands that are running, as their timeout would. Another thread calls it."""
+        self.stop()
+
+    def cpu_seconds(self) -> float:
+        """What its processes have used so far, if they are not descendants of this one."""
+        return 0
+
     def close(self) -> None:
         """Stops it for good."""
         self.closed = self._closed = True

@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
+from pytest_agentbench.llm.framing import Event, Framing
 from pytest_agentbench.llm.json_values import dump
 
 # A CR at the very end of the data may be half of a CRLF, so a blank line cannot end there.
 _BLANK_LINE = re.compile(rb"(?:\r\n|\r(?!\n)|\n)(?:\r\n|\r(?=[^\n])|\n)")
 _MARK = b"\xef\xbb\xbf"
-
-
-class Event(NamedTuple):
-    raw: bytes
-    """As it came, with the blank line that ends it."""
-    data: bytes
-    """Empty for a comment."""
 
 
 class EventSplitter:
@@ -63,3 +56,6 @@ def _event(raw: bytes) -> Event:
     return Event(
         raw, b"\n".join([line[5:].removeprefix(b" ") for line in lines if line.startswith(b"data:")])
     )
+
+
+SERVER_SENT_EVENTS = Framing("text/event-stream", EventSplitter, lambda event, change: change(event))

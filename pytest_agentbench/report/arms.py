@@ -92,6 +92,8 @@ def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence
     prompts = {frozenset(filter(None, (each.trace.system_hash for each in cell.requests))) for cell in cells}
     prompts.discard(frozenset())
     spending = spending_of(requests) if requests else _stated_spending(columns)
+    kept = [request for request in requests if not request.trace.lost]
+    own_cost = (spending if len(kept) == len(requests) else spending_of(kept)).cost_usd
     any_of_k, all_of_k = _repeats(table, columns)
     passed = statuses[Status.PASSED]
     return ArmFindings(
@@ -111,7 +113,7 @@ def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence
         labels={name: dict(labels[name].most_common()) for name in sorted(labels)},
         tool_calls=dict(Counter(name for each in requests for name in each.trace.tool_calls).most_common()),
         spending=spending,
-        cost_per_pass=spending.cost_usd / passed if passed and spending.cost_usd is not None else None,
+        cost_per_pass=own_cost / passed if passed and own_cost is not None else None,
         by_model=spending_by(requests, spending, lambda request: request.model),
         by_role=spending_by(requests, spending, lambda request: request.role),
         system_prompts=tuple(sorted(frozenset().union(*prompts))),

@@ -31,8 +31,10 @@ def cell_figures(cell: CellResult) -> dict[str, float]:
         figures["score"] = outcome.score
     if outcome.seconds is not None:
         figures["seconds"] = outcome.seconds
+    if outcome.unmetered:
+        return figures
     if cell.requests:
-        figures |= _metered(cell.requests)
+        figures = dict.fromkeys(("waited_seconds", "cut_replies"), 0.0) | figures | _metered(cell.requests)
     elif cell.attempt is not None:
         figures |= _NO_REQUESTS
     elif cell.stated_cost is not None:
@@ -64,7 +66,7 @@ def was_answered(request: Request) -> bool:
     trace = request.trace
     if trace.tokens.input is not None or request.state != "settled":
         return True
-    return trace.error is None if trace.status is None else trace.status < 400
+    return not trace.lost and (trace.error is None if trace.status is None else trace.status < 400)
 
 
 def _metered(requests: Sequence[Request]) -> dict[str, float]:
@@ -74,6 +76,8 @@ def _metered(requests: Sequence[Request]) -> dict[str, float]:
     for request in requests:
         trace = request.trace
         retries += trace.retry > 0
+        if trace.lost:
+            continue
         tool_calls += len(trace.tool_calls)
         if not was_answered(request):
             continue
@@ -86,7 +90,11 @@ def _metered(requests: Sequence[Request]) -> dict[str, float]:
         output += tokens.output
         read += tokens.cache_read or 0
         written += tokens.cache_write or 0
-    figures: dict[str, float] = {"requests": len(requests), "retries": retries, "tool_calls": tool_calls}
+    figures: dict[str, float] = {
+        "requests": sum(not each.trace.lost for each in requests),
+        "retries": retries,
+        "tool_calls": tool_calls,
+    }
     if cost is not None:
         figures["cost"] = cost / NANO
     if counted:
@@ -103,7 +111,7 @@ def _last_attempt(cell: CellResult) -> dict[str, float]:
     inputs: list[float] = []
     for request in cell.requests:
         trace, tokens = request.trace, request.trace.tokens
-        if request.attempt != cell.attempt:
+        if request.attempt != cell.attempt or trace.lost:
             continue
         # Requests that overlap are not counted twice. NaN carries an unknown part into its sum.
         seconds = math.nan if trace.seconds is None else trace.seconds

@@ -45,6 +45,7 @@ def suite_warnings(
     for name, arm in arms.items():
         yield from _run_again(name, cells[name])
         yield from _never_worked(name, cells[name])
+        yield from _limits_and_waits(name, cells[name])
         yield from _other_models(name, cells[name])
         yield from _false_claims(name, cells[name])
         if arm.spending.unknown and (arm.by_model or arm.spending.known_usd):
@@ -88,6 +89,33 @@ def _never_worked(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
     ended = [cell.outcome for cell in cells if cell.outcome.status.final]
     if ended and all(outcome.reason == "agent_error" for outcome in ended):
         yield f"{arm} crashed in every cell. `agentbench show` has what it printed."
+
+
+def _limits_and_waits(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
+    """What shaped the arm's figures, and was not its agent's doing."""
+    if cut := [cell for cell in cells if cell.outcome.metrics.get("cut_replies")]:
+        failed = sum(cell.outcome.status is Status.FAILED for cell in cut)
+        yield (
+            f"{arm} had replies cut at an output limit in {count(len(cut), 'cell')}, of which {failed:,} failed."
+            " Reasoning counts toward that limit. Raise the model's max_output, or the agent's own limit."
+        )
+    traces = [request for cell in cells for request in cell.requests]
+    waited, lost = (
+        sum(cell.outcome.metrics.get("waited_seconds", 0) for cell in cells),
+        [each for each in traces if each.trace.lost],
+    )
+    if waited >= 1 or any(each.spent for each in lost):
+        yield (
+            f"{arm} waited {figures.figure('seconds', waited)} in the gateway, and its provider failed"
+            f" {count(len(lost), 'attempt')}. Neither is in its time, cost or tokens."
+        )
+    if rates := sorted({each.trace.rate for each in traces if each.trace.rate}):
+        yield f"{arm} was served at another rate than the standard: {listed(rates)}."
+    if unknown := sum(cell.outcome.unmetered and "cost" not in cell.outcome.metrics for cell in cells):
+        yield (
+            f"{arm} could reach a model past the gateway in {count(unknown, 'cell')}, so its cost is unknown, and is"
+            ' not in the spending. Give it a model, or let it call cell.record("cost", USD).'
+        )
 
 
 def _other_models(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:

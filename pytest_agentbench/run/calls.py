@@ -25,6 +25,8 @@ class CoordinatorProxy(Proxy):
     requests = remote(Coordinator.requests)
     recall = remote(Coordinator.recall)
     remember = remote(Coordinator.remember)
+    let_in = remote(Coordinator.let_in)
+    status = remote(Coordinator.status)
     take_transcript = remote(Coordinator.take_transcript)
     grant = remote(Coordinator.grant)
     revoke = remote(Coordinator.revoke)

@@ -6,13 +6,14 @@ It owns the journal and the gateway, so one budget and one order hold for all. W
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.gateway.access import Grant
+from pytest_agentbench.gateway.access import Grant, SessionStatus
 from pytest_agentbench.gateway.routes import secrets_of
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.messages import ArmAccess, OpenedRun, Plan, StartedAttempt
@@ -62,6 +63,7 @@ class Coordinator:
         self._halt: Outcome | None = None
         self._stop_reason: str | None = None
         self._regrade = regrade
+        self.on_wait: Callable[[str], None] = lambda _: None
         recorded = journal.suites()
         self._settled = {name: info.settled_after for name, info in recorded.items() if info.settled_after}
         statuses = {cell: outcome.status for cell, (_, outcome) in journal.outcomes().items()}
@@ -103,6 +105,12 @@ class Coordinator:
             self._started.add(block_of(key))
             self._running[attempt] = _Running(key)
             return StartedAttempt(attempt, self._grant(attempt, self._suites[key.suite].access.get(key.arm)))
+
+    def let_in(self, attempt: int, has_waited: bool) -> bool:
+        return self._halt is not None or self._gateway is None or self._gateway.let_in(attempt, has_waited)
+
+    def status(self, attempt: int) -> SessionStatus:
+        return self._gateway.status(attempt) if self._gateway else SessionStatus()
 
     def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
         return self._gateway.take_transcript(attempt) if self._gateway else []
@@ -257,6 +265,7 @@ class Coordinator:
                 socket_path=self._scratch / GATEWAY_SOCKET,
                 redactor=redactor,
                 on_stop=self.stop,
+                on_wait=lambda sentence: self.on_wait(sentence),
             )
             self._gateway = self._exit.enter_context(gateway)
         running = self._running[attempt]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_agentbench.gateway.faults import ATTEMPTS
+from pytest_agentbench.gateway.limiter import FEWEST_ATTEMPTS
 from pytest_agentbench.gateway.routes import Route, cost_of, largest_reservation, resolve_route
 from pytest_agentbench.report import figures
 from pytest_agentbench.store.records import (
@@ -50,14 +50,16 @@ class _Forecast:
         requests = min(each_turn * len(task.prompts), arm.max_turns or math.inf)
         size = sum(len(text.encode(errors="replace")) for text in (*task.prompts, arm.system or ""))
         tokens = added + size // _BYTES_A_TOKEN
-        guess = cost_of(route, Tokens(tokens, min(_GUESSED_REPLY, route.model.max_output))) or 0
+        guess = (
+            cost_of(route, Tokens(tokens, min(_GUESSED_REPLY, route.model.max_output or _GUESSED_REPLY))) or 0
+        )
         reservation = largest_reservation(route, tokens * _BYTES_A_TOKEN + _ENVELOPE) or 0
         self.cells += 1
         self.expected += pilot.cost if pilot else requests * guess
         self.guessed |= pilot is None
         self.worst += min(
             math.inf if arm.budget is None else float(arm.budget * NANO),
-            ATTEMPTS * reservation if arm.kind == "chat" and len(task.prompts) == 1 else math.inf,
+            FEWEST_ATTEMPTS * reservation if arm.kind == "chat" and len(task.prompts) == 1 else math.inf,
         )
         self.largest_reservation = max(self.largest_reservation, pilot.reservation if pilot else reservation)
 
@@ -71,10 +73,11 @@ class _Forecast:
         if route.price is None:
             return f"price unknown{own_cap}. Give it a 'price', or plan where its provider can be reached."
         worst = min(limit for limit in (self.worst, cap, budget) if limit is not None)
+        reservation = min(self.largest_reservation, cap or math.inf, budget or math.inf)
         most = "bounded only by --budget" if worst == math.inf else _dollars(worst)
         return (
             f"expected {_dollars(self.expected)}, worst case {most}, largest reservation"
-            f" {_dollars(self.largest_reservation)}{own_cap}{' (synthetic)' * route.synthetic}"
+            f" {_dollars(reservation)}{own_cap}{' (synthetic)' * route.synthetic}"
         )
 
 

@@ -44,6 +44,11 @@ class ChangedFigure(NamedTuple):
 CHANGED_FIGURES = (
     ChangedFigure(
         2,
+        lambda task, outcome: outcome.reason in ("timeout", "cell_budget"),
+        "waits counted toward a timeout and reservations toward an arm's budget, and no longer do",
+    ),
+    ChangedFigure(
+        2,
         lambda task, outcome: "source" in task.parts and outcome.status is Status.FAILED,
         "pass_rate counted a fault of a Python task's own code as a failure, which is now an error",
     ),
@@ -59,7 +64,17 @@ _SOLUTION_KEYS = ("solution", "solution_answer", "solution_command")
 _NOT_OF_TASK = {"id", "tags", "group", "needs", *_SOLUTION_KEYS}
 _NOT_OF_JAIL = {"kind", "required", "dockerfile"}
 _NOT_OF_ARM = {"name", "place", "root", "extends", "replay", "program", "depends"}
-_NOT_OF_MODEL = {"api_key_env", "price", "context_window", "concurrency", "budget", "timeout", "script"}
+_NOT_OF_MODEL = {
+    "api_key_env",
+    "price",
+    "context_window",
+    "concurrency",
+    "budget",
+    "timeout",
+    "stall_timeout",
+    "retry_for",
+    "script",
+}
 """These change only what a cell costs, or whether it gets a result at all."""
 
 

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.store.file_systems import is_shared_file_system
 from pytest_agentbench.store.migrations import migrated
 from pytest_agentbench.store.records import FORMAT, CellKey, Outcome, Request, RunInfo, SuiteInfo, Trace, Work
 
@@ -92,7 +93,9 @@ class Journal:
             connection.close()
             raise
         if write:
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(
+                f"PRAGMA journal_mode = {'TRUNCATE' if is_shared_file_system(path) else 'WAL'}"
+            )
             connection.execute("PRAGMA synchronous = FULL")
         return cls(connection)
 

@@ -11,7 +11,7 @@ from typing import Literal
 from pytest_agentbench.store.journal import Journal, encode
 from pytest_agentbench.store.records import Trace
 
-Scope = Literal["run", "model", "cell"]
+Scope = Literal["run", "model"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,6 @@ class Payer:
     model: str
     role: str = "model"
     model_cap: int | None = None
-    cell_cap: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,15 +32,14 @@ class Reservation:
 
 
 @dataclass(frozen=True, slots=True)
-class Shortfall:
-    """The cap that a request does not fit under."""
+class Room:
+    """What is left under the tightest of a payer's caps."""
 
     scope: Scope
     cap: int
-    left: int
-    """What would be left if every open request turned out to be free."""
-    lasting: bool
-    """False if the request may fit once others settle."""
+    at_best: int
+    """If every open request turned out to be free."""
+    now: int
 
 
 @dataclass(slots=True)
@@ -68,24 +66,34 @@ class BudgetLedger:
             for _, account, _ in self._accounts_of(Payer(attempt, model)):
                 account.spent += spent
 
-    def reserve(self, payer: Payer, amount: int, trace: Trace) -> Reservation | Shortfall:
-        """Sets `amount` aside if it fits under every cap. Checking and reserving are one step."""
+    def room(self, payer: Payer) -> Room | None:
+        """None if there is no cap."""
+        capped = [
+            (scope, account, cap) for scope, account, cap in self._accounts_of(payer) if cap is not None
+        ]
+        if not capped:
+            return None
+        scope, account, cap = min(capped, key=lambda each: each[2] - each[1].spent)
+        now = min(cap - account.spent - account.open for _, account, cap in capped)
+        return Room(scope, cap, max(cap - account.spent, 0), max(now, 0))
+
+    def reserve(
+        self, payer: Payer, amount: int, trace: Trace, *, durable: bool = False
+    ) -> Reservation | None:
+        """Sets `amount` aside if it fits under every cap. Checking and reserving are one step.
+
+        A `durable` reservation outlasts a power cut. Its settlement may not, and it is then held.
+        """
         with self._lock:
-            accounts = self._accounts_of(payer)
-            shortfalls = [
-                Shortfall(scope, cap, max(cap - account.spent, 0), lasting=account.spent + amount > cap)
-                for scope, account, cap in accounts
-                if amount and cap is not None and account.spent + account.open + amount > cap
-            ]
-            if shortfalls:
-                return max(shortfalls, key=lambda shortfall: shortfall.lasting)
-            row = self._journal.write_unsynced(
+            if (room := self.room(payer)) and amount > room.now:
+                return None
+            row = (self._journal.write if durable else self._journal.write_unsynced)(
                 "INSERT INTO requests (attempt, model, role, state, reserved, started, trace)"
                 " VALUES (?, ?, ?, 'open', ?, ?, ?)",
                 *(payer.attempt, payer.model, payer.role, amount, time.time(), encode(trace)),
             )
             self._open.add(row)
-            for _, account, _ in accounts:
+            for _, account, _ in self._accounts_of(payer):
                 account.open += amount
             return Reservation(row, payer, amount)
 
@@ -109,9 +117,7 @@ class BudgetLedger:
                 account.spent += reservation.amount if state == "held" else cost or 0
 
     def _accounts_of(self, payer: Payer) -> list[tuple[Scope, _Account, int | None]]:
-        # The cell comes first: an agent that broke its own cap has failed, whatever the run has left.
         return [
-            ("cell", self._accounts["cell", payer.attempt], payer.cell_cap),
             ("model", self._accounts["model", payer.model], payer.model_cap),
             ("run", self._accounts["run", None], self.budget),
         ]

@@ -100,6 +100,12 @@ class Trace:
     system_hash: str | None = None
     error: str | None = None
     purpose: Purpose = "agent"
+    lost: bool = False
+    """The provider failed it. What it cost is in the run's spending, and not in its arm's figures."""
+    cut_off: bool = False
+    """The reply ended at an output limit."""
+    rate: str | None = None
+    """What it was served at, where that is not the standard."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +160,7 @@ class Work:
     metrics: Mapping[str, float] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     claim: Claim | None = None
+    unmetered: bool = False
 
     @property
     def gradable(self) -> bool:
@@ -189,6 +196,8 @@ class Outcome:
     labels: Mapping[str, str] = field(default_factory=dict)
     """Words that the arm recorded, such as how its loop ended."""
     claim: Claim | None = None
+    unmetered: bool = False
+    """Its agent could reach a model past the gateway, so what it used is not known."""
 
     @classmethod
     def of(cls, reason: str, detail: str = "") -> Outcome:

@@ -14,7 +14,7 @@ from pytest_agentbench.suite.yamlfile import plain
 if TYPE_CHECKING:
     Api = str
 else:
-    Api = Literal[*VENDORS, "openrouter", "scripted"]
+    Api = Literal[*VENDORS, "azure", "vertex", "openrouter", "scripted"]
 Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False), BeforeValidator(plain)]
 
 
@@ -58,7 +58,10 @@ class Model(Section):
     base_url: Text | None = Field(default=None, description="The provider's address. Default: the API's own.")
     api_key_env: Text | None = Field(default=None, description="The host's variable that holds the key.")
     price: Price | None = Field(default=None, description="Default: from `genai-prices`, or from OpenRouter.")
-    max_output: PositiveInt = Field(default=4096, description="The output limit of a request that sets none.")
+    max_output: PositiveInt | None = Field(
+        default=None,
+        description="The output limit of a request that sets none. Default: only what the budget needs.",
+    )
     context_window: PositiveInt | None = Field(
         default=None, description="Most input tokens. Default: the table's."
     )
@@ -67,9 +70,25 @@ class Model(Section):
     )
     budget: Dollars | None = Field(default=None, description="Most USD that the run may spend on this model.")
     timeout: Seconds = Field(default=600, description="Seconds for each attempt, to the reply's last byte.")
+    stall_timeout: Seconds = Field(default=300, description="Seconds that a stream may go without a byte.")
+    retry_for: Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(plain)] = Field(
+        default=300, description="Seconds for which a request that the provider refuses is tried again."
+    )
+    format: Literal["chat", "responses"] | None = Field(
+        default=None,
+        description="What built-in agents and `pi` speak. Default: `responses` at OpenAI and Azure.",
+    )
+    headers: dict[Text, Text] = Field(
+        default={}, description="Sent with each request. `${NAME}` is a variable of the host's."
+    )
+    deployment: Text | None = Field(default=None, description="Azure's name for it. Default: `id`.")
+    region: Text | None = Field(
+        default=None, description="Bedrock's region, or Vertex's location. Default: as its SDK finds it."
+    )
+    project: Text | None = Field(default=None, description="Vertex's project. Default: as its SDK finds it.")
     settings: dict[Text, Json] = Field(default={}, description="Set in each request, such as `temperature`.")
     provider: Text | None = Field(
-        default=None, description="OpenRouter's provider to pin. Default: the cheapest."
+        default=None, description="OpenRouter's provider to pin. Default: the cheapest that takes tools."
     )
     provider_tools: Texts = Field(default=(), description="Tools that the provider may run itself.")
     script: ExistingPath | None = Field(default=None, description="What a `scripted` model says and does.")

@@ -1,6 +1,7 @@
 import re
 
 from tests.support.project import echo_task
+from tests.support.upstream import KEY, KEY_VARIABLE, Upstream
 
 
 def test_shows_the_schedule_costs_and_power_with_no_key(project):
@@ -36,7 +37,7 @@ def test_takes_costs_and_needed_trials_from_a_pilot(project):
     models["m"] |= {"price": {"input": 0, "output": 1000}, "budget": 5}
     project.suite(models=models | {"other": {"api": "scripted"}}, arms={"A": arm}, tasks=[echo_task()])
     run = project.agentbench("plan", "bench", "--trials=10", "--pilot=pilot", "--arms=A,A@other")
-    assert "m: 10 cells, expected $10.00, worst case $5.00, largest reservation $4.10" in run.output, run
+    assert "m: 10 cells, expected $10.00, worst case $5.00, largest reservation $5.00" in run.output, run
     assert "more than its cap" in run.output
     assert re.search(r"other: .*\n.*a rough guess", run.output)
 
@@ -52,3 +53,39 @@ def test_any_id_prints_in_an_ascii_terminal(project):
     project.suite(arms={"A": {"agent": "idle"}}, tasks=[echo_task("caf\u00e9")])
     run = project.agentbench("plan", "bench")
     assert (run.code, "caf\\xe9[A-1]" in run.output) == (0, True), run
+
+
+def test_probe_tries_each_model_in_its_arms_shape_and_names_what_is_wrong(project):
+    project.env[KEY_VARIABLE] = KEY
+
+    def reply(talk):
+        return (
+            {"fault": "no_usage"}
+            if talk.model == "silent"
+            else {"call": "ping"}
+            if talk.model == "good"
+            else "Hi."
+        )
+
+    with Upstream(reply, strict=True) as upstream, Upstream(key="another") as other:
+        models = {name: upstream.model(id=name) for name in ("good", "silent", "no-tools")}
+        models |= {"locked": other.model(), "unpriced": upstream.model(price=None)}
+        arms = {
+            name: {"agent": "tools" if name in ("good", "no-tools") else "chat", "model": name}
+            for name in models
+        }
+        project.suite(models=models, arms=arms, tasks=[echo_task()])
+        assert (project.agentbench("plan", "bench").code, upstream.requests) == (0, [])
+        good = project.agentbench("plan", "bench", "--probe", "--arms=good")
+        assert (good.code, upstream.tally.requests) == (0, 1), good
+        assert "good: ok. (openai-responses, with tools; served good;" in good.output
+        run = project.agentbench("plan", "bench", "--probe")
+    assert run.code == 10
+    for line in (
+        "silent: FAILED: It reports no usage",
+        "no-tools: FAILED: It did not call",
+        "locked: FAILED: HTTP 401",
+        "unpriced: FAILED: Give it a 'price'",
+    ):
+        assert line in run.output
+    assert KEY not in run.output

@@ -1,3 +1,4 @@
+import itertools
 import json
 import tempfile
 from contextlib import ExitStack
@@ -6,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from pytest_agentbench.gateway import faults
+from pytest_agentbench.gateway import limiter
 from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.gateway.server import Gateway
@@ -67,7 +68,7 @@ class Bench:
         self.stack = stack
         self.stops = []
         self.gateway = None
-        self.attempts = 0
+        self.attempts = itertools.count(1)
         self.journal = stack.enter_context(Journal.create(folder / "journal.sqlite", RunInfo()))
 
     def start(self, budget=None):
@@ -87,14 +88,14 @@ class Bench:
     def cell(self, model, *, others=None, task="task", arm="A", trial=1, seed=1, **limits):
         if self.gateway is None:
             self.start()
-        self.attempts += 1
+        attempt = next(self.attempts)
         models = {"model": model, **(others or {})}
         routes = {
             role: resolve_route(entry.get("id", "stand-in"), Model.model_validate(entry))
             for role, entry in models.items()
         }
-        key, evidence = CellKey("suite", task, arm, trial), self.folder / f"attempt-{self.attempts}"
-        return Cell(self, Grant(self.attempts, key, seed, routes, evidence, **limits))
+        key, evidence = CellKey("suite", task, arm, trial), self.folder / f"attempt-{attempt}"
+        return Cell(self, Grant(attempt, key, seed, routes, evidence, **limits))
 
     def paid(self, script=None, wire="chat", **model):
         """A provider that follows the script, and a cell whose model it serves."""
@@ -110,7 +111,7 @@ class Bench:
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     monkeypatch.setenv(KEY_VARIABLE, KEY)
-    monkeypatch.setattr(faults, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(limiter, "FIRST_PAUSE", 0.001)
     with ExitStack() as stack:
         yield Bench(tmp_path, stack)
 

@@ -1,13 +1,20 @@
 import asyncio
+import inspect
 import socket
+import textwrap
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import httpx
 import pytest
 from aiohttp import web
 
-from pytest_agentbench.gateway.faults import Cause, classify, pause_after
+from pytest_agentbench.gateway.faults import Cause, classify
+from pytest_agentbench.gateway.limiter import Limiter, Retries
+from pytest_agentbench.suite.models import Model
+from tests.support.project import wait_until
 from tests.support.upstream import Upstream
 
 
@@ -36,12 +43,13 @@ def test_agents_own_retry_is_metered_and_mends_the_fault_without_using_a_turn(be
     assert (verdict.fault, len(cell.rows)) == (None, len(upstream.requests))
 
 
-def test_error_inside_a_200_is_retried_unseen_and_stays_held(bench, wire, stream):
+def test_error_inside_a_200_is_retried_unseen_and_costs_nothing(bench, wire, stream):
     _, cell = bench.paid({"fault": "error", "times": 1, "say": "Fine"}, wire)
     text = cell.ask(wire, stream=stream).text
     assert "Fine" in text
     assert "overloaded" not in text
-    assert [row.state for row in cell.rows] == ["held", "settled"]
+    assert [row.state for row in cell.rows] == ["settled", "settled"]
+    assert cell.rows[0].cost == 0
 
 
 def test_empty_reply_is_billed_and_retried(bench, wire, stream):
@@ -125,25 +133,124 @@ def test_context_limit_is_the_agents_unless_it_recovers(bench):
         (200, {"code": 502, "metadata": {"error_type": "max_tokens_exceeded"}}, Cause.DECLINED),
         (200, {"code": 429}, Cause.RATE_LIMIT),
         (200, {"code": 402}, Cause.NO_CREDIT),
-        (200, {"type": "overloaded_error"}, Cause.OUTAGE),
+        (200, {"type": "overloaded_error"}, Cause.OVERLOAD),
         (200, {"type": "invalid_request_error"}, Cause.BAD_REQUEST),
         (422, {}, Cause.BAD_REQUEST),
+        (403, {"code": "misalignment_policy_violation"}, Cause.DECLINED),
+        (403, {"code": "bio_policy"}, Cause.DECLINED),
+        (429, {"details": [{"violations": [{"quotaId": "RequestsPerMinute"}]}]}, Cause.RATE_LIMIT),
+        (200, {"type": "throttlingException"}, Cause.RATE_LIMIT),
     ],
 )
 def test_error_is_classed_by_its_name_then_its_code_then_the_status(status, error, cause):
     assert classify(status, error, {}).cause is cause
 
 
-def test_pause_obeys_retry_after_with_jitter():
+@pytest.mark.parametrize(
+    ("headers", "error", "seconds"),
+    [
+        ({"retry-after": "8"}, {}, 8),
+        ({"retry-after": "8", "retry-after-ms": "7250"}, {}, 7.25),
+        ({"retry-after": formatdate(0, usegmt=True)}, {}, 0),
+        ({"retry-after": "soon"}, {}, None),
+        ({}, {"details": [{"@type": "google.rpc.RetryInfo", "retryDelay": "37s"}]}, 37),
+        ({}, {"message": "Rate limit reached. Please try again in 1m2.5s."}, 62.5),
+        ({"x-ratelimit-remaining-tokens": "0", "x-ratelimit-reset-tokens": "6m0s"}, {}, 360),
+        ({"x-ratelimit-remaining-tokens": "5", "x-ratelimit-reset-tokens": "6m0s"}, {}, None),
+        (
+            {
+                "anthropic-ratelimit-requests-remaining": "0",
+                "anthropic-ratelimit-requests-reset": "2020-01-01T00:00:00Z",
+            },
+            {},
+            0,
+        ),
+    ],
+)
+def test_every_form_of_retry_hint_is_read(headers, error, seconds):
+    assert classify(429, error, headers).retry_after == seconds
+
+
+def test_pause_obeys_the_hint_with_jitter_and_a_hopeless_one_ends_the_attempts():
     def pause(value):
-        return pause_after(classify(429, {}, {"retry-after": value}), retry=0)
+        limiter = Limiter(Model(api="scripted"))
+        return limiter.pause_after(classify(429, {}, {"retry-after": value}), Retries(), time.monotonic())
 
     pauses = {pause("8") for _ in range(20)}
     assert len(pauses) > 1
     assert 8 <= min(pauses) <= max(pauses) <= 10
-    assert pause(formatdate(time.time() - 100, usegmt=True)) == 0
     assert pause("3600") is None
-    assert 0 < pause("soon") < 1
+
+
+def test_trouble_that_outlasts_three_attempts_is_ridden_out(bench):
+    _, cell = bench.paid({"fault": 529, "times": 8, "say": "At last"}, retry_for=300)
+    assert (cell.say(), len(cell.rows), cell.end().fault) == ("At last", 9, None)
+    assert [row.trace.lost for row in cell.rows] == [True] * 8 + [False]
+
+
+def test_outage_ends_after_retry_for_and_later_requests_fail_quickly(bench):
+    _, cell = bench.paid({"fault": 503}, retry_for=0.3)
+    assert cell.ask().status_code == 503
+    first = len(cell.rows)
+    time.sleep(0.3)
+    assert cell.ask().status_code == 503
+    assert (first > 3, len(cell.rows) - first) == (True, 3)
+
+
+def test_one_rate_limit_pauses_every_cell_and_halves_the_requests_at_once(bench):
+    arrivals, all_there = [], threading.Barrier(4, timeout=20)
+
+    def reply(talk):
+        arrivals.append((time.monotonic(), upstream._at_once))
+        if len(arrivals) <= 4:
+            all_there.wait()
+            return {"fault": 429, "retry_after": 0.5}
+        return {"delay": 0.05}
+
+    upstream = bench.upstream(reply)
+    cells = [bench.cell(upstream.model(retry_for=60)) for _ in range(5)]
+    with ThreadPoolExecutor(4) as pool:
+        first = [pool.submit(cell.ask) for cell in cells[:4]]
+        wait_until(lambda: any(row.trace.status == 429 for cell in cells for row in cell.rows))
+        assert {cells[4].ask().status_code, *(each.result().status_code for each in first)} == {200}
+    assert arrivals[4][0] - arrivals[3][0] >= 0.5
+    assert max(at_once for _, at_once in arrivals[4:7]) <= 2
+
+
+def test_safety_block_is_that_requests_own_business(bench, wire):
+    upstream, cell = bench.paid({"fault": "safety"}, wire)
+    assert cell.ask(wire).status_code == 403
+    assert (bench.stops, len(upstream.requests), cell.end().fault) == ([], 1, None)
+
+
+@pytest.mark.parametrize("fault", ["spend_cap", "spend_limit", "daily_quota"])
+def test_spend_cap_or_daily_quota_stops_the_run(bench, fault):
+    wire = "gemini" if fault == "daily_quota" else "messages"
+    upstream, cell = bench.paid({"fault": fault}, wire, retry_for=300)
+    cell.ask(wire)
+    assert (["no credit" in sentence for sentence in bench.stops], len(upstream.requests)) == ([True], 1)
+
+
+def test_after_one_broken_stream_later_ones_are_retried_unseen(bench, wire):
+    _, cell = bench.paid({"fault": "broken", "times": 2, "say": "All of it"}, wire)
+    with pytest.raises(httpx.RemoteProtocolError):
+        cell.ask(wire, stream=True)
+    assert cell.ask(wire, stream=True).text.count("All of it") == (4 if wire == "responses" else 1) + (
+        wire == "responses"
+    )
+    assert cell.end().fault is None
+
+
+def test_stalled_stream_is_a_wait_and_keep_alives_are_no_stall(bench):
+    def reply(talk):
+        return {"delay": 60} if talk.repeat == 0 else {"delay": 0.6, "keep_alive": 0.05, "say": "Thought."}
+
+    (script := bench.folder / "script.py").write_text(textwrap.dedent(inspect.getsource(reply)))
+    cell = bench.cell({"api": "scripted", "script": script, "stall_timeout": 0.4})
+    assert "Thought." in cell.ask(stream=True).text
+    stalled, served = cell.rows
+    assert ("stall_timeout" in stalled.trace.error, served.trace.error) == (True, None)
+    assert 0.4 <= bench.gateway.status(cell.grant.attempt).waited < 0.4 + served.trace.seconds
 
 
 class ErrsThenLingers(Upstream):

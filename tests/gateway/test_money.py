@@ -28,7 +28,7 @@ def test_parallel_agents_use_most_of_the_budget_and_never_pass_it(bench):
 
 
 def test_request_that_fits_once_others_settle_waits_for_them(bench):
-    bench.start(budget=20_000_000)  # One reservation for 4,096 output tokens, and not two.
+    bench.start(budget=20_000_000)  # Not even one reservation for a long reply.
     upstream, cell = bench.paid({"delay": 0.02})
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda _: cell.ask().status_code, range(4))) == [200] * 4
@@ -43,7 +43,8 @@ def test_reservation_is_in_the_journal_before_the_provider_hears_of_it(bench):
 def test_models_cap_stops_that_model_only(bench):
     upstream = bench.upstream()
     cell = bench.cell(upstream.model(budget=0.001), others={"helper": upstream.model(id="other")})
-    assert (cell.ask().status_code, cell.ask(model="other").status_code) == (402, 200)
+    assert (cell.ask(model="other").status_code, cell.ask().status_code) == (200, 402)
+    assert bench.cell(upstream.model(id="other")).ask().status_code == 200
     assert cell.end().fault.reason == "budget"
     assert [bench.gateway.out_of_money(names) for names in ([], ["other"], ["paid-1"])] == [
         False,
@@ -52,12 +53,81 @@ def test_models_cap_stops_that_model_only(bench):
     ]
 
 
-def test_cells_cap_is_the_agents_failure_and_ends_no_other_cell(bench):
-    upstream = bench.upstream()
-    capped, free = bench.cell(upstream.model(), budget=1000), bench.cell(upstream.model())
-    assert "the cell's budget of $0.000001" in capped.ask().text
-    assert free.ask().status_code == 200
+def test_cells_cap_fails_it_only_by_what_it_has_really_spent(bench):
+    upstream = bench.upstream(lambda talk: {"think": int(talk.prompt)})
+    capped = bench.cell(upstream.model(), budget=4_000_000)
+    assert [capped.ask(prompt="400").status_code for _ in range(2)] == [200, 200]
+    assert capped.end().fault is None
+    capped = bench.cell(upstream.model(), budget=4_000_000)
+    assert [capped.ask(prompt="5000").status_code for _ in range(2)] == [200, 402]
+    assert 4_000_000 <= capped.rows[0].cost < 4_100_000
     assert (capped.end().fault.reason, bench.gateway.out_of_money()) == ("cell_budget", False)
+
+
+def test_held_attempt_is_not_charged_to_the_cells_cap(bench):
+    capped = bench.cell(bench.upstream({"fault": 504, "times": 1}).model(), budget=70_000_000)
+    assert capped.ask().status_code == 200
+    assert ([row.state for row in capped.rows], capped.end().fault) == (["held", "settled"], None)
+
+
+@pytest.mark.parametrize("budget", [None, 10**12])
+def test_no_limit_of_ours_is_sent_unless_the_budget_needs_one(bench, wire, budget):
+    bench.start(budget)
+    _, cell = bench.paid(lambda talk: {"think": 50_000, "say": f"limit {talk.max_output}"}, wire)
+    assert f"limit {128_000 if wire == 'messages' else None}" in cell.ask(wire).text
+
+
+def test_reply_cut_to_fit_the_budget_is_not_the_agents_and_one_cut_by_the_suite_is_counted(bench, wire):
+    bench.start(20_000_000)
+    upstream, own = bench.paid({"think": 9000}, wire, max_output=100)
+    own.ask(wire)
+    assert (bench.gateway.status(own.grant.attempt).cut_replies, own.end().fault) == (1, None)
+    ours = bench.cell(upstream.model(own.grant.routes["model"].model.api))
+    ours.ask(wire)
+    assert ours.end().fault.reason == "budget"
+    assert upstream.tally.cost <= 20_000_000
+
+
+def test_limit_of_ours_that_the_model_refuses_is_lowered_to_its_maximum_once(bench, wire):
+    bench.start(10**9)
+    upstream = bench.upstream(lambda talk: f"limit {talk.max_output}", max_output=16_384)
+    cell = bench.cell(upstream.model({"messages": "anthropic", "gemini": "gemini"}.get(wire, "openai")))
+    assert "limit 16384" in cell.ask(wire).text
+    sent = len(cell.rows)
+    assert ("limit 16384" in cell.ask(wire).text, len(cell.rows) - sent, cell.end().fault) == (True, 1, None)
+
+
+DEAR = {"input": 3, "output": 15}
+
+
+def test_most_of_a_small_budget_is_used_by_a_model_that_may_write_much_and_writes_little(bench):
+    bench.start(10**9)
+    upstream = bench.upstream({"usage": {"output": 500}}, rates=DEAR)
+
+    def spend(_):
+        while (cell := bench.cell(upstream.model(max_output=64_000))).ask().status_code == 200:
+            assert cell.end().fault is None
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(spend, range(4)))
+    assert 0.97 * 10**9 < upstream.tally.cost == bench.settled <= 10**9
+    assert bench.gateway.out_of_money()
+
+
+def test_large_prompt_is_counted_by_the_provider_where_its_bytes_would_not_fit(bench, wire):
+    bench.start(10**9)
+    upstream = bench.upstream(rates=DEAR)
+    cell = bench.cell(upstream.model({"messages": "anthropic", "gemini": "gemini"}.get(wire, "openai")))
+    assert cell.ask(wire, "word" * 100_000).status_code == 200
+    assert (len(cell.rows), round(upstream.tally.cost / 10**9, 2)) == (1, 0.3)
+
+
+def test_request_that_is_too_dear_does_not_stop_the_cheap_ones(bench):
+    bench.start(10**8)
+    upstream = bench.upstream(rates=DEAR)
+    dear, cheap = bench.cell(upstream.model()), bench.cell(upstream.model())
+    assert (dear.ask(prompt="word" * 100_000).status_code, cheap.ask().status_code) == (402, 200)
+    assert (dear.end().fault.reason, bench.gateway.out_of_money()) == ("budget", False)
 
 
 def test_request_past_the_turn_limit_is_not_sent(bench):

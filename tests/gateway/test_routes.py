@@ -151,6 +151,7 @@ class OpenRouter(Upstream):
         if request.path != "/models/lab/small/endpoints":
             return web.Response(status=404)
         longer = {"min_prompt_tokens": 1001, "prompt": "0.000002"}
+        free = {"prompt": "0", "completion": "0"}
         endpoints = [
             {"tag": "dear", "pricing": {"prompt": "0.000005", "completion": "0.00001"}},
             {"tag": "router", "pricing": {"prompt": "-1", "completion": "-1"}},
@@ -160,10 +161,13 @@ class OpenRouter(Upstream):
                     "prompt": "0.000001",
                     "completion": "0.000003",
                     "internal_reasoning": "0",
-                    "overrides": [longer],
+                    "overrides": [longer, {"utc_start": "01:00", "utc_end": "02:00", "prompt": "0.0000005"}],
                 },
-                "supported_parameters": ["max_tokens", "top_p"],
+                "supported_parameters": ["max_tokens", "top_p", "tools"],
+                "max_completion_tokens": 8000,
             },
+            {"tag": "lab/flex", "pricing": free},
+            {"tag": "no-tools", "pricing": free, "supported_parameters": []},
         ]
         return web.json_response({"data": {"endpoints": endpoints}})
 
@@ -189,7 +193,8 @@ def test_openrouter_is_pinned_to_the_cheapest_endpoint_and_its_charge_is_the_tru
         "max_price": {"prompt": 2, "completion": 3},
     }
     assert (sent["usage"], sent["top_p"], "temperature" in sent) == ({"include": True}, 0.5, False)
-    assert info.price == {"input": 1, "output": 3, "tiers": [{"above": 1000, "input": 2, "output": 3}]}
+    assert info.price == {"input": 1, "output": 3, "tiers": [{"above": 1001, "input": 2, "output": 3}]}
+    assert cell.grant.routes["model"].most_output == 8000
     assert info.settings == {"top_p": 0.5}
     assert "temperature" in info.notes[-1]
     assert cell.rows[0].cost == 123_000

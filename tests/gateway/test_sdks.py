@@ -10,6 +10,9 @@ import openai
 import pytest
 from google import genai
 
+from pytest_agentbench.gateway import relay
+from pytest_agentbench.jails.port_forward import loopback_address
+
 USAGE = {"input": 11, "cache_read": 53, "cache_write": 17, "cache_write_1h": 7, "output": 41, "reasoning": 13}
 TEXT = "A reply that is long enough to come in several pieces: naïve \u2028 café."
 STEP = {"say": TEXT, "call": "look", "arguments": {"at": "sky"}, "usage": USAGE}
@@ -131,3 +134,54 @@ def test_model_lists_and_token_counts_are_free(bench):
         assert [model.name for model in client.models.list()] == ["models/paid-1"]
         assert client.models.count_tokens(model="paid-1", contents="Hello").total_tokens == 2
     assert cell.rows == []
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [{"fault": 429, "retry_after": 0.9, "times": 1}, {"delay": 0.9, "keep_alive": 0.1}],
+    ids=["wait", "thought"],
+)
+def test_sdks_own_timeout_does_not_fire_while_it_waits_and_it_is_billed_once(
+    bench, monkeypatch, trouble, stream
+):
+    monkeypatch.setattr(relay, "KEEP_ALIVE_SECONDS", 0.1)
+    upstream, url = bench.upstream(trouble | {"say": "At last"}), loopback_address
+    messages = [{"role": "user", "content": "Hi"}]
+
+    def through_openai(key):
+        client = openai.OpenAI(
+            base_url=f"{url(bench.gateway.socket_path)}/v1", api_key=key, timeout=0.7, max_retries=0
+        )
+        reply = client.chat.completions.create(model="", messages=messages, stream=stream)
+        return (
+            "".join(chunk.choices[0].delta.content or "" for chunk in reply)
+            if stream
+            else reply.choices[0].message.content
+        )
+
+    def through_anthropic(key):
+        client = anthropic.Anthropic(
+            base_url=url(bench.gateway.socket_path), api_key=key, timeout=0.7, max_retries=0
+        )
+        if not stream:
+            return client.messages.create(model="", messages=messages, max_tokens=9).content[0].text
+        with client.messages.stream(model="", messages=messages, max_tokens=9) as reply:
+            return reply.get_final_text()
+
+    def through_gemini(key):
+        client = genai.Client(
+            api_key=key, http_options={"base_url": url(bench.gateway.socket_path), "timeout": 700}
+        )
+        if not stream:
+            return client.models.generate_content(model="gemini", contents="Hi").text
+        return "".join(
+            chunk.text or "" for chunk in client.models.generate_content_stream(model="gemini", contents="Hi")
+        )
+
+    for api, ask in {
+        "openai": through_openai,
+        "anthropic": through_anthropic,
+        "gemini": through_gemini,
+    }.items():
+        assert ask(bench.cell(upstream.model(api, id=api, retry_for=60)).key) == "At last"
+    assert upstream.tally.requests == 3

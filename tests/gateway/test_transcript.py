@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -15,6 +16,8 @@ from pytest_agentbench.llm.tokens import Tokens
 from tests.support.needs import need_data
 from tests.support.upstream import Upstream
 
+REGION = {"bedrock": {"region": "us-east-1"}}
+
 
 class Recording(Upstream):
     """Gives `reply`, whatever it is asked."""
@@ -26,7 +29,7 @@ class Recording(Upstream):
         completion = Completion("1", "paid-1", self.reply, Tokens(1, 1, 0, 0, 0, 0))
         if asked.get("stream") or target.endpoint.stream:
             events = b"".join(target.api.writer.events(completion, asked))
-            return web.Response(body=events, content_type="text/event-stream")
+            return web.Response(body=events, content_type=target.api.framing.content_type)
         return web.json_response(target.api.writer.whole(completion))
 
 
@@ -37,13 +40,16 @@ class Player:
         self.begin()
 
     def begin(self):
-        self.cell = self.bench.cell(self.provider.model(self.api.vendor.name))
+        self.cell = self.bench.cell(
+            self.provider.model(self.api.vendor.name, **REGION.get(self.api.vendor.name, {}))
+        )
 
     def send(self, body, reply):
         self.provider.reply = reply
         path = self.api.request.path("paid-1")
         if not self.stream:
-            path, body = path.replace("streamGenerate", "generate"), body | {"stream": False}
+            path = re.sub("-with-response-stream|-stream", "", path.replace("streamGenerate", "generate"))
+            body = body | {"stream": False}
         headers = {"authorization": f"Bearer {self.cell.key}"}
         assert self.bench.http.post(path, json=body, headers=headers).status_code == 200
 
@@ -97,7 +103,9 @@ def test_recorded_conversations_give_back_every_call_and_every_result_that_was_s
     assert (len(runs), len(calls), sum(call.result is not None for call in calls)) == (200, 1164, 1113)
 
 
-@pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
+@pytest.mark.parametrize(
+    "api", [api for api in APIS if "embeddings" not in api.name], ids=lambda api: api.name
+)
 def test_one_conversation_gives_one_transcript_through_every_api(bench, api, stream):
     player, history = Player(bench, api, stream), [Message("user", "Refund orders 7 and 8.")]
     seven, eight = ToolCall("same", "find", {"order": 7}), ToolCall("same", "find", {"order": 8})

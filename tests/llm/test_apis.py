@@ -1,7 +1,9 @@
 """Each format's decoder on literal replies, so that the scripted provider cannot agree with a mistake."""
 
 import json
+from dataclasses import asdict, replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -10,12 +12,13 @@ from hypothesis import strategies as st
 from pytest_agentbench.gateway.bounds import IMAGE_TOKENS, bound
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.llm.apis import APIS
-from pytest_agentbench.llm.apis.request import Refusal
-from pytest_agentbench.llm.json_values import load
+from pytest_agentbench.llm.apis.api import Target
+from pytest_agentbench.llm.apis.request import Endpoint, Refusal
+from pytest_agentbench.llm.json_values import dump, load
 from pytest_agentbench.store.records import Tokens
 from pytest_agentbench.suite.models import Model
 
-CHAT, RESPONSES, MESSAGES, GEMINI = APIS
+CHAT, RESPONSES, MESSAGES, GEMINI, CONVERSE, *_ = APIS
 WINDOW = 200_000
 
 
@@ -26,10 +29,16 @@ def read(api, *events):
     return reader
 
 
-def prepare(api, body, **model):
+def prepare(api, body, headers=None, **model):
     price = {"input": 1, "output": 4, "tool_call": 0.01}
-    entry = {"api": api.vendor.name, "price": price, "context_window": WINDOW} | model
-    return bound(api, body, resolve_route("m", Model.model_validate(entry)))
+    entry = {"api": api.vendor.name, "price": price, "context_window": WINDOW, "max_output": 4096} | model
+    route = resolve_route("m", Model.model_validate(entry), offline=True)
+    request = bound(Target(api, Endpoint("ask")), body, headers or {}, route)
+    sent = request.with_limit(request.output_limit)
+    most = request.output_tokens(request.output_limit)
+    return SimpleNamespace(
+        **asdict(replace(request, form=None)) | {"body": sent, "content": dump(sent), "output_tokens": most}
+    )
 
 
 def test_chat_input_leaves_out_cached_tokens_and_running_usage_counts_once():
@@ -154,6 +163,18 @@ def test_input_that_is_larger_than_its_bytes_is_reserved_for(api, body, least):
         (RESPONSES, {"input": [{"type": "additional_tools", "tools": [{"type": "mcp"}]}]}, "mcp"),
         (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
         (MESSAGES, {"mcp_servers": [{"url": "elsewhere"}]}, "mcp_servers"),
+        (
+            MESSAGES,
+            content(
+                "messages",
+                {
+                    "type": "tool_addition",
+                    "tool": {"type": "tool_definition", "definition": {"type": "web_search_20250305"}},
+                },
+            ),
+            "web_search",
+        ),
+        (CONVERSE, {"toolConfig": {"tools": [{"systemTool": {"name": "nova_grounding"}}]}}, "nova_grounding"),
         (GEMINI, {"tools": [{"googleSearch": {}}]}, "google_search"),
         (GEMINI, {"tools": {"url_context": {}}}, "url_context"),
     ],
@@ -174,6 +195,8 @@ def test_providers_own_tools_are_refused_unless_the_suite_allows_them(api, body,
         (CHAT, content("messages", {"type": "input_audio"})),
         (RESPONSES, {"background": True}),
         (MESSAGES, {"speed": "fast"}),
+        (CONVERSE, {"serviceTier": {"type": "priority"}}),
+        (CONVERSE, {"additionalModelRequestFields": {"max_tokens": 10**6}}),
         (GEMINI, {"service_tier": "priority"}),
         (GEMINI, {"generationConfig": {"responseModalities": ["IMAGE"]}}),
     ],
@@ -181,6 +204,20 @@ def test_providers_own_tools_are_refused_unless_the_suite_allows_them(api, body,
 def test_request_that_we_cannot_price_is_refused(api, body):
     with pytest.raises(Refusal):
         prepare(api, body)
+
+
+def test_typed_tools_that_the_client_runs_are_not_the_providers():
+    tools = [{"type": kind} for kind in ("browser_toolset_20260801", "wait_20261101", "bash_20250124")]
+    assert prepare(MESSAGES, {"tools": tools}).provider_calls == 0
+
+
+def test_setting_that_the_agents_version_of_the_api_lacks_is_refused_with_the_reason():
+    with pytest.raises(Refusal, match="has no 'temperature'"):
+        prepare(MESSAGES, {}, {"anthropic-version": "2026-10-21"}, settings={"temperature": 0})
+
+
+def test_limit_of_zero_only_warms_the_cache():
+    assert prepare(MESSAGES, {"max_tokens": 0}).body["max_tokens"] == 0
 
 
 def test_suite_may_choose_a_dearer_rate_that_it_has_priced():
@@ -258,4 +295,4 @@ def test_json_of_any_shape_is_read_or_refused(value):
         except Refusal:
             continue
         assert load(call.content) is not None
-        assert call.output_tokens > 0
+        assert call.output_tokens >= 0

@@ -5,14 +5,15 @@ from tests.support.project import echo_task
 
 NEW_API = """
 from pytest_agentbench.llm.apis.api import Api, Vendor
+from pytest_agentbench.llm.apis.request import Endpoint
 from pytest_agentbench.llm.apis.openai_chat import ChatReader, ChatRequest, ChatWriter
 
 
 class AcmeRequest(ChatRequest):
-    paths = {"acme/talk": False}
+    endpoints = {"acme/talk": Endpoint("acme/talk")}
 
 
-ACME = Vendor("acme", "https://acme.invalid", ("ACME_KEY",), {"ACME_URL": "{base_url}"})
+ACME = Vendor("acme", "https://acme.invalid", ("ACME_KEY",), {"ACME_URL": "{base_url}", "ACME_KEY": "{key}"})
 API = Api("acme-talk", ACME, AcmeRequest(), ChatReader, ChatWriter())
 """
 CONFTEST = """

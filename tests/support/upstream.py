@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pytest_agentbench.gateway.scripted.script import FunctionScript, load_script
 from pytest_agentbench.gateway.scripted.server import RATES, ScriptedServer
+from pytest_agentbench.gateway.scripted.steps import Limits
 
 KEY = "sk-planted-0123456789abcdefghij"
 KEY_VARIABLE = "UPSTREAM_KEY"
@@ -16,14 +17,15 @@ class Upstream(ScriptedServer):
     real provider would not, it does not know a request's task, arm or trial: match on the prompt.
     """
 
-    def __init__(self, script=None, *, key=KEY, rates=RATES):
+    def __init__(self, script=None, *, key=KEY, rates=RATES, **limits):
         if script is None or isinstance(script, Path):
             loaded = load_script(script)
         else:
             loaded = FunctionScript(Path(__file__), script if callable(script) else lambda _: script)
+        loaded.limits = Limits(**limits) if limits else loaded.limits
         super().__init__(loaded, key, rates)
 
     def model(self, api="openai", **more):
         """An entry for a suite's `models`. The test sets KEY_VARIABLE to `key`."""
         entry = {"id": "paid-1", "api": api, "base_url": self.url, "api_key_env": KEY_VARIABLE}
-        return entry | {"price": self.rates} | more
+        return entry | {"price": self.rates, "retry_for": 0} | more

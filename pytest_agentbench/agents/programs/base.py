@@ -25,7 +25,9 @@ from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import clip
 
 RETRIES = 2
-"""For a program's own retries. The gateway has made three attempts before the program sees a fault."""
+"""For a program's own retries. The gateway has made its own before the program sees a fault."""
+PATIENCE_MS = 24 * 3600 * 1000
+"""For a program's own timeouts, which must not fire while the gateway makes it wait."""
 
 
 @dataclass
@@ -46,7 +48,7 @@ class ProgramReport:
 
 
 class Program(Agent):
-    needs_model = True
+    needs_model = calls_tools = True
     executable: ClassVar[str]
     how_to_install: ClassVar[str]
     wires: ClassVar[tuple[str, ...]]

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, write_input
+from pytest_agentbench.agents.programs.base import PATIENCE_MS, RETRIES, Program, ProgramReport, write_input
 from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_objects, as_text
 from pytest_agentbench.store.records import NANO
 
@@ -24,6 +24,7 @@ class ClaudeCode(Program):
     executable = "claude"
     how_to_install = "npm install -g @anthropic-ai/claude-code"
     wires = ("anthropic",)
+    apis = ("anthropic",)
     metrics = ("turns", "tool_errors", "permission_denials", "retries", "compactions")
 
     def command(self, cell: Cell, session: str | None) -> list[str]:
@@ -46,9 +47,11 @@ class ClaudeCode(Program):
             "IS_SANDBOX": "1",  # Without it, it will not skip permissions as root.
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
+            # The gateway tells a stall from a wait, and the task's timeout ends a long reply.
+            **dict.fromkeys(("API_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"), str(PATIENCE_MS)),
             "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),
             **dict.fromkeys(_SIDE_MODELS, model.id),
-            **(limit if "max_output" in model.model_fields_set else {}),
+            **(limit if model.max_output else {}),
         }
 
     def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport
+from pytest_agentbench.agents.programs.base import PATIENCE_MS, RETRIES, Program, ProgramReport
 from pytest_agentbench.llm.json_values import Object, as_object, as_text
 from pytest_agentbench.store import trees
 
@@ -19,6 +19,7 @@ class Codex(Program):
     executable = "codex"
     how_to_install = "npm install -g @openai/codex"
     wires = ("openai",)
+    apis = ("openai-responses",)
     metrics = ("tool_errors", "retries")
 
     def configure(self, cell: Cell) -> None:
@@ -32,6 +33,7 @@ class Codex(Program):
             f"{provider}.wire_api": "responses",
             f"{provider}.request_max_retries": 0,
             f"{provider}.stream_max_retries": RETRIES,
+            f"{provider}.stream_idle_timeout_ms": PATIENCE_MS,
             "check_for_update_on_startup": False,
             "analytics.enabled": False,
             **{f"features.{name}": False for name in _NEED_A_NETWORK},

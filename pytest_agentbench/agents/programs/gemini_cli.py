@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Cell
 from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, merge_settings
+from pytest_agentbench.gateway.access import ANY_MODEL_PATH
 from pytest_agentbench.llm.json_values import Object, as_object, as_text
 from pytest_agentbench.store import trees
 
@@ -17,6 +18,7 @@ class GeminiCli(Program):
     executable = "gemini"
     how_to_install = "npm install -g @google/gemini-cli"
     wires = ("gemini",)
+    apis = ("gemini",)
     metrics = ("tool_errors",)
 
     def configure(self, cell: Cell) -> None:
@@ -52,8 +54,13 @@ class GeminiCli(Program):
         ]
 
     def variables(self, cell: Cell) -> Mapping[str, str]:
-        # It would start itself a second time, with a heap sized for the machine and not for the jail.
-        return {"GEMINI_CLI_NO_RELAUNCH": "true", "NO_COLOR": "1"}
+        return {
+            # It would start itself a second time, with a heap sized for the machine and not for the jail.
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+            "NO_COLOR": "1",
+            # It renames some models before it asks, and compresses its history with one of its own choice.
+            "GOOGLE_GEMINI_BASE_URL": cell.jail.address(GATEWAY_FORWARD) + ANY_MODEL_PATH,
+        }
 
     def read(self, event: Object, report: ProgramReport, cell: Cell) -> None:
         match event.get("type"):

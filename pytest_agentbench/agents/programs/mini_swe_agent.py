@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Cell
-from pytest_agentbench.agents.programs.base import RETRIES, Program, ProgramReport, write_input
+from pytest_agentbench.agents.programs.base import PATIENCE_MS, RETRIES, Program, ProgramReport, write_input
 from pytest_agentbench.agents.protocol import Install
 from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.gateway.routes import Route
@@ -28,6 +28,7 @@ class MiniSweAgent(Program):
     executable = "mini"
     how_to_install = "uv tool install mini-swe-agent"
     wires = tuple(_PATHS)
+    apis = ("openai-chat", "anthropic", "gemini")
     metrics = ("turns", "tool_errors")
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
@@ -66,7 +67,9 @@ class MiniSweAgent(Program):
         base_url = cell.jail.address(GATEWAY_FORWARD) + _PATHS[self.wire]
         ours: Object = {
             "run": {"task": _with_earlier_turns(cell)},
-            "model": {"model_kwargs": {"api_base": base_url, "max_retries": 0}},
+            "model": {
+                "model_kwargs": {"api_base": base_url, "max_retries": 0, "timeout": PATIENCE_MS // 1000}
+            },
         }
         if cell.system:
             # By its variable, so that the text is not read as a template.

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from pytest_agentbench.agents.cell import GATEWAY_FORWARD, Cell
+from pytest_agentbench.agents.client import ASKS_FOR_RESPONSES
 from pytest_agentbench.agents.programs.base import (
+    PATIENCE_MS,
     RETRIES,
     Program,
     ProgramReport,
     merge_settings,
     write_input,
 )
-from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW
-from pytest_agentbench.llm.json_values import Object, as_object, as_text, text_of
+from pytest_agentbench.errors import CellFault
+from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW, preferred_api, provider_of
+from pytest_agentbench.llm.apis import openai_responses
+from pytest_agentbench.llm.json_values import Object, as_object, as_text, given, text_of
 from pytest_agentbench.suite.arms import MAIN_ROLE
 
 _PROVIDER = "agentbench"
@@ -22,6 +27,8 @@ _APIS = {
     "anthropic": ("anthropic-messages", ""),
     "gemini": ("google-generative-ai", "/v1beta"),
 }
+_REASONS = re.compile(r"\b(gpt-[5-9]|o\d|claude-(?!3)|gemini-(2\.5|[3-9]))")
+"""Models that can think, which pi must be told."""
 _COUNTED = {"turn_end": "turns", "auto_retry_start": "retries", "compaction_start": "compactions"}
 # Each update repeats all of its message so far, and a long reply would pass the jail's limit on output.
 _WITHOUT_UPDATES = """"$@" | grep -av '^{"type":"[a-z_]*_update"'"""
@@ -36,13 +43,32 @@ _UNDATED = r"""export default (pi) =>
 class Pi(Program):
     keys = frozenset({"system", "tools", "program", "args"})
     executable = "pi"
-    how_to_install = "npm install -g @mariozechner/pi-coding-agent"
+    how_to_install = "npm install -g @earendil-works/pi-coding-agent"
     wires = tuple(_APIS)
     metrics = ("turns", "tool_errors", "retries", "compactions")
 
+    _was_asked_for_responses = False
+
+    def act(self, cell: Cell) -> str:
+        try:
+            return super().act(cell)
+        except CellFault as fault:
+            if ASKS_FOR_RESPONSES not in fault.detail or self._speaks_responses or cell.turn > 1:
+                raise
+        self._was_asked_for_responses = True
+        cell.state.pop("report")
+        return super().act(cell)
+
+    @property
+    def _speaks_responses(self) -> bool:
+        return preferred_api(self.route, responses=self._was_asked_for_responses) is openai_responses.API
+
     def configure(self, cell: Cell) -> None:
         route, (api, path) = self.route, _APIS[self.wire]
-        model: Object = {"id": route.model.id, "maxTokens": route.model.max_output}
+        api = "openai-responses" if self._speaks_responses else api
+        model = given(id=route.model.id, maxTokens=route.model.max_output or route.most_output)
+        if provider_of(route).runs_vendors_models:
+            model |= {"reasoning": bool(_REASONS.search(route.model.id)), "input": ["text", "image"]}
         if route.context_window != UNKNOWN_CONTEXT_WINDOW:
             model["contextWindow"] = route.context_window
         provider = {
@@ -56,7 +82,7 @@ class Pi(Program):
             defaults={"providers": {_PROVIDER: {"models": [model]}}},
             required={"providers": {_PROVIDER: provider}},
         )
-        retry = {"maxRetries": RETRIES, "provider": {"maxRetries": 0}}
+        retry = {"maxRetries": RETRIES, "provider": {"maxRetries": 0, "timeoutMs": PATIENCE_MS}}
         merge_settings(
             cell,
             ".pi/agent/settings.json",

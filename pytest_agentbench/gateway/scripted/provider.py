@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import math
 from collections import namedtuple
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,18 +12,19 @@ from random import Random
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
+from pytest_agentbench.gateway.scripted.refusals import REFUSALS, RateLimit, refusal_of
 from pytest_agentbench.gateway.scripted.script import Script
 from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Step, StepUsage
 from pytest_agentbench.llm.apis import APIS, find_target
 from pytest_agentbench.llm.apis.api import Target
+from pytest_agentbench.llm.apis.request import Output
 from pytest_agentbench.llm.apis.response import Completion
 from pytest_agentbench.llm.conversation import Message, ToolCall
-from pytest_agentbench.llm.json_values import Object, as_text, dump, load
+from pytest_agentbench.llm.json_values import Object, as_object, as_text, dump, load
 from pytest_agentbench.store.records import CellKey, Tokens
 
 BYTES_A_TOKEN = 4
 _JSON = {"content-type": "application/json"}
-_STREAM = {"content-type": "text/event-stream"}
 _Said = namedtuple("Message", "role text")  # type: ignore[name-match]
 """What seeds a reply. Another spelling would change the results of every seed."""
 _MESSAGES = {
@@ -52,19 +54,31 @@ class HttpResponse:
     pace: float = 0
     breaks: bool = False
     """The connection drops after the last chunk."""
+    stalls: bool = False
+    """Nothing follows the last chunk, and the connection stays."""
+    keep_alives: Sequence[tuple[bytes, float]] = ()
+    """What comes before the chunks, each with the pause after it."""
 
     async def paced(self) -> AsyncIterator[bytes]:
+        for chunk, pause in self.keep_alives:
+            yield chunk
+            await asyncio.sleep(pause)
         for index, chunk in enumerate(self.chunks):
             if index and self.pace:
                 await asyncio.sleep(self.pace)
             yield chunk
+        if self.stalls:
+            await asyncio.Event().wait()
 
 
 class ScriptedProvider:
     def __init__(self, script: Script) -> None:
         self._script = script
+        self._rate_limit = RateLimit(script.limits.requests_per_minute)
 
-    async def reply(self, path: str, content: bytes, caller: Caller) -> HttpResponse:
+    async def reply(
+        self, path: str, content: bytes, headers: Mapping[str, str], caller: Caller
+    ) -> HttpResponse:
         target, body = find_target(path), load(content)
         if target is None or body is None:
             status, message = (
@@ -75,15 +89,43 @@ class ScriptedProvider:
         conversation = ScriptedConversation.read(
             target.api.request, target.api.request.addressed(body, model), model
         )
-        if target.endpoint.free:
+        if target.endpoint.output is Output.FREE:
             count = _input_tokens(conversation)
-            return HttpResponse(200, _JSON, [dump({"input_tokens": count, "totalTokens": count})])
+            return HttpResponse(
+                200, _JSON, [dump({"input_tokens": count, "totalTokens": count, "inputTokens": count})]
+            )
+        limits = self._script.limits
+        if refusal := refusal_of(target, body, headers, limits.max_output, limits.strict):
+            return _error(target, 400, refusal)
+        if wait := self._rate_limit.take():
+            hints = {"retry-after": str(math.ceil(wait)), "retry-after-ms": f"{wait * 1000:.0f}"}
+            return _error(target, 429, _MESSAGES[429], hints)
+        conversation = replace(
+            conversation,
+            max_output=limits.max_output if conversation.max_output is None else conversation.max_output,
+        )
         conversation = _placed(conversation, caller)
         try:
             step = await self._script.step(conversation)
         except UserError as error:
-            return HttpResponse(422, _JSON, [dump(target.api.writer.error(422, str(error)))])
-        return replace(_perform(step, conversation, target, body), delay=step.delay, pace=step.pace)
+            return _error(target, 422, str(error))
+        response = replace(_perform(step, conversation, target, body), delay=step.delay, pace=step.pace)
+        if not (step.keep_alive and response.status == 200):
+            return response
+        filler = b" " if response.headers is _JSON else target.api.writer.keep_alive
+        return replace(
+            response,
+            delay=0,
+            keep_alives=[(filler, step.keep_alive)] * math.ceil(step.delay / step.keep_alive),
+        )
+
+
+def _error(
+    target: Target, status: int, message: str, headers: Mapping[str, str] = {}, **more: object
+) -> HttpResponse:
+    body = target.api.writer.error(status, message)
+    as_object(body.get("error", body)).update(more)
+    return HttpResponse(status, {**_JSON, **headers}, [dump(body)])
 
 
 def _placed(conversation: ScriptedConversation, caller: Caller) -> ScriptedConversation:
@@ -110,10 +152,12 @@ def _perform(step: Step, conversation: ScriptedConversation, target: Target, bod
     streamed = target.endpoint.stream or bool(body.get("stream"))
     if fault is not None and fault.isdigit():
         status = int(fault)
-        error = writer.error(status, step.message or _MESSAGES.get(status, "A scripted fault."))
         wait = {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
-        return HttpResponse(status, _JSON | wait, [dump(error)])
-    headers = _STREAM if streamed else _JSON
+        return _error(target, status, step.message or _MESSAGES.get(status, "A scripted fault."), wait)
+    if fault is not None and fault in REFUSALS:
+        status, message, fields = REFUSALS[fault]
+        return _error(target, status, step.message or message, {}, **fields)
+    headers = {"content-type": target.api.framing.content_type} if streamed else _JSON
     if fault == "error":
         message = step.message or "The provider is overloaded."
         return HttpResponse(
@@ -124,29 +168,34 @@ def _perform(step: Step, conversation: ScriptedConversation, target: Target, bod
     billed = answer.tokens and writer.billable(answer.tokens)
     answer = replace(answer, tokens=None if fault == "no_usage" else billed)
     chunks = list(writer.events(answer, body)) if streamed else [dump(writer.whole(answer))]
-    if fault == "broken":
+    if fault in ("broken", "stall"):
         chunks = chunks[: -writer.closing_events] if streamed else [chunks[0][: len(chunks[0]) // 2]]
-    return HttpResponse(200, headers, chunks, billed, breaks=fault == "broken")
+    return HttpResponse(200, headers, chunks, billed, breaks=fault == "broken", stalls=fault == "stall")
 
 
 def _answer(step: Step, conversation: ScriptedConversation) -> Completion:
     text = step.say if step.say is not None else "" if step.call else LAST_WORD
     wanted = _count(text) + (_count(step.call + dump(step.arguments).decode()) if step.call else 0)
-    output = min(wanted, conversation.max_output or wanted)
-    cut_off = output < wanted and step.call is None
+    limit = math.inf if conversation.max_output is None else conversation.max_output
+    thought = int(min(step.think, limit))
+    output = int(min(wanted, limit - thought))
+    # A call is whole or missing, and only thinking can leave no room for it.
+    cut_off = output < wanted and (step.call is None or step.think > 0)
     usage = step.usage or StepUsage()
     tokens = Tokens(
         input=_input_tokens(conversation) if usage.input is None else usage.input,
-        output=output + usage.reasoning if usage.output is None else max(usage.output, usage.reasoning),
+        output=output + thought + usage.reasoning
+        if usage.output is None
+        else max(usage.output, usage.reasoning),
         cache_read=usage.cache_read,
         cache_write=max(usage.cache_write, usage.cache_write_1h),
         cache_write_1h=usage.cache_write_1h,
-        reasoning=usage.reasoning,
+        reasoning=thought + usage.reasoning,
     )
     if cut_off:
         text = text.encode(errors="replace")[: output * BYTES_A_TOKEN].decode(errors="ignore")
     identity = f"{conversation.random.getrandbits(96):024x}"
-    calls = (ToolCall("", step.call, step.arguments),) if step.call else ()
+    calls = (ToolCall("", step.call, step.arguments),) if step.call and not cut_off else ()
     return Completion(identity, conversation.model, Message("model", text, calls), tokens, cut_off)
 
 

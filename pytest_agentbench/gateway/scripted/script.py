@@ -14,7 +14,7 @@ from pathlib import Path
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted import shell
 from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
-from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Rule, Rules, Step
+from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Limits, Rule, Rules, Step
 from pytest_agentbench.store.hashing import digest, tree_hash
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.recordings import read_recording
@@ -29,6 +29,7 @@ ReplyFunction = Callable[[ScriptedConversation], object]
 class Script(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.limits = Limits()
         self._recordings: dict[Path, dict[str, list[str]]] = {}
 
     async def step(self, conversation: ScriptedConversation) -> Step:
@@ -129,12 +130,24 @@ def load_script(path: Path | None) -> Script:
     if path is None:
         return RuleScript(Path(), ())
     if path.suffix == ".py":
-        return FunctionScript(path, _import_reply(path))
-    return RuleScript(path, parse(Rules, read_yaml(path), path).rules)
+        reply = _import_reply(path)
+        script: Script = FunctionScript(path, reply)
+        script.limits = parse(
+            Limits, sys.modules[_module_name(path)].__dict__.get("PROVIDER_LIMITS", {}), path
+        )
+    else:
+        written = parse(Rules, read_yaml(path), path)
+        script = RuleScript(path, written.rules)
+        script.limits = written.limits
+    return script
+
+
+def _module_name(path: Path) -> str:
+    return f"agentbench_script_{slug(str(path)).replace('.', '_')}"
 
 
 def _import_reply(path: Path) -> ReplyFunction:
-    name = f"agentbench_script_{slug(str(path)).replace('.', '_')}"
+    name = _module_name(path)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -86,15 +86,21 @@ class ScriptedServer:
     def __exit__(self, *_: object) -> None:
         self._server.close()
 
+    def accepts(self, request: web.Request, content: bytes) -> bool:
+        return presented_key(request) == self.key
+
+    def standard_path(self, request: web.Request) -> str:
+        return request.path
+
     async def handle(self, request: web.Request) -> web.StreamResponse:
         content = await request.read()
         headers = {name.lower(): value for name, value in request.headers.items()}
         self.requests.append(Received(request.path_qs, headers, load(content) or {}))
-        if (key := presented_key(request)) != self.key:
+        if not self.accepts(request, content):
             target = find_target(request.path)
             # As real providers do, it repeats the key that it was given.
             error = (target.api if target else APIS[0]).writer.error(
-                401, f"Incorrect API key provided: {key}"
+                401, f"Incorrect API key provided: {presented_key(request)}"
             )
             return web.json_response(error, status=401)
         if listed := describe_models(request.path, ["scripted"]):
@@ -102,7 +108,7 @@ class ScriptedServer:
         self._at_once += 1
         self.most_at_once = max(self.most_at_once, self._at_once)
         try:
-            reply = await self._provider.reply(request.path, content, self._caller)
+            reply = await self._provider.reply(self.standard_path(request), content, headers, self._caller)
             if reply.billed is not None:
                 self.tally.add(reply.billed, self.rates)
             await asyncio.sleep(reply.delay)
@@ -112,7 +118,7 @@ class ScriptedServer:
 
 
 async def _send(reply: HttpResponse, request: web.Request) -> web.StreamResponse:
-    if len(reply.chunks) == 1 and not reply.breaks:
+    if len(reply.chunks) == 1 and not (reply.breaks or reply.stalls or reply.keep_alives):
         return web.Response(status=reply.status, headers=reply.headers, body=reply.chunks[0])
     response = web.StreamResponse(status=reply.status, headers=reply.headers)
     with suppress(ConnectionError):

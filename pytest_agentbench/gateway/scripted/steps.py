@@ -11,10 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
+from pytest_agentbench.gateway.scripted.refusals import REFUSALS
 from pytest_agentbench.suite.fields import ExistingPath, Json, Pattern, Section, Text, Texts
 
 LAST_WORD = "Done."
-FAULTS = ("error", "empty", "broken", "no_usage")
+FAULTS = ("error", "empty", "broken", "no_usage", "stall", *REFUSALS)
 _ACTIONS = ("call", "shell", "lay", "replay")
 
 
@@ -53,6 +54,8 @@ class Step(Section):
     replay: ExistingPath | None = None
     delay: Pause = 0
     pace: Pause = 0
+    think: NonNegativeInt = 0
+    keep_alive: Pause = 0
     usage: StepUsage | None = None
     fault: Annotated[Text, AfterValidator(_fault)] | None = None
     times: PositiveInt | None = None
@@ -97,5 +100,14 @@ class Rule(Section):
         return self.chance == 1 or Random(ascii((conversation.seed, cell, position))).random() < self.chance
 
 
+class Limits(Section):
+    """How strict the provider is."""
+
+    requests_per_minute: PositiveInt | None = None
+    max_output: PositiveInt | None = None
+    strict: bool = False
+
+
 class Rules(Section):
+    limits: Limits = Limits()
     rules: tuple[Rule, ...]

@@ -15,7 +15,7 @@ class ScriptedTransport:
         self._provider = provider
 
     async def send(self, request: httpx.Request, caller: Caller) -> httpx.Response:
-        reply = await self._provider.reply(request.url.path, request.content, caller)
+        reply = await self._provider.reply(request.url.path, request.content, request.headers, caller)
         await asyncio.sleep(reply.delay)
         return httpx.Response(
             reply.status, headers=dict(reply.headers), content=_body(reply), request=request

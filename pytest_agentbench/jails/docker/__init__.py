@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -95,6 +96,13 @@ class Docker(Jail):
                 }
                 self._session = ContainerSession(self.spec, forwards)
             return self._session
+
+    def interrupt(self) -> None:
+        if session := self._session:
+            session.interrupted_at = time.monotonic()
+
+    def cpu_seconds(self) -> float:
+        return session.cpu_seconds() if (session := self._session) else 0
 
     def stop(self) -> None:
         with self._lock:

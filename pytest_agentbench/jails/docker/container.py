@@ -27,7 +27,8 @@ _INIT_SCRIPT = """
 until (
     cd /sys/fs/cgroup
     while read -r _; do
-        for file in memory.events memory/memory.oom_control pids.events pids/pids.events pids.current pids/pids.current
+        for file in memory.events memory/memory.oom_control pids.events pids/pids.events \\
+            pids.current pids/pids.current cpu.stat cpuacct/cpuacct.usage
         do
             [ -r $file ] && while read -r line; do printf '%s %s,' ${file#*/} "$line"; done <$file
         done

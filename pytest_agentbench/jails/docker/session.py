@@ -31,6 +31,7 @@ _SECONDS_FOR_OUR_COMMANDS = 60
 
 class ContainerSession:
     def __init__(self, spec: JailSpec, forwards: Mapping[int, PortForward]) -> None:
+        self.interrupted_at = -math.inf
         self._spec = spec
         self._ended = threading.Event()
         self._ending = threading.Lock()
@@ -171,8 +172,11 @@ class ContainerSession:
         printed = {STDOUT: bytearray(), STDERR: bytearray()}
         poll = select.poll()
         poll.register(streams, select.POLLIN)
-        deadline, is_open = time.monotonic() + _SECONDS_FOR_OUR_COMMANDS, True
+        began = time.monotonic()
+        deadline, is_open = began + _SECONDS_FOR_OUR_COMMANDS, True
         while time.monotonic() < deadline and not self._ended.is_set():
+            if printed[STDERR] and self.interrupted_at > began:
+                break
             if not is_open:
                 if (code := self._container.exit_code(process)) is not None:
                     return printed, code
@@ -188,6 +192,10 @@ class ContainerSession:
                     raise over_limit("output", "output", self._spec.settings.output)
         # It may have ended in time, and left a child that holds its streams open.
         return printed, self._container.exit_code(process)
+
+    def cpu_seconds(self) -> float:
+        counters = self._container.counters() or {}
+        return counters.get("cpu.stat usage_usec", 0) / 1e6 or counters.get("cpuacct.usage", 0) / 1e9
 
     def _usage(self) -> ResourceUse:
         """The kernel tells only that it killed or refused, which counts as just over the limit."""

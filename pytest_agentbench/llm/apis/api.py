@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from pytest_agentbench.llm.apis.request import Endpoint, RequestFormat
 from pytest_agentbench.llm.apis.response import ResponseReader, ResponseWriter
+from pytest_agentbench.llm.framing import Framing
+from pytest_agentbench.llm.sse import SERVER_SENT_EVENTS
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,9 +19,8 @@ class Vendor:
     """As a model's `api` gives it."""
     url: str
     key_variables: tuple[str, ...]
-    """The first is the one that an agent is given."""
     sdk_variables: Mapping[str, str]
-    """What else points the SDK at the gateway, whose address is `{base_url}`."""
+    """What points the SDK at the gateway: its address is `{base_url}`, and the cell's key is `{key}`."""
     base_path: str = ""
     """What the SDK expects at the end of its base URL."""
     key_header: str = "authorization"
@@ -30,8 +31,7 @@ class Vendor:
     def variables(self, address: str, key: str) -> dict[str, str]:
         """What makes the SDK call this address with this key."""
         base_url = address + self.base_path
-        pointers = {name: value.format(base_url=base_url) for name, value in self.sdk_variables.items()}
-        return pointers | {self.key_variables[0]: key}
+        return {name: value.format(base_url=base_url, key=key) for name, value in self.sdk_variables.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,7 @@ class Api:
     request: RequestFormat
     reader: type[ResponseReader]
     writer: ResponseWriter
+    framing: Framing = SERVER_SENT_EVENTS
 
 
 @dataclass(frozen=True, slots=True)

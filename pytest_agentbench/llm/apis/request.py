@@ -37,12 +37,23 @@ class Attachment(Enum):
     AUDIO = auto()
 
 
+class Output(Enum):
+    """What an endpoint gives back."""
+
+    REPLY = auto()
+    SUMMARY = auto()
+    """Billed output that takes no limit, and is no turn of the conversation."""
+    NONE = auto()
+    """Only the input is billed."""
+    FREE = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Endpoint:
     """What a request's path asks for."""
 
     action: str
-    free: bool = False
+    output: Output = Output.REPLY
     model: str | None = None
     """Where the path names it, and not the body."""
     stream: bool = False
@@ -51,8 +62,8 @@ class Endpoint:
 class RequestFormat(ABC):
     history: ClassVar[str]
     """The key that holds the conversation."""
-    paths: ClassVar[Mapping[str, bool]] = {}
-    """What may follow `/v1/`, and whether it is free. The first is the model call."""
+    endpoints: ClassVar[Mapping[str, Endpoint]]
+    """By what follows `/v1/`. The first is the one that takes what `write` gives."""
     headers: ClassVar[Mapping[str, str | None]] = {}
     """The client's headers that the provider gets, each with its default."""
     setting_paths: ClassVar[Mapping[str, tuple[str, ...]]] = {}
@@ -61,17 +72,18 @@ class RequestFormat(ABC):
     """Keys that can choose another rate or another model, and the values that do not."""
     joins_turns: ClassVar[bool] = False
     """Whether a tool's result and the user's next words share one turn."""
+    needs_limit: ClassVar[bool] = False
+    """Whether a request must have an output limit."""
 
     def endpoint(self, path: str) -> Endpoint | None:
-        action = path.removeprefix("/v1/")
-        return Endpoint(action, free=self.paths[action]) if action in self.paths else None
+        return self.endpoints.get(path.removeprefix("/v1/"))
 
     def url(self, base: str, endpoint: Endpoint, model_id: str) -> str:
         return f"{base}{'' if urlsplit(base).path else '/v1'}/{endpoint.action}"
 
     def path(self, model_id: str) -> str:
         """Where a client sends what `write` gives."""
-        return f"/v1/{next(iter(self.paths))}"
+        return self.url("", next(iter(self.endpoints.values())), model_id)
 
     @abstractmethod
     def write(self, conversation: Conversation) -> Object:
@@ -132,6 +144,18 @@ class RequestFormat(ABC):
     def set_output_limit(self, body: Object, limit: int, at_vendor: bool) -> None:
         """`at_vendor` says that it goes to the API's own host, and not to a server that imitates it."""
         self._set(body, "max_tokens", limit)
+
+    def least_output(self, body: Object) -> int:
+        """The lowest output limit that the request may have."""
+        return 1
+
+    def counting(self, body: Object) -> tuple[Endpoint, Object] | None:
+        """A free request for the count of this one's input tokens."""
+        return None
+
+    def unsupported(self, body: Object, headers: Mapping[str, str]) -> Iterator[str]:
+        """The keys that the client's version of the API no longer has."""
+        return iter(())
 
     def thinking_budget(self, body: Object) -> int:
         """Tokens that may come on top of the output limit."""

@@ -15,6 +15,8 @@ from pytest_agentbench.llm.sse import encode_event
 from pytest_agentbench.llm.tokens import Tokens
 
 _MOST_CALLS = 1000
+_CUT = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")
+_STANDARD_RATES = ("", "default", "standard", "auto", "global", "not_available", "on_demand")
 
 
 @dataclass(slots=True)
@@ -35,6 +37,10 @@ class ResponseReader(ABC):
         self.tokens = Tokens()
         self.charge: Decimal | None = None
         """USD, where the provider states it."""
+        self.rate: dict[str, str] = {}
+        """What it was served at, where that is not the standard: such as `service_tier: priority`."""
+        self.other_models: list[tuple[str, Tokens]] = []
+        """What further models used for it, such as an advisor."""
         self.provider_calls = 0
         self.finish_reason: str | None = None
         self.finished = False
@@ -59,6 +65,11 @@ class ResponseReader(ABC):
             self._read_error(reply)
             self._read_whole(reply)
 
+    @property
+    def cut_off(self) -> bool:
+        """Whether it ended at an output limit."""
+        return self.finish_reason in _CUT
+
     def message(self, model_id: str = "") -> Message:
         """Of the first reply, where several were asked for."""
         calls = tuple(
@@ -80,6 +91,13 @@ class ResponseReader(ABC):
     def _read_error(self, reply: Object) -> None:
         if error := reply.get("error"):
             self.error = as_object(error) or {"message": str(error)}
+
+    def _note_rate(self, **named: object) -> None:
+        for key, value in named.items():
+            if (word := as_text(value).lower().removeprefix("on_demand_")[:40]) not in _STANDARD_RATES:
+                self.rate[key] = word
+            elif word:
+                self.rate.pop(key, None)
 
     def _add_text(self, text: object) -> None:
         if text and isinstance(text, str):
@@ -151,6 +169,8 @@ class Completion:
 class ResponseWriter(ABC):
     closing_events: ClassVar[int]
     """How many events a broken stream lacks."""
+    keep_alive: ClassVar[bytes] = b": keep-alive\n\n"
+    """What a stream may carry at any time, and means nothing."""
 
     @abstractmethod
     def whole(self, completion: Completion) -> Object: ...

@@ -8,7 +8,7 @@ ANTHROPIC = Vendor(
     "anthropic",
     "https://api.anthropic.com",
     ("ANTHROPIC_API_KEY",),
-    {"ANTHROPIC_BASE_URL": "{base_url}"},
+    {"ANTHROPIC_BASE_URL": "{base_url}", "ANTHROPIC_API_KEY": "{key}"},
     key_header="x-api-key",
     key_prefix="",
     listed_as="anthropic",

@@ -8,6 +8,7 @@ from typing import ClassVar
 from pytest_agentbench.llm.apis.request import (
     Attachment,
     Endpoint,
+    Output,
     RequestFormat,
     alternating,
     declaration,
@@ -16,20 +17,38 @@ from pytest_agentbench.llm.apis.request import (
     tool_from,
 )
 from pytest_agentbench.llm.conversation import Conversation, Message, Tool, ToolCall
-from pytest_agentbench.llm.json_values import Object, as_object, as_objects, as_text, given, parts_of, text_of
+from pytest_agentbench.llm.json_values import (
+    Object,
+    as_count,
+    as_object,
+    as_objects,
+    as_text,
+    given,
+    parts_of,
+    text_of,
+)
 
-_CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_")
+_CLIENT_TOOLS = ("custom", "bash_", "text_editor_", "computer_", "memory_", "browser_toolset", "wait")
 _ATTACHMENTS = {
     "image": Attachment.IMAGE,
     **dict.fromkeys(("document", "container_upload", "compaction"), Attachment.UNSEEN),
 }
+_WITHOUT_SAMPLING = "2026-10-21"
+"""The version from which the API has no `temperature`, `top_p` or `top_k`."""
 _BILLING_LINE = "x-anthropic-billing-header:"
 
 
 class MessagesRequest(RequestFormat):
     history = "messages"
-    paths: ClassVar[Mapping[str, bool]] = {"messages": False, "messages/count_tokens": True}
-    headers: ClassVar[Mapping[str, str | None]] = {"anthropic-version": "2023-06-01", "anthropic-beta": None}
+    endpoints: ClassVar[Mapping[str, Endpoint]] = {
+        "messages": Endpoint("messages"),
+        "messages/count_tokens": Endpoint("messages/count_tokens", Output.FREE),
+    }
+    headers: ClassVar[Mapping[str, str | None]] = {
+        "anthropic-version": "2023-06-01",
+        "anthropic-beta": None,
+        "anthropic-workspace-id": None,
+    }
     setting_paths: ClassVar[Mapping[str, tuple[str, ...]]] = {"reasoning_effort": ("output_config", "effort")}
     standard_rate: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "service_tier": ("auto", "standard_only"),
@@ -38,6 +57,7 @@ class MessagesRequest(RequestFormat):
         "fallbacks": (),
     }
     joins_turns = True
+    needs_limit = True
 
     def url(self, base: str, endpoint: Endpoint, model_id: str) -> str:
         return f"{base.removesuffix('/v1')}/v1/{endpoint.action}"
@@ -86,7 +106,10 @@ class MessagesRequest(RequestFormat):
         return bool(body.get("thread") or body.get("resumption"))
 
     def provider_tools(self, body: Object) -> Iterator[str]:
-        for tool in as_objects(body.get("tools")):
+        blocks = parts_of(body.get("messages"), "content")
+        added = (as_object(block.get("tool")) for block in blocks if block.get("type") == "tool_addition")
+        defined = (tool.get("definition", tool) for tool in added if tool.get("type") != "tool_reference")
+        for tool in as_objects([*as_objects(body.get("tools")), *defined]):
             if (kind := as_text(tool.get("type"))) and not kind.startswith(_CLIENT_TOOLS):
                 yield kind
         yield from (key for key in ("mcp_servers", "container") if body.get(key))
@@ -97,6 +120,20 @@ class MessagesRequest(RequestFormat):
         for part in parts_of(body.get("messages"), "content"):
             if attachment := _ATTACHMENTS.get(as_text(part.get("type"))):
                 yield attachment
+
+    def output_limit(self, body: Object) -> int | None:
+        return as_count(body.get("max_tokens"))  # A limit of 0 only warms the cache.
+
+    def least_output(self, body: Object) -> int:
+        return (as_count(as_object(body.get("thinking")).get("budget_tokens")) or 0) + 1
+
+    def counting(self, body: Object) -> tuple[Endpoint, Object]:
+        counted = ("model", "messages", "system", "tools", "tool_choice", "thinking", "output_config")
+        return self.endpoints["messages/count_tokens"], {key: body[key] for key in counted if key in body}
+
+    def unsupported(self, body: Object, headers: Mapping[str, str]) -> Iterator[str]:
+        if headers.get("anthropic-version", "") >= _WITHOUT_SAMPLING:
+            yield from (key for key in ("temperature", "top_p", "top_k") if key in body)
 
 
 def is_call(block: Object) -> bool:

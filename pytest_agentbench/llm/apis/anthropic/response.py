@@ -72,31 +72,44 @@ class MessagesReader(ResponseReader):
     def _read_usage(self, totals: Object) -> None:
         """Each event has running totals, and may leave out those that have not changed."""
         usage = self._usage = {**self._usage, **{key: n for key, n in totals.items() if n is not None}}
-        # Where the provider compacts the context, the top-level counts leave that work out.
-        passes = [
-            usage,
-            *(each for each in as_objects(usage.get("iterations")) if each.get("type") == "compaction"),
+        passes = as_objects(usage.get("iterations"))
+        # The top-level counts leave out the work of compacting the context, and that of an advisor.
+        self.tokens = _tokens(usage, *(each for each in passes if each.get("type") == "compaction"))
+        self.other_models = [
+            (as_text(each.get("model")), _tokens(each))
+            for each in passes
+            if each.get("type") == "advisor_message"
         ]
-
-        def total(key: str) -> int | None:
-            counts = [as_count(each.get(key)) for each in passes]
-            return None if counts[0] is None else sum(filter(None, counts))
-
-        self.tokens = Tokens(
-            input=total("input_tokens"),
-            output=total("output_tokens"),
-            cache_read=total("cache_read_input_tokens"),
-            cache_write=total("cache_creation_input_tokens"),
-            cache_write_1h=as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
-            reasoning=as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
-        )
+        self._note_rate(**{key: usage.get(key) for key in ("service_tier", "inference_geo", "speed")})
         self.provider_calls = (
             as_count(as_object(usage.get("server_tool_use")).get("web_search_requests")) or 0
         )
 
 
+def _tokens(usage: Object, *more: Object) -> Tokens:
+    def total(key: str) -> int | None:
+        counts = [as_count(each.get(key)) for each in (usage, *more)]
+        return None if counts[0] is None else sum(filter(None, counts))
+
+    # Writes that are kept for twelve hours cost what those for one hour do.
+    kept = [
+        as_count(n)
+        for key, n in as_object(usage.get("cache_creation")).items()
+        if key.endswith("h_input_tokens")
+    ]
+    return Tokens(
+        input=total("input_tokens"),
+        output=total("output_tokens"),
+        cache_read=total("cache_read_input_tokens"),
+        cache_write=total("cache_creation_input_tokens"),
+        cache_write_1h=sum(filter(None, kept)) if kept else None,
+        reasoning=as_count(as_object(usage.get("output_tokens_details")).get("thinking_tokens")),
+    )
+
+
 class MessagesWriter(ResponseWriter):
     closing_events = 3
+    keep_alive = encode_event({"type": "ping"}, "ping")
 
     def whole(self, completion: Completion) -> Object:
         text, calls = completion.message.text, completion.calls("toolu")

@@ -8,7 +8,7 @@ GOOGLE = Vendor(
     "gemini",
     "https://generativelanguage.googleapis.com",
     ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-    {"GOOGLE_GEMINI_BASE_URL": "{base_url}"},
+    {"GOOGLE_GEMINI_BASE_URL": "{base_url}", "GEMINI_API_KEY": "{key}"},
     key_header="x-goog-api-key",
     key_prefix="",
     listed_as="google",

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from pytest_agentbench.llm.apis.request import (
     Attachment,
     Endpoint,
+    Output,
     RequestFormat,
     alternating,
     count_of,
@@ -59,7 +60,12 @@ class GeminiRequest(RequestFormat):
         if not (found := _PATH.fullmatch(path)):
             return None
         model, action = found.groups()
-        return Endpoint(action, action == "countTokens", model, action.startswith("stream"))
+        return Endpoint(
+            action,
+            Output.FREE if action == "countTokens" else Output.REPLY,
+            model,
+            action.startswith("stream"),
+        )
 
     def url(self, base: str, endpoint: Endpoint, model_id: str) -> str:
         model = quote(model_id.removeprefix("models/"), safe="")
@@ -122,6 +128,12 @@ class GeminiRequest(RequestFormat):
             if "thinkingConfig" in config:
                 config["thinkingConfig"] = camel_keys(config["thinkingConfig"])
         return body
+
+    def counting(self, body: Object) -> tuple[Endpoint, Object]:
+        # The plain form of this call takes only contents, so the rest is counted as text.
+        rest = dump({key: value for key, value in body.items() if key != "contents"}).decode()
+        contents = [*as_objects(body.get("contents")), {"role": "user", "parts": [{"text": rest}]}]
+        return Endpoint("countTokens", Output.FREE), {"contents": contents}
 
     def thinking_budget(self, body: Object) -> int:
         return as_count(as_object(_config(body).get("thinkingConfig")).get("thinkingBudget")) or 0

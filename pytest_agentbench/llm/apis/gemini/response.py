@@ -54,6 +54,7 @@ class GeminiReader(ResponseReader):
         """Each event has running totals, and leaves out those that are zero."""
         if not (prompt := as_count(usage.get("promptTokenCount"))):
             return
+        self._note_rate(service_tier=usage.get("serviceTier") or usage.get("trafficType"))
         cached = as_count(usage.get("cachedContentTokenCount"))
         thoughts = as_count(usage.get("thoughtsTokenCount"))
         self.tokens = Tokens(
@@ -66,6 +67,7 @@ class GeminiReader(ResponseReader):
 
 class GeminiWriter(ResponseWriter):
     closing_events = 1
+    keep_alive = b"\n\n"  # Its SDK takes a comment for the start of an error.
 
     def whole(self, completion: Completion) -> Object:
         return _chunk(completion, completion.message.text, last=True)

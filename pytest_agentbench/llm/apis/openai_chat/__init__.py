@@ -8,7 +8,7 @@ OPENAI = Vendor(
     "openai",
     "https://api.openai.com/v1",
     ("OPENAI_API_KEY",),
-    {"OPENAI_BASE_URL": "{base_url}", "OPENAI_API_BASE": "{base_url}"},
+    {"OPENAI_BASE_URL": "{base_url}", "OPENAI_API_BASE": "{base_url}", "OPENAI_API_KEY": "{key}"},
     base_path="/v1",
     listed_as="openai",
 )

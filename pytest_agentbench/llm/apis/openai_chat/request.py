@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from pytest_agentbench.llm.apis.request import (
     Attachment,
+    Endpoint,
     RequestFormat,
     count_of,
     declaration,
@@ -29,6 +30,7 @@ from pytest_agentbench.llm.json_values import (
     text_of,
 )
 
+ACCOUNT_HEADERS = dict.fromkeys(("openai-organization", "openai-project"))
 _LIMITS = ("max_tokens", "max_completion_tokens")
 _ATTACHMENTS = {
     "image_url": Attachment.IMAGE,
@@ -40,7 +42,8 @@ _ATTACHMENTS = {
 
 class ChatRequest(RequestFormat):
     history = "messages"
-    paths: ClassVar[Mapping[str, bool]] = {"chat/completions": False}
+    endpoints: ClassVar[Mapping[str, Endpoint]] = {"chat/completions": Endpoint("chat/completions")}
+    headers: ClassVar[Mapping[str, str | None]] = ACCOUNT_HEADERS
     standard_rate: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "service_tier": ("auto", "default"),
         "modalities": (["text"],),

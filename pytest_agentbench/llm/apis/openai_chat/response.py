@@ -31,6 +31,7 @@ class ChatReader(ResponseReader):
 
     def _read_event(self, event: Object) -> None:
         self.served = as_text(event.get("model")) or self.served
+        self._note_rate(service_tier=event.get("service_tier"))
         if usage := as_object(event.get("usage")):
             self.tokens = read_usage(usage, "prompt_tokens", "completion_tokens")
             self.charge = stated_charge(usage)
@@ -113,7 +114,11 @@ def read_usage(usage: Object, input_key: str, output_key: str) -> Tokens:
     if not prompt or output is None:
         return Tokens()  # Every request has input, so a zero is a server that does not count.
     details = as_object(usage.get(f"{input_key}_details"))
-    read, written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
+    # DeepSeek has a field of its own for what was read from the cache.
+    read = as_count(
+        details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens", details.get("cached_tokens"))
+    )
+    written = as_count(details.get("cache_write_tokens"))
     return Tokens(
         input=max(prompt - (read or 0) - (written or 0), 0),
         # Some compatible servers count reasoning in the total alone.

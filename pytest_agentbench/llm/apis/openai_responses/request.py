@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from itertools import dropwhile, takewhile
 from typing import ClassVar
 
-from pytest_agentbench.llm.apis.openai_chat.request import is_instruction
+from pytest_agentbench.llm.apis.openai_chat.request import ACCOUNT_HEADERS, is_instruction
 from pytest_agentbench.llm.apis.request import (
     Attachment,
+    Endpoint,
+    Output,
     Refusal,
     RequestFormat,
     declaration,
@@ -48,8 +50,12 @@ _ATTACHMENTS = {
 
 class ResponsesRequest(RequestFormat):
     history = "input"
-    paths: ClassVar[Mapping[str, bool]] = {"responses": False, "responses/input_tokens": True}
-    headers: ClassVar[Mapping[str, str | None]] = {"openai-beta": None}
+    endpoints: ClassVar[Mapping[str, Endpoint]] = {
+        "responses": Endpoint("responses"),
+        "responses/compact": Endpoint("responses/compact", Output.SUMMARY),
+        "responses/input_tokens": Endpoint("responses/input_tokens", Output.FREE),
+    }
+    headers: ClassVar[Mapping[str, str | None]] = {"openai-beta": None, **ACCOUNT_HEADERS}
     setting_paths: ClassVar[Mapping[str, tuple[str, ...]]] = {
         "max_tokens": ("max_output_tokens",),
         "reasoning_effort": ("reasoning", "effort"),
@@ -112,6 +118,13 @@ class ResponsesRequest(RequestFormat):
                 yield attachment
             elif part.keys() == {"id"} or (kind == "reasoning" and not part.get("encrypted_content")):
                 yield Attachment.UNSEEN
+
+    def least_output(self, body: Object) -> int:
+        return 16
+
+    def counting(self, body: Object) -> tuple[Endpoint, Object]:
+        counted = ("model", "input", "instructions", "tools", "tool_choice", "text", "reasoning")
+        return self.endpoints["responses/input_tokens"], {key: body[key] for key in counted if key in body}
 
     def ask_for_usage(self, body: Object) -> None:
         if body.get("background"):

@@ -26,6 +26,7 @@ class ResponsesReader(ResponseReader):
     def _read_whole(self, reply: Object) -> None:
         self.served = as_text(reply.get("model")) or self.served
         self._read_error(reply)
+        self._note_rate(service_tier=reply.get("service_tier"))
         usage = as_object(reply.get("usage"))
         self.tokens, self.charge = read_usage(usage, "input_tokens", "output_tokens"), stated_charge(usage)
         status = as_text(reply.get("status"))
@@ -57,6 +58,7 @@ class ResponsesReader(ResponseReader):
     def _read_item(self, item: Object) -> None:
         self._items_read += 1
         kind = as_text(item.get("type"))
+        self.has_content |= kind == "compaction"
         if kind == "message" and not self._text_was_streamed:
             for part in as_objects(item.get("content")):
                 self._add_text(part.get("text") or part.get("refusal"))
