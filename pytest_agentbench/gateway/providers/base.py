@@ -117,7 +117,7 @@ class Provider:
 
     def agent_variables(self, address: str, key: str, write: WriteFile) -> dict[str, str]:
         """What makes the SDKs in a cell call the gateway."""
-        variables = {}
+        variables: dict[str, str] = {}
         for vendor in self.vendors:
             variables |= VENDORS[vendor].variables(address, key)
         if "bedrock" in self.vendors:
