@@ -220,7 +220,7 @@ def test_plan_goes_on_when_openrouter_is_out_of_reach():
 
 
 def test_documented_model_costs_what_the_manual_says():
-    manual = (ROOT / "docs/money.md").read_text()
+    manual = (ROOT / "docs/providers.md").read_text() + (ROOT / "docs/money.md").read_text()
     entry = yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.S)[1])["models"]["small"]
     charged = cost_of(route(**entry), Tokens(input=1000, cache_read=10_000, output=500))
     assert f"500 output tokens cost {prices.shown(charged)}." in manual
