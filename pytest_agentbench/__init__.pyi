@@ -5,6 +5,7 @@ from pytest_agentbench.agents.client import ModelAccess as ModelAccess
 from pytest_agentbench.agents.client import ModelClient as ModelClient
 from pytest_agentbench.agents.client import ModelError as ModelError
 from pytest_agentbench.agents.loop import ToolLoop as ToolLoop
+from pytest_agentbench.agents.mcp import McpServers as McpServers
 from pytest_agentbench.agents.notes import Notes as Notes
 from pytest_agentbench.agents.protocol import Agent as Agent
 from pytest_agentbench.agents.protocol import Install as Install
@@ -53,7 +54,9 @@ from pytest_agentbench.suite.arms import Mount as Mount
 from pytest_agentbench.suite.datasets import Dataset as Dataset
 from pytest_agentbench.suite.datasets import Draft as Draft
 from pytest_agentbench.suite.fields import Place as Place
+from pytest_agentbench.suite.http import HttpService as HttpService
 from pytest_agentbench.suite.jail import JailSettings as JailSettings
+from pytest_agentbench.suite.mcp import McpServer as McpServer
 from pytest_agentbench.suite.models import Model as Model
 from pytest_agentbench.suite.models import Price as Price
 from pytest_agentbench.suite.models import Tier as Tier

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from pytest_agentbench.agents.client import ModelAccess, ModelClient
+from pytest_agentbench.agents.mcp import McpServers
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.agents.time_limit import TimeLimit
 from pytest_agentbench.errors import CellFault, suggest
@@ -66,6 +67,7 @@ class Cell:
     state: dict[str, Any] = field(default_factory=dict)
     """Kept from turn to turn, for such things as a conversation."""
     time_limit: TimeLimit = field(default_factory=TimeLimit, repr=False)
+    mcp: McpServers = field(default_factory=McpServers, repr=False)
 
     @property
     def system(self) -> str | None:
@@ -76,6 +78,11 @@ class Cell:
     def tools(self) -> Sequence[str] | None:
         """The only tools allowed: the arm's list, or else the task's. None allows all."""
         return self.task.tools if self.arm.tools is None else self.arm.tools
+
+    @property
+    def own_tools(self) -> Sequence[str] | None:
+        """`tools`, less the names of MCP servers and their tools."""
+        return self.tools and [name for name in self.tools if not self.mcp.is_named_by(name)]
 
     @property
     def seconds_left(self) -> float:
@@ -151,6 +158,8 @@ class Cell:
             suffix = "" if role == MAIN_ROLE else "_" + role.upper().replace("-", "_")
             env[f"AGENTBENCH_MODEL{suffix}"] = access.route.model.id
             env |= provider_of(access.route).agent_variables(address(access), access.key, write)
+        for name, url in (self.mcp.jail_urls if inbox == INBOX else self.mcp.urls).items():
+            env[f"AGENTBENCH_MCP_{name.upper().replace('-', '_')}"] = url
         if self.system:
             env["AGENTBENCH_SYSTEM"] = self.system
         return env | self.arm.env

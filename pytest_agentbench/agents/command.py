@@ -14,7 +14,7 @@ _HISTORY_FILE = "history.json"
 
 
 class CommandAgent(Agent):
-    keys = frozenset({"system"})
+    keys = frozenset({"system", "mcp"})
 
     def act(self, cell: Cell) -> str:
         history = cell.state.setdefault("history", [])

@@ -35,8 +35,9 @@ class ToolLoop:
         system: str | None = None,
         max_turns: int | None = None,
     ) -> None:
-        """By default it has the jail's tools, and the cell's system prompt and limits."""
-        offered = Toolbox(cell).tools() if tools is None else tools
+        """By default it has the tools of the jail and the MCP servers, and the cell's system prompt and limits."""
+        if (offered := tools) is None:
+            offered = {tool.name: tool for tool in (*Toolbox(cell).tools(), *cell.mcp.tools())}.values()
         self.tools = [tool if isinstance(tool, Tool) else Tool.of(tool) for tool in offered]
         self.system = system or cell.system
         self.max_turns = max_turns or cell.arm.max_turns or DEFAULT_TURNS

@@ -36,7 +36,7 @@ class Agent(ABC):
     """One is made for each arm in each process, and serves all of that arm's cells."""
 
     keys: ClassVar[frozenset[str]] = frozenset()
-    """Which of `system`, `tools`, `max_context`, `program` and `args` it honours. The others are refused."""
+    """Which of `system`, `tools`, `max_context`, `program`, `args` and `mcp` it honours. The others are refused."""
     needs_model: ClassVar[bool] = False
     runs_on_host: ClassVar[bool] = False
     """If so, `act` gets a thread, which is left behind when the time is up."""

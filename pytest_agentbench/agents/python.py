@@ -22,7 +22,7 @@ from pytest_agentbench.suite.tasks import Task
 
 
 class PythonAgent(Agent):
-    keys = frozenset({"system", "tools", "max_context"})
+    keys = frozenset({"system", "tools", "max_context", "mcp"})
     runs_on_host = True
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:

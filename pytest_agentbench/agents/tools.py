@@ -8,7 +8,7 @@ from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.loop import ToolLoop, loop_defaults
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.agents.toolbox import ALIASES, NAMES
-from pytest_agentbench.errors import suggest
+from pytest_agentbench.errors import CellFault, suggest
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.suite.tasks import Task
 
@@ -19,13 +19,15 @@ SYSTEM = (
 
 
 class ToolsAgent(Agent):
-    keys = frozenset({"system", "tools", "max_context"})
+    keys = frozenset({"system", "tools", "max_context", "mcp"})
     needs_model = calls_tools = True
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
-        lists = {f"task '{task.id}'": task.tools for task in tasks}
+        # A server's tools are known only once it runs.
+        plain = [] if self.arm.mcp else [task for task in tasks if not task.mcp]
+        lists = {f"task '{task.id}'": task.tools for task in plain}
         if self.arm.tools is not None:
-            lists = {"it": self.arm.tools}
+            lists = {"it": self.arm.tools} if len(plain) == len(tasks) else {}
         for owner, names in lists.items():
             for name in names or ():
                 if ALIASES.get(name, name) not in NAMES:
@@ -38,6 +40,10 @@ class ToolsAgent(Agent):
 
     def act(self, cell: Cell) -> str:
         if "loop" not in cell.state:
+            for name in cell.own_tools or () if cell.mcp else ():
+                if ALIASES.get(name, name) not in NAMES:
+                    hint = suggest(name, [*NAMES, *cell.mcp.urls])
+                    raise CellFault("setup", f"'tools' lists '{name}', which no MCP server has. {hint}")
             cell.state["loop"] = ToolLoop(cell, system=cell.system or SYSTEM)
         loop: ToolLoop = cell.state["loop"]
         return loop.run(cell.prompt)

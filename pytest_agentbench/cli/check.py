@@ -59,7 +59,9 @@ def _judge(entries: Sequence[SuiteEntry], results: Results | None) -> int:
         for name, placed in entry.tasks.items():
             by_arm = outcomes.get((suite.name, name))
             if by_arm and placed.task.needs_model:
-                _say(f"{suite.name}/{name}: left out: its user, judge or check on calls needs a model")
+                _say(
+                    f"{suite.name}/{name}: left out: it has a user, MCP servers, a judge or a check on calls"
+                )
             elif name in entry.sources or (by_arm and not placed.task.checks and not _errors(by_arm)):
                 kind = "a Python task has no solution" if name in entry.sources else "it is only measured"
                 _say(f"{suite.name}/{name}: left out: {kind}")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
 import os
 import shlex
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_agentbench.cli.install_source import install_source
 from pytest_agentbench.errors import UserError, shown_path
@@ -18,20 +20,35 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _WORKFLOW = Path(".github", "workflows", "agentbench.yml")
 
 
+class _Start(NamedTuple):
+    source: str
+    name: str
+    options: str = ""
+    extra: str | None = None
+
+
+_STARTS = {
+    "coding": _Start("suite", "first", " --arms=A,B --trials=5"),
+    "support": _Start("support", "support", extra="mcp"),
+}
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder",
-        metavar="DIR",
-        type=Path,
-        nargs="?",
-        default=Path("suites/first"),
-        help="default: suites/first",
+        "folder", metavar="DIR", type=Path, nargs="?", help="default: suites/first, or suites/support"
+    )
+    parser.add_argument(
+        "--template",
+        choices=_STARTS,
+        default="coding",
+        help="a coding task (the default), or a shop with MCP tools, a simulated customer and a judge",
     )
 
 
 def run(options: argparse.Namespace) -> int:
-    folder: Path = options.folder
-    source = _TEMPLATES / "suite"
+    start = _STARTS[options.template]
+    folder: Path = options.folder or Path("suites", start.name)
+    source = _TEMPLATES / start.source
     files = {
         folder / name.removesuffix(".in"): (source / name).read_text()
         for name, _ in trees.walk(source)
@@ -44,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
     argument = shlex.quote(shown_path(folder))
     keeps_workflow = _WORKFLOW.exists()
     if not keeps_workflow:
-        requirement, needed = install_source()
+        requirement, needed = install_source(start.extra)
         workflow = (_TEMPLATES / "workflow.yml").read_text().replace("@SOURCE@", json.dumps(requirement))
         files[_WORKFLOW] = workflow.replace("@SUITE@", json.dumps(shown_path(folder)))
         for path, content in needed.items():
@@ -57,7 +74,7 @@ def run(options: argparse.Namespace) -> int:
     print(
         f"Wrote a suite to {shown_path(folder)}, and {'kept' if keeps_workflow else 'a workflow to'} {_WORKFLOW}."
     )
-    print(
-        f"Its model is scripted, so it needs no key. Run it:\n\n    pytest {argument} --arms=A,B --trials=5"
-    )
+    if start.extra and importlib.util.find_spec(start.extra) is None:
+        print(f"It needs an extra: pip install 'pytest-agentbench[{start.extra}]'")
+    print(f"Its model is scripted, so it needs no key. Run it:\n\n    pytest {argument}{start.options}")
     return 0

@@ -15,13 +15,15 @@ _PACKAGE = Path(__file__).parents[1]
 _FOLDER = Path(".github", "agentbench")
 
 
-def install_source() -> tuple[str, dict[Path, bytes]]:
+def install_source(extra: str | None = None) -> tuple[str, dict[Path, bytes]]:
     """What to give to pip, and the files that the project must hold for that."""
     ours = distribution("pytest-agentbench")
     origin = json.loads(ours.read_text("direct_url.json") or "{}")
     url = urlsplit(origin.get("url", ""))
+    extras = f"[{extra}]" if extra else ""
     if "vcs_info" in origin and url.scheme == "https" and not url.username:
-        return f"git+{origin['url']}@{origin['vcs_info']['commit_id']}", {}
+        commit = f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
+        return f"pytest-agentbench{extras} @ {commit}" if extra else commit, {}
     name = f"{_PACKAGE.name}-{ours.version}"
     files = {
         path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes()
@@ -36,7 +38,7 @@ def install_source() -> tuple[str, dict[Path, bytes]]:
         for path, content in files.items():
             wheel.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
     target = _FOLDER / f"{name}-py3-none-any.whl"
-    return f"./{target.as_posix()}", {target: packed.getvalue()}
+    return f"./{target.as_posix()}{extras}", {target: packed.getvalue()}
 
 
 def _digest(content: bytes) -> str:

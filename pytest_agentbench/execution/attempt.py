@@ -13,6 +13,7 @@ from subprocess import Popen
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.client import ModelAccess
+from pytest_agentbench.agents.mcp import McpServers, running
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.agent_run import AgentHandle, AgentRun
@@ -27,6 +28,7 @@ from pytest_agentbench.execution.judge_handle import JudgeHandle
 from pytest_agentbench.execution.ledger import Ledger
 from pytest_agentbench.execution.memory import CellMemory
 from pytest_agentbench.execution.side_models import SideModels
+from pytest_agentbench.execution.task_setup import start_services
 from pytest_agentbench.execution.users import FixedTurns, ModelUser, User
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.llm.transcript import TranscriptEntry
@@ -62,6 +64,7 @@ class Attempt:
         self._judges = SideModels("judge", key, started.attempt, context)
         self._user_model = SideModels("user", key, started.attempt, context)
         self._judge_log: list[str] = []
+        self._mcp = McpServers()
 
     def ledger(self) -> Ledger:
         return Ledger(lambda: self._context.coordinator.requests(self._started.attempt))
@@ -88,6 +91,7 @@ class Attempt:
         cell = Cell(seen, arm, trial, seed, workspace, jail, access, self._notes, memory)
         self._agent_lifespan = ExitStack()
         if self._work is None:
+            self._start_beside_agent(cell, self._agent_lifespan)
             self._agent_lifespan.enter_context(agent.lifespan(cell))
         return AgentHandle(agent, cell, self._agent_run, self._stops_after, self._update_notes)
 
@@ -127,7 +131,8 @@ class Attempt:
         try:
             self._stop_agent()
         except Exception as error:
-            raised = raised or fault_of(Phase.CHECKS, error)
+            fault = fault_of(Phase.CHECKS, error)  # A server that broke is why the test failed.
+            raised = fault if fault.reason == "setup" else raised or fault
         self.environment.close_jails()
         try:
             work = self._work or self._store_work(())
@@ -153,6 +158,19 @@ class Attempt:
         self.evidence.close()
         return self.environment.close()
 
+    def _start_beside_agent(self, cell: Cell, stack: ExitStack) -> None:
+        """What needs the agent's variables. An arm's own servers are part of the agent, and so get them."""
+        task, place = self.environment.task, self.environment.mcp_socket
+        if any(service.gateway for service in task.services):
+            start_services(task, cell.jail, cell.environment())
+        if servers := self.environment.mcp_servers():
+            for name, server in cell.arm.mcp.items():
+                servers[name] = server.model_copy(update={"env": cell.environment() | server.env})
+            self._mcp = cell.mcp
+            stack.enter_context(
+                running(cell.mcp, servers, task, cell.jail, cell.tools, place, lambda: cell.seconds_left)
+            )
+
     def _user(self) -> User:
         task = self.environment.task
         if task.user:
@@ -162,6 +180,8 @@ class Attempt:
     def _stops_after(self, turn: int) -> bool:
         """Whether the jail's processes are killed after this turn."""
         task = self.environment.task
+        if self._mcp or self.arm.arm.http:
+            return False
         if self._in_python:
             return not task.services
         return turn >= self._user().max_turns and not task.checked_in_place
@@ -183,7 +203,11 @@ class Attempt:
     def _update_notes(self) -> None:
         """Adds what the gateway has recorded since the last time."""
         if self._started.keys:
-            self._notes.add_recorded(self._context.coordinator.take_transcript(self._started.attempt))
+            entries = self._context.coordinator.take_transcript(self._started.attempt)
+            for entry in entries if self._mcp else ():
+                if entry["role"] in ("call", "tool") and "name" in entry:
+                    entry["name"] = self._mcp.plain_name(entry["name"])
+            self._notes.add_recorded(entries)
 
     def _stop_agent(self) -> None:
         if self._agent_lifespan:

@@ -9,6 +9,7 @@ from pathlib import Path
 from subprocess import Popen
 
 from pytest_agentbench.agents.cell import GATEWAY_FORWARD
+from pytest_agentbench.agents.mcp import MCP_FORWARD
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.context import RunContext
@@ -18,6 +19,7 @@ from pytest_agentbench.execution.faults import Phase, fault_of
 from pytest_agentbench.execution.protected_files import ProtectedFiles
 from pytest_agentbench.execution.task_setup import set_up
 from pytest_agentbench.execution.workspace import Changes, FileIndex, Workspace
+from pytest_agentbench.jails.inbound import INBOUND, Inbound
 from pytest_agentbench.jails.limits import disk_breach
 from pytest_agentbench.jails.port_forward import forward_to
 from pytest_agentbench.jails.protocol import Jail, JailSpec, PortForward
@@ -26,6 +28,7 @@ from pytest_agentbench.run.messages import StartedAttempt
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, DIFF, PROTECTED
 from pytest_agentbench.store.records import CellKey, Fault
+from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.tasks import Task
 
 _MANY_FILES = 1000
@@ -39,6 +42,7 @@ class Environment:
         self._evidence, self._notes = evidence, notes
         self._suite = context.suites[key.suite]
         self._folder = context.scratch / f"workspace-{started.attempt}"
+        self.mcp_socket = context.scratch / f"mcp{started.attempt}"
         self._jails, self._jail_folders = ExitStack(), ExitStack()
         self._agent_jail: Jail | None = None
         self._at_start: FileIndex | None = None
@@ -68,7 +72,13 @@ class Environment:
         self.use(task, workspace)
         arm = self._suite.arms[self._key.arm]
         forwards = {GATEWAY_FORWARD: forward_to(self._context.gateway)} if self._started.keys else {}
-        mounts = {**arm.mounts, **arm.agent.mounts(task)}
+        servers = self.mcp_servers()
+        if servers or arm.arm.http:
+            forwards[INBOUND] = Inbound()
+        if servers:
+            forwards[MCP_FORWARD] = forward_to(self.mcp_socket)
+        mounts = {place: path for server in servers.values() for place, path in server.files.items()}
+        mounts |= {**arm.mounts, **arm.agent.mounts(task)}
         jail = self._agent_jail = self.new_jail(mounts, {}, forwards, arm.install.path)
         if self._started.work is None:
             for name, source in arm.files.items():
@@ -76,6 +86,13 @@ class Environment:
                     trees.lay(source, jail.spec.home, name[2:])
             set_up(task, jail, self._notes)
         return jail
+
+    def mcp_servers(self) -> dict[str, McpServer]:
+        """Those to start: none for work that is only graded, or for an agent that uses no tool."""
+        arm = self._suite.arms[self._key.arm]
+        return (
+            {**self.task.mcp, **arm.arm.mcp} if self._started.work is None and "mcp" in arm.agent.keys else {}
+        )
 
     def use(self, task: Task, workspace: Path) -> None:
         """Takes the task and workspace that the fixtures gave, which a `conftest.py` may have replaced."""

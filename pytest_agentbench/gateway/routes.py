@@ -22,6 +22,7 @@ from pytest_agentbench.llm.apis.api import Api
 from pytest_agentbench.llm.apis.request import OUTPUT_LIMITS
 from pytest_agentbench.llm.json_values import as_count
 from pytest_agentbench.store.records import ModelInfo, Tokens
+from pytest_agentbench.suite.headers import header_problem
 from pytest_agentbench.suite.models import Model, Price
 
 UNKNOWN_CONTEXT_WINDOW = 1_048_576
@@ -130,11 +131,7 @@ def missing_key(model: Model) -> str | None:
         provider = provider_for(provider_for(model).resolved())
     except Unavailable as error:
         return str(error)
-    if unset := next((name for name in provider.header_variables if not os.environ.get(name)), None):
-        return f"set {unset}, which the model's headers name"
-    if not all(value.isascii() and value.isprintable() for value in provider.own_headers().values()):
-        return "correct the model's headers: a value holds a line break or a character that no header has"
-    return provider.missing_credential()
+    return header_problem(model.headers, "model") or provider.missing_credential()
 
 
 def secrets_of(models: Iterable[Model]) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 
 from pytest_agentbench.agents.chat import ChatAgent
 from pytest_agentbench.agents.command import CommandAgent
+from pytest_agentbench.agents.http import HttpAgent
 from pytest_agentbench.agents.programs import PROGRAMS
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.agents.python import PythonAgent
@@ -36,6 +37,7 @@ def pytest_agentbench_agents() -> Mapping[str, type[Agent]]:
     return {
         "command": CommandAgent,
         "python": PythonAgent,
+        "http": HttpAgent,
         "replay": Replay,
         "oracle": Oracle,
         "idle": Idle,

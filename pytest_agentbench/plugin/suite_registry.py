@@ -21,7 +21,7 @@ from pytest_agentbench.suite.suites import MAX_CELLS, Suite, read_suite
 from pytest_agentbench.text import count
 
 CHECK_TRIALS = 3
-_AGENT_KEYS = ("system", "tools", "max_context", "program", "args")
+_AGENT_KEYS = ("system", "tools", "max_context", "program", "args", "mcp")
 
 
 @dataclass

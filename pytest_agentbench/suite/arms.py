@@ -13,19 +13,22 @@ from pytest_agentbench.suite.fields import (
     Environment,
     ExistingPath,
     Json,
+    MountPoint,
     Name,
     Place,
     Section,
     Text,
     Texts,
     as_list,
+    mount_point,
     overlay,
 )
+from pytest_agentbench.suite.http import HttpService
+from pytest_agentbench.suite.mcp import McpSections
 from pytest_agentbench.suite.models import Dollars
 
-KIND_KEYS = ("agent", "command", "python", "replay")
+KIND_KEYS = ("agent", "command", "python", "http", "replay")
 MAIN_ROLE = "model"
-_TAKEN = ("workspace", "validation", "agentbench", "proc", "dev", "usr", "bin", "lib", "tmp", "etc")
 
 
 class Mount(Section):
@@ -35,20 +38,13 @@ class Mount(Section):
     ref: Text | None = Field(default=None, description="Show it as it is at this git branch, tag or commit.")
 
 
-def _mount_point(name: str) -> str:
-    path = PurePosixPath(name)
-    if not path.is_absolute() or ".." in path.parts or len(path.parts) < 2 or path.parts[1] in _TAKEN:
-        raise ValueError(f"nothing can be mounted at '{name}'. Choose a new absolute path, such as /agent")
-    return str(path)
-
-
 def _destination(name: str) -> str:
     name = name.removeprefix("/workspace/")
     if ".." in PurePosixPath(name).parts:
         raise ValueError(
             f"'{name}' leaves its folder. Start with ~/ for the home, or with nothing for /workspace"
         )
-    return _mount_point(name) if name.startswith("/") else name
+    return mount_point(name) if name.startswith("/") else name
 
 
 _Mount = Annotated[Mount, BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)]
@@ -66,6 +62,9 @@ class ArmSection(Section):
         default=None,
         description="`module:function`, beside `suite.yaml` or importable. It is handed the cell.",
     )
+    http: HttpService | None = Field(
+        default=None, description="A service that gets each prompt in a request."
+    )
     replay: ExistingPath | None = Field(
         default=None, description="Recorded answers, with `task_id` and `completion`."
     )
@@ -73,6 +72,7 @@ class ArmSection(Section):
     models: dict[Name, Name] = Field(default={}, description="Further models, by the role that each plays.")
     system: Text | None = Field(default=None, description="The system prompt; a program's own is added to.")
     tools: Texts | None = Field(default=None, description="The only tools that the agent may use.")
+    mcp: McpSections = Field(default={}, description="MCP servers by name, added to the task's.")
     max_turns: PositiveInt | None = Field(default=None, description="Most model requests in a cell.")
     max_context: PositiveInt | None = Field(
         default=None, description="Most tokens in a `tools` conversation."
@@ -86,7 +86,7 @@ class ArmSection(Section):
     files: dict[Annotated[Text, AfterValidator(_destination)], ExistingPath] = Field(
         default={}, description="Files to copy in: `~/x` in the home, `x` in the workspace, `/x` read-only."
     )
-    mounts: dict[Annotated[Text, AfterValidator(_mount_point)], _Mount] = Field(
+    mounts: dict[MountPoint, _Mount] = Field(
         default={}, description="Folders to show read-only, frozen when the run starts."
     )
     setup: Commands = Field(
@@ -111,7 +111,7 @@ class Arm(ArmSection):
 
     @property
     def kind(self) -> str:
-        """The name of its agent, or else `command`, `python` or `replay`."""
+        """The name of its agent, or else `command`, `python`, `http` or `replay`."""
         return self.agent or next(key for key in KIND_KEYS if getattr(self, key) is not None)
 
     @property

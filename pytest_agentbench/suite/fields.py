@@ -21,6 +21,8 @@ from pydantic import (
 from pytest_agentbench.errors import UserError, shown_path, suggest
 from pytest_agentbench.suite.yamlfile import plain
 
+_TAKEN = ("workspace", "validation", "agentbench", "proc", "dev", "usr", "bin", "lib", "tmp", "etc")
+
 
 class Section(BaseModel):
     """A mapping in a suite file. Unknown keys are errors."""
@@ -105,6 +107,22 @@ def _inside(name: str) -> str:
     return str(path)
 
 
+def mount_point(name: str) -> str:
+    path = PurePosixPath(name)
+    if not path.is_absolute() or ".." in path.parts or len(path.parts) < 2 or path.parts[1] in _TAKEN:
+        raise ValueError(f"nothing can be mounted at '{name}'. Choose a new absolute path, such as /agent")
+    return str(path)
+
+
+def _url(text: str) -> str:
+    found = re.fullmatch(
+        r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::(\d{1,5})|:\$PORT|:\$\{PORT\})?(?:[/?].*)?", text
+    )
+    if not found or int(found[1] or 0) > 65535:
+        raise ValueError(f"'{text}' is not a URL. Write it like http://127.0.0.1:8000/chat")
+    return text
+
+
 def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise ValueError(f"'{name}' cannot name a variable. Use letters, digits and underscores")
@@ -126,6 +144,8 @@ def _pattern(text: str) -> str:
 
 
 Pattern = Annotated[Text, AfterValidator(_pattern)]
+MountPoint = Annotated[Text, AfterValidator(mount_point)]
+Url = Annotated[Text, AfterValidator(_url)]
 InnerPath = Annotated[Text, AfterValidator(_inside)]
 """A path that stays inside a folder."""
 Commands = Annotated[

@@ -35,6 +35,7 @@ from pytest_agentbench.suite.fields import (
     as_list,
 )
 from pytest_agentbench.suite.jail import JailSettings
+from pytest_agentbench.suite.mcp import McpSections
 from pytest_agentbench.suite.parsing import parse
 
 RESERVED_TAGS = {"agentbench", "skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
@@ -79,6 +80,9 @@ class Service(Section):
     run: Command = Field(description="Starts before the agent, and is killed with it.")
     port: Annotated[int, Field(gt=0, lt=65536)] | None = Field(
         default=None, description="Waited for before the agent."
+    )
+    gateway: bool = Field(
+        default=False, description="It gets the agent's variables, and its model requests count as the arm's."
     )
 
 
@@ -178,6 +182,7 @@ class Task(Section):
     )
     setup: Commands = Field(default=(), description="Run in the jail before the agent, with no model access.")
     services: tuple[Service, ...] = Field(default=(), description="Alive while the agent works.")
+    mcp: McpSections = Field(default={}, description="MCP servers by name, whose tools the agent gets.")
     timeout: Seconds = Field(default=300, description="Seconds for the agent, over all turns.")
     setup_timeout: Seconds = Field(
         default=300, description="Seconds for each set-up command and each service to start."
@@ -208,8 +213,10 @@ class Task(Section):
 
     @property
     def needs_model(self) -> bool:
-        """Whether it cannot be tried with its solution alone: it has a simulated user, a judge or a check on calls."""
-        return bool(self.user) or any(check.reads_calls or check.judge_models for check in self.checks)
+        """Whether it cannot be tried with its solution alone: it has a user, servers, a judge or a check on calls."""
+        return bool(self.user or self.mcp) or any(
+            check.reads_calls or check.judge_models for check in self.checks
+        )
 
     @field_validator("checks", mode="before")
     @classmethod

@@ -23,6 +23,15 @@ def test_the_command_that_it_prints_gives_a_report(project):
     jsonschema.validate(yaml.safe_load((project.root / "my suites/one/suite.yaml").read_text()), schema)
 
 
+def test_the_support_template_is_the_shipped_suite_and_its_workflow_has_the_extra(project):
+    assert project.agentbench("init", "--template", "support").output.endswith("pytest suites/support\n")
+    for name in ("suite.yaml", "shop.py", "script.py"):
+        assert (project.root / "suites/support" / name).read_text() == (
+            ROOT / "suites/support" / name
+        ).read_text()
+    assert "[mcp]" in (project.root / ".github/workflows/agentbench.yml").read_text()
+
+
 def test_the_workflow_passes_actionlint(project):
     project.agentbench("init")
     done = subprocess.run(

@@ -6,7 +6,9 @@ from pytest_agentbench.checks.answer import AnswerRule
 from pytest_agentbench.plugin.builtin import pytest_agentbench_checks
 from pytest_agentbench.suite.arms import ArmSection, Mount
 from pytest_agentbench.suite.datasets import DatasetSection
+from pytest_agentbench.suite.http import HttpService
 from pytest_agentbench.suite.jail import JailSettings
+from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.models import Model, Price, Tier
 from pytest_agentbench.suite.suites import ErrorLimit, SuiteSection
 from pytest_agentbench.suite.tasks import Service, SimulatedUser, Task
@@ -29,6 +31,8 @@ SECTIONS = {
     "answer": [AnswerRule],
     "A dataset": [DatasetSection],
     "An arm": [ArmSection],
+    "http": [HttpService],
+    "An MCP server": [McpServer],
     "A mount": [Mount],
     "A model": [Model],
     "price": [Price, Tier],
@@ -43,7 +47,7 @@ def default_of(field):
         return ""
     if isinstance(value, int) and value >= 2**20:
         return f"`{value // 2**30}g`" if value >= 2**30 else f"`{value // 2**20}m`"
-    return f"`{str(value).lower()}`"
+    return f"`{value if isinstance(value, str) else str(value).lower()}`"
 
 
 def page():

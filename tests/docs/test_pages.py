@@ -34,7 +34,7 @@ def follow(project, page):
 
 
 @pytest.mark.parametrize(
-    "name", ["tutorial", "tasks", "running", "jails", "extending", "storage", "transcripts"]
+    "name", ["tutorial", "tasks", "running", "jails", "extending", "storage", "transcripts", "answers"]
 )
 def test_a_page_can_be_followed(project, name):
     assert follow(project, ROOT / f"docs/{name}.md")

@@ -20,7 +20,7 @@ _COUNTED = {"api_retry": "retries", "compact_boundary": "compactions"}
 
 
 class ClaudeCode(Program):
-    keys = frozenset({"system", "tools", "program", "args"})
+    keys = frozenset({"system", "tools", "program", "args", "mcp"})
     executable = "claude"
     how_to_install = "npm install -g @anthropic-ai/claude-code"
     wires = ("anthropic",)
@@ -32,8 +32,11 @@ class ClaudeCode(Program):
         words += [f"--model={self.route.model.id}", "--permission-mode=bypassPermissions"]
         if not self.route.model.provider_tools:
             words.append("--disallowed-tools=WebSearch")
-        if cell.tools is not None:
-            words.append(f"--tools={','.join(cell.tools)}")
+        if cell.own_tools is not None:
+            words.append(f"--tools={','.join(cell.own_tools)}")
+        if cell.mcp:
+            servers = {name: {"type": "http", "url": url} for name, url in cell.mcp.jail_urls.items()}
+            words.append(f"--mcp-config={write_input(cell, 'mcp.json', json.dumps({'mcpServers': servers}))}")
         if cell.system:
             words += ["--append-system-prompt-file", write_input(cell, "system.txt", cell.system)]
         if session:

@@ -15,7 +15,7 @@ _NEED_A_NETWORK = ("apps", "plugins", "image_generation", "unbounded_connection_
 
 
 class Codex(Program):
-    keys = frozenset({"system", "program", "args"})
+    keys = frozenset({"system", "program", "args", "mcp"})
     executable = "codex"
     how_to_install = "npm install -g @openai/codex"
     wires = ("openai",)
@@ -40,6 +40,8 @@ class Codex(Program):
         }
         if not self.route.model.provider_tools:
             settings["web_search"] = "disabled"
+        for name, url in cell.mcp.jail_urls.items():
+            settings |= {f"mcp_servers.{name}.url": url, f"mcp_servers.{name}.required": True}
         if cell.system:
             settings["developer_instructions"] = cell.system
         toml = "".join(

@@ -14,7 +14,7 @@ _MEMORY = ".gemini/GEMINI.md"
 
 
 class GeminiCli(Program):
-    keys = frozenset({"system", "tools", "program", "args"})
+    keys = frozenset({"system", "tools", "program", "args", "mcp"})
     executable = "gemini"
     how_to_install = "npm install -g @google/gemini-cli"
     wires = ("gemini",)
@@ -36,7 +36,13 @@ class GeminiCli(Program):
             "telemetry": {"enabled": False},
         }
         if cell.tools is not None:
-            required["tools"] = {"core": list(cell.tools)}
+            required["tools"] = {
+                "core": [*(cell.own_tools or ()), *(f"mcp_{name}_*" for name in cell.mcp.urls)]
+            }
+        if cell.mcp:
+            required["mcpServers"] = {
+                name: {"httpUrl": url, "trust": True} for name, url in cell.mcp.jail_urls.items()
+            }
         merge_settings(cell, ".gemini/settings.json", defaults=defaults, required=required)
         if cell.system and cell.turn == 1:
             own = trees.read_file(cell.jail.spec.home, _MEMORY) or b""

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_agentbench.agents.mcp import require_sdk
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.execution.prepare.arm_setup import build_arm
@@ -21,6 +22,8 @@ from pytest_agentbench.store.records import NANO, ArmInfo, TaskInfo
 from pytest_agentbench.store.source_files import code_behind, files_in
 from pytest_agentbench.suite.arms import Arm, Mount
 from pytest_agentbench.suite.fields import Place
+from pytest_agentbench.suite.headers import required_secrets
+from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.suites import Suite
 from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import Redactor, likely_secrets
@@ -90,6 +93,7 @@ class PreparedSuite:
             for name in _TREES
             if (tree := getattr(task, name)) or (name == "fixture" and task.git)
         }
+        task = task.model_copy(update={"mcp": self._frozen_servers(task.mcp, place)})
         answers = [tree for tree in (task.validation, task.solution) if isinstance(tree, Path)]
         settings = jail.kind.prepare(task.jail, [*self.hidden, *answers])
         if described := jail.kind.describe_image(settings):
@@ -117,6 +121,15 @@ class PreparedSuite:
 
     def add_arm(self, arm: Arm, kind: type[Agent], trials: int) -> None:
         arm = fingerprint.with_defaults_of(self.began_in, arm).model_copy(update={"root": self.root})
+        arm = arm.model_copy(update={"mcp": self._frozen_servers(arm.mcp, arm.place)})
+        served = next((name for name, prepared in self.tasks.items() if prepared.task.mcp), None)
+        if served and kind.needs_model and "mcp" not in kind.keys:
+            raise arm.place.error(
+                f"arm '{arm.name}': {arm.kind} cannot use the MCP servers of task '{served}'. Choose another"
+                " agent, or deselect the task."
+            )
+        if arm.http:
+            self.redactor = self.redactor.with_secrets(required_secrets(arm.http.headers, "service"))
         agent = kind(arm)
         routes = {role: self._route(name, arm.place) for role, name in arm.roles.items()}
         install = agent.install(routes, [prepared.task for prepared in self.tasks.values()], trials)
@@ -178,6 +191,20 @@ class PreparedSuite:
             script = _script_hash(model.script) if model.script else None
             self._model_hashes[name] = fingerprint.of_model(model, name, script)
         return self._model_hashes[name]
+
+    def _frozen_servers(self, servers: Mapping[str, McpServer], place: Place) -> dict[str, McpServer]:
+        if secrets := require_sdk(servers):
+            self.redactor = self.redactor.with_secrets(secrets)
+        frozen = {}
+        for name, server in servers.items():
+            try:
+                files = {
+                    at: self._snapshots.mount(Mount(path=path)).path for at, path in server.files.items()
+                }
+            except UserError as error:
+                raise place.error(f"MCP server '{name}': {error}") from None
+            frozen[name] = server.model_copy(update={"files": files})
+        return frozen
 
     def _judges_of(self, task: Task, judged: bool) -> set[str]:
         """A check of the user's own may ask the suite's judge without saying so."""

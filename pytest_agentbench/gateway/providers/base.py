@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import ipaddress
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,12 +14,12 @@ from urllib.parse import urlsplit
 from pytest_agentbench.llm.apis import VENDORS
 from pytest_agentbench.llm.apis.api import Target, Vendor
 from pytest_agentbench.llm.json_values import Object
+from pytest_agentbench.suite.headers import variables_in, with_variables
 from pytest_agentbench.suite.models import Model
 
 if TYPE_CHECKING:
     import httpx
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 WriteFile = Callable[[str, bytes], str]
 """Stores a file by name where the agent can read it, and gives its path there."""
 
@@ -99,13 +98,10 @@ class Provider:
 
     @property
     def header_variables(self) -> list[str]:
-        return [name for value in self.model.headers.values() for name in _VARIABLE.findall(value)]
+        return list(variables_in(self.model.headers))
 
     def own_headers(self) -> dict[str, str]:
-        return {
-            name.lower(): _VARIABLE.sub(lambda found: os.environ.get(found[1], "").strip(), value)
-            for name, value in self.model.headers.items()
-        }
+        return {name.lower(): value for name, value in with_variables(self.model.headers).items()}
 
     def missing_credential(self) -> str | None:
         """One line that says how to get one, or None if the model has one or needs none."""
