@@ -114,7 +114,7 @@ class TestRecorder:
         self.unseen = expected
         self.collected = 0
         self.passed: set[int] = set()
-        self.others: set[str] = set()
+        self.others: dict[str, None] = {}
 
     def pytest_itemcollected(self, item: Any) -> None:
         self.collected += 1
@@ -125,19 +125,22 @@ class TestRecorder:
 
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
         if call.excinfo is not None:
-            self.others.add(item.nodeid)
+            self.others[item.nodeid] = None
         elif call.when == "call":
             self.passed.add(id(item))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if not report.passed:
-            self.others.add(report.nodeid)
+            self.others[report.nodeid] = None
 
     pytest_collectreport = pytest_runtest_logreport
 
     def verdict(self, exit_code: int) -> str:
         if self.others:
-            return "failed Not seen to pass: " + ", ".join(sorted(self.others)[:20])
+            first = next(iter(self.others))
+            if not self.collected or "::" not in first:
+                return f"failed The tests could not be collected: {first}"
+            return f"failed {len(self.others)} of {self.collected} tests did not pass. The first is {first}"
         if self.unseen:
             return "failed Never ran: " + ", ".join(sorted(name for _, name in self.unseen)[:20])
         if exit_code or not self.collected or len(self.passed) != self.collected:

@@ -31,4 +31,4 @@ def run_verified(
     verdict, _, why = said[0].partition(" ")
     if verdict == "error":
         raise CellFault("check_error", why)
-    return verdict == "passed", f"{output}\n{why}".strip()
+    return verdict == "passed", f"{why}\n{output}".strip()

@@ -27,7 +27,8 @@ def run(options: argparse.Namespace) -> int:
     baseline = options.baseline and read_results(options.baseline)
     merge(options.runs, options.out)
     results = read_results(options.out)
-    findings = build_findings(results, baseline or recorded_baseline(results))
-    write_reports(results, findings, options.out)
+    baseline = baseline or recorded_baseline(results)
+    findings = build_findings(results, baseline)
+    write_reports(results, findings, options.out, baseline)
     print_lines([*summary_lines(findings), *pointer_lines(options.out)])
     return findings.exit_code

@@ -53,10 +53,11 @@ def report(
     if names := [name.strip() for name in (options.arms or "").split(",") if name.strip()]:
         results = with_arms(results, names)
     results = with_gates(results, options.gate, has_baseline=baseline is not None)
-    findings = build_findings(results, baseline and as_baseline_of(baseline, results))
+    baseline = baseline and as_baseline_of(baseline, results)
+    findings = build_findings(results, baseline)
     print_lines(summary_lines(findings))
     if options.out:
-        write_reports(results, findings, options.out)
+        write_reports(results, findings, options.out, baseline)
         print_lines(pointer_lines(options.out))
     gated = {name: suite for name, suite in findings.suites.items() if results.suites[name].gates}
     if results.run.shard:  # It answers none, and that must not read as a pass.

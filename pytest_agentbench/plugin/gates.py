@@ -37,7 +37,9 @@ def _chosen_arms(entry: SuiteEntry) -> list[str]:
 def _all_arms(entry: SuiteEntry) -> list[str]:
     """A gate may name an arm that is not run. It is then undecided, not wrong."""
     suite = entry.suite
-    swapped = [f"{arm}@{model}" for arm in suite.arms for model in suite.settings.models]
+    swapped = [
+        f"{arm}@{model}" for arm in (*suite.arms, *suite.written_arms) for model in suite.settings.models
+    ]
     return list(dict.fromkeys([*_chosen_arms(entry), *suite.arms, *swapped]))
 
 

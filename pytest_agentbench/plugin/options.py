@@ -11,7 +11,10 @@ TAKEN = pytest.StashKey[list[str]]()
 """Short forms that were given, and went to another plugin."""
 
 OPTIONS: dict[str, dict[str, Any]] = {
-    "arms": {"metavar": "A,B", "help": "the arms to run, the control first; ARM@MODEL swaps the model"},
+    "arms": {
+        "metavar": "A,B",
+        "help": "the arms to run, the control first; a matrix or a glob names several, and ARM@MODEL swaps the model",
+    },
     "trials": {"metavar": "N", "help": "repeats of each task under each arm"},
     "seed": {"metavar": "N", "help": "fixes the order of cells and each cell's seed (default: 0)"},
     "budget": {"metavar": "USD", "help": "the most that the run may spend, over all workers and resumes"},

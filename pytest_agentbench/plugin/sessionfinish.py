@@ -98,7 +98,7 @@ class SessionFinish:
         self._log_gates(findings, results)
         folder = shown_path(results.folder)
         try:
-            write_reports(results, findings, results.folder)
+            write_reports(results, findings, results.folder, self._controller.baseline)
         except OSError as error:
             self._lines.append((f"The reports could not be written to {folder}: {error.strerror}.", "bad"))
             return code or INCONCLUSIVE

@@ -127,6 +127,5 @@ class SuiteRegistry:
             if self.resolved.earlier and not (earlier and earlier.arms):
                 return [suite.arm(name) for name in suite.arms] if earlier else []
             return [suite.arm(name) for name in (earlier.arms if earlier else suite.arms)]
-        if not any(map(suite.has_arm, settings.arms)):
-            return []
-        return [suite.arm(name) for name in settings.arms]
+        names = suite.select_arms(settings.arms)
+        return [suite.arm(name) for name in names] if any(map(suite.has_arm, names)) else []

@@ -12,7 +12,7 @@ from pytest_agentbench.report.columns import Columns, Table
 from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.report.spending import Spending, spending_by, spending_of
 from pytest_agentbench.stats.confidence import Confidence
-from pytest_agentbench.stats.intervals import mean_interval
+from pytest_agentbench.stats.intervals import amount_interval, mean_interval
 from pytest_agentbench.stats.repeats import pass_all_k, pass_at_k
 from pytest_agentbench.stats.samples import Scope
 from pytest_agentbench.store.records import Status
@@ -76,6 +76,8 @@ class ArmFindings:
     """The hashes of the system prompts that it sent."""
     same_system_prompt: bool | None
     """Whether every cell sent the same ones."""
+    cost: Estimate | None = None
+    """Of a cell, on average."""
 
 
 def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence: Confidence) -> ArmFindings:
@@ -118,6 +120,7 @@ def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence
         by_role=spending_by(requests, spending, lambda request: request.role),
         system_prompts=tuple(sorted(frozenset().union(*prompts))),
         same_system_prompt=len(prompts) == 1 if prompts else None,
+        cost=_mean_cost(table, columns, confidence),
     )
 
 
@@ -133,6 +136,16 @@ def estimate(table: Table, columns: Columns, metric: str, confidence: Confidence
     return Estimate(
         value, min(low, value), max(high, value), Range(min(general_low, value), max(general_high, value))
     )
+
+
+def _mean_cost(table: Table, columns: Columns, confidence: Confidence) -> Estimate | None:
+    costs = columns.values("cost")[columns.done]
+    if not (costs.any() and (costs >= 0).all()):
+        return None
+    layout = table.layout(columns.tasks[columns.done])
+    here, general = (amount_interval(layout, costs, scope, confidence) for scope in Scope)
+    beyond = Range(float(general.low), float(general.high))
+    return Estimate(float(here.value), float(here.low), float(here.high), beyond)
 
 
 def _repeats(table: Table, columns: Columns) -> tuple[dict[str, float], dict[str, float]]:

@@ -9,13 +9,13 @@ import numpy as np
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_over
 from pytest_agentbench.stats.samples import Ints
 from pytest_agentbench.store import fingerprint
-from pytest_agentbench.store.records import FORMAT
+from pytest_agentbench.store.records import FORMAT, RunInfo
 from pytest_agentbench.store.results import Results
 
 
 @dataclass(frozen=True)
 class Baseline:
-    run: str
+    run: RunInfo
     table: Table
     """The earlier run's cells on the shared tasks, numbered as in this run."""
     shared: Ints
@@ -48,7 +48,7 @@ def align_baseline(earlier: Results | None, suite: str, table: Table) -> Baselin
         warnings.append(f"The baseline ran in another kind of jail ({info.jail}).")
     same = {task.id for task in common}.difference(changed)
     return Baseline(
-        run=earlier.run.id,
+        run=earlier.run,
         table=table_over(table.tasks, arms, same).until(info.settled_after),
         shared=np.array([index for index, task in enumerate(table.tasks) if task.id in same], dtype=np.int64),
         changed=tuple(changed),

@@ -32,10 +32,10 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Turnover:
-    """How passes moved between the control and the arm."""
+    """How passes, or scores, moved between the control and the arm."""
 
     wins: int
-    """Pairs that only the arm passed."""
+    """Pairs in which the arm did better."""
     losses: int
     mcnemar_p: float
     """Exact, and not corrected for several arms or looks."""
@@ -124,7 +124,9 @@ class Match:
             trials_needed=_trials_needed(effect, gaps, scale, confidence)
             if judged.verdict == "undecided"
             else None,
-            turnover=self._turnover(gaps, ours, theirs) if metric == "pass_rate" else None,
+            turnover=self._turnover(gaps, ours, theirs, of_passes=metric == "pass_rate")
+            if metric in ("pass_rate", self.table.headline)
+            else None,
         )
 
     def _typical(self, metric: str, confidence: Confidence) -> Comparison | None:
@@ -174,10 +176,9 @@ class Match:
         lacks = [np.isnan(side.values(metric)) for side in (self.ours, self.theirs)]
         return int(((lacks[0] != lacks[1]) | ~self.ours.done | ~self.theirs.done).sum())
 
-    def _turnover(self, gaps: Sample, ours: Floats, theirs: Floats) -> Turnover:
+    def _turnover(self, gaps: Sample, ours: Floats, theirs: Floats, *, of_passes: bool) -> Turnover:
         wins, losses = int((ours > theirs).sum()), int((ours < theirs).sum())
-        passed = int(theirs.sum())
-        failed = len(theirs) - passed
+        passed, failed = (int((theirs == value).sum()) * of_passes for value in (1, 0))
         widest_first = np.argsort(-np.abs(gaps.means), kind="stable")
         moved = list(
             zip(gaps.layout.tasks[widest_first].tolist(), gaps.means[widest_first].tolist(), strict=True)

@@ -62,3 +62,8 @@ def gap(metric: str, value: float) -> str:
 
 def p_value(p: float) -> str:
     return "p<0.0001" if p < 1e-4 else f"p={number(p, 2)}"
+
+
+def moment(started: str) -> str:
+    """A run's start, to the minute."""
+    return started and f"{started[:16].replace('T', ' ')} UTC"

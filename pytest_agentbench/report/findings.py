@@ -17,6 +17,7 @@ from pytest_agentbench.report.gates.calculation import GateAnswer
 from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.report.metrics import METRICS, TYPICAL
+from pytest_agentbench.report.ranking import Ranking, rank
 from pytest_agentbench.report.spending import spending_of
 from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
@@ -45,6 +46,8 @@ class BaselineFindings:
     added: tuple[str, ...]
     removed: tuple[str, ...]
     comparisons: Sequence[Comparison]
+    started: str = ""
+    git_commit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class SuiteFindings:
     jail: str | None
     differences: Sequence[Difference] = ()
     """What sets each compared arm apart from its control."""
+    ranking: Ranking | None = None
+    """With three arms or more."""
 
     @property
     def gated(self) -> bool:
@@ -206,10 +211,11 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
         unjailed="none" in (suite.jail or "").replace(",", " ").split(),
         note=suite.note,
         warnings=tuple(warnings),
-        always_failed=always_failed(whole),
+        always_failed=always_failed(whole, baseline),
         agents=[arm for arm in suite.arms if arm.name in cells],
         models=models,
         jail=suite.jail,
+        ranking=None if results.run.debugging else rank(table, arms, suite.arms, confidence),
         differences=_differences(suite, earlier.suites.get(suite.name) if earlier else None, compared),
     )
 
@@ -254,7 +260,14 @@ def _against(baseline: Baseline, table: Table, confidence: Confidence) -> Baseli
     confidence = replace(confidence, sequential=confidence.sequential or baseline.sequential)
     comparisons = compare_all(matches, _main_metrics(table), confidence)
     return BaselineFindings(
-        baseline.run, len(baseline.shared), baseline.changed, baseline.added, baseline.removed, comparisons
+        baseline.run.id,
+        len(baseline.shared),
+        baseline.changed,
+        baseline.added,
+        baseline.removed,
+        comparisons,
+        baseline.run.started,
+        baseline.run.git_commit,
     )
 
 

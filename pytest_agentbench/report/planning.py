@@ -19,7 +19,7 @@ from pytest_agentbench.report.metrics import METRICS, TYPICAL, metric_named
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.power import detectable_difference, trials_needed
 from pytest_agentbench.stats.samples import Scope
-from pytest_agentbench.store.records import SuiteInfo
+from pytest_agentbench.store.records import RunInfo, SuiteInfo
 from pytest_agentbench.store.results import Results
 from pytest_agentbench.text import count
 
@@ -187,7 +187,9 @@ def _chance(gate: Gate, table: Table, source: Columns, confidence: Confidence) -
     passes = 0
     for _ in range(_SIMULATED_RUNS):
         baseline = (
-            Baseline("", run(before), np.arange(len(table.tasks)), (), (), (), False) if earlier else None
+            Baseline(RunInfo(), run(before), np.arange(len(table.tasks)), (), (), (), False)
+            if earlier
+            else None
         )
         passes += GateEvaluator(run(list(table.arms)), baseline, confidence).passes(gate)
     return passes / _SIMULATED_RUNS

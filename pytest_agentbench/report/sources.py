@@ -15,6 +15,7 @@ from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.journal import Journal, decode
 from pytest_agentbench.store.records import RunInfo, SuiteInfo
 from pytest_agentbench.store.results import Results, read_results
+from pytest_agentbench.suite.matrix import select
 
 _OUR_TABLES = ("results.jsonl", "cells.csv")
 
@@ -66,7 +67,8 @@ def recorded_baseline(results: Results) -> Results | None:
 
 def with_arms(results: Results, names: Sequence[str]) -> Results:
     """Only these arms, the first as the control. Gates that name another are dropped with it."""
-    known = dict.fromkeys(arm.name for suite in results.suites.values() for arm in suite.arms)
+    known = {arm.name: arm.matrix for suite in results.suites.values() for arm in suite.arms}
+    names = select(names, known)
     for name in names:
         if name not in known:
             raise UserError(f"--arms: unknown arm '{name}'. {suggest(name, known)}")

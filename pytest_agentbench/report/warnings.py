@@ -56,7 +56,7 @@ def suite_warnings(
         yield from (f"Model {name}: {note}" for note in model.notes)
 
 
-def always_failed(table: Table) -> tuple[str, ...]:
+def always_failed(table: Table, baseline: Baseline | None) -> tuple[str, ...]:
     """Tasks that every arm tried and none ever passed: too hard, or broken."""
     never_passed = np.ones(len(table.tasks), dtype=bool)
     for arm in table.arms.values():
@@ -65,6 +65,8 @@ def always_failed(table: Table) -> tuple[str, ...]:
             np.bincount(arm.tasks[passes == value], minlength=len(never_passed)) for value in (0, 1)
         )
         never_passed &= (failed > 0) & (passed == 0)
+    for arm in baseline.table.arms.values() if baseline else ():
+        never_passed[arm.tasks[arm.values("pass_rate") == 1]] = False
     return tuple(table.tasks[index].id for index in np.flatnonzero(never_passed).tolist())
 
 

@@ -265,6 +265,10 @@ class ArmInfo:
     """The version of its fingerprint."""
     earlier_parts: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
     """Its `parts` in each earlier version."""
+    matrix: str | None = None
+    """The arm whose `matrix` made it."""
+    factors: Mapping[str, str] = field(default_factory=dict)
+    """Its level of each of that matrix's factors."""
 
 
 @dataclass(frozen=True, slots=True)

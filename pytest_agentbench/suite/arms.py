@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, WithJsonSchema
 
 from pytest_agentbench.suite.fields import (
     Command,
@@ -48,6 +48,30 @@ def _destination(name: str) -> str:
 
 
 _Mount = Annotated[Mount, BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)]
+
+
+def _levels(matrix: object) -> object:
+    """Brings each way of writing a factor to one: by each level's name, the keys that it sets."""
+    if not isinstance(matrix, dict):
+        return matrix
+    factors = {}
+    for factor, levels in matrix.items():
+        if not levels or not isinstance(levels, list | dict):
+            raise ValueError(f"'{factor}' needs levels. Write a list, or a mapping from a name to each")
+        if isinstance(levels, list):
+            if any(isinstance(level, list | dict | None) for level in levels):
+                raise ValueError(f"the levels of '{factor}' need names. Write them as 'name: value'")
+            named = {getattr(level, "written", None) or str(level): level for level in levels}
+            if len(named) < len(levels):
+                raise ValueError(f"'{factor}' has a level twice. Remove one")
+            levels = named
+        is_key = factor in ArmSection.model_fields or not all(
+            isinstance(each, dict) for each in levels.values()
+        )
+        factors[factor] = {name: {factor: level} if is_key else level for name, level in levels.items()}
+        if any(key in ("extends", "matrix") for keys in factors[factor].values() for key in keys):
+            raise ValueError("a level cannot set 'extends' or 'matrix'. Give it the keys themselves")
+    return factors
 
 
 class ArmSection(Section):
@@ -98,6 +122,11 @@ class ArmSection(Section):
     options: dict[Text, Json] = Field(
         default={}, description="Anything that a `python` arm should get as `cell.arm.options`."
     )
+    matrix: Annotated[
+        dict[Name, dict[Name, ArmSection]],
+        BeforeValidator(_levels),
+        WithJsonSchema({"type": "object", "additionalProperties": {"type": ["array", "object"]}}),
+    ] = Field(default={}, description="Keys with several values each. Every combination is an arm.")
 
 
 class Arm(ArmSection):
@@ -108,6 +137,10 @@ class Arm(ArmSection):
     """Where its agent is named. A `python` module is looked for beside that file first."""
     root: Path = Path()
     """pytest's root folder."""
+    in_matrix: str | None = None
+    """The arm whose `matrix` made it."""
+    factors: dict[str, str] = Field(default={})
+    """Its level of each of that matrix's factors."""
 
     @property
     def kind(self) -> str:
@@ -124,7 +157,7 @@ def extend(base: Arm | None, section: ArmSection, name: str, place: Place) -> Ar
     kinds = [key for key in KIND_KEYS if getattr(section, key) is not None]
     if len(kinds) > 1:
         raise place.error(f"arm '{name}' has both '{kinds[0]}' and '{kinds[1]}'. Keep one.")
-    if base is None and not kinds:
+    if base is None and not (kinds or section.matrix):
         raise place.error(
             f"arm '{name}' does not say what runs. Add one of: {', '.join(KIND_KEYS)}, extends."
         )

@@ -15,6 +15,7 @@ from pytest_agentbench.suite.arms import Arm, ArmSection, extend
 from pytest_agentbench.suite.discovery import nearest_suite
 from pytest_agentbench.suite.fields import AnyPath, Name, Place, Section, Text, Texts, overlay
 from pytest_agentbench.suite.jail import JailSettings
+from pytest_agentbench.suite.matrix import expand, select
 from pytest_agentbench.suite.models import Api, Model
 from pytest_agentbench.suite.parsing import line_of, parse
 from pytest_agentbench.suite.yamlfile import read_yaml
@@ -23,6 +24,7 @@ MAX_TRIALS = 100_000
 MAX_CELLS = 1_000_000
 """In one session, where pytest keeps an item and its reports for each."""
 _MAX_EXTENDS = 100
+_NO_MATRIX: dict[str, object] = {"matrix": {}, "in_matrix": None, "factors": {}}
 _FOLDER_KEYS = ("fixture", "validation", "solution", "path")
 
 
@@ -74,6 +76,8 @@ class Suite:
     """Each `defaults` mapping from the top suite down, with its file."""
     raw: object
     """The file as it was read, which knows its lines."""
+    written_arms: Mapping[str, Arm]
+    """Before each matrix is expanded."""
 
     @property
     def folder(self) -> Path:
@@ -106,18 +110,28 @@ class Suite:
             paths += [*arm.files.values(), *(mount.path for mount in arm.mounts.values())]
         return [path for path in paths if self.folder in path.parents]
 
+    def select_arms(self, patterns: Sequence[str]) -> list[str]:
+        return select(patterns, {name: arm.in_matrix for name, arm in self.arms.items()})
+
     def has_arm(self, name: str) -> bool:
-        return name in self.arms or name.partition("@")[0] in self.arms
+        return name in self.arms or self._base_of(name) is not None
 
     def arm(self, name: str) -> Arm:
         """`ARM@MODEL` is that arm with another model."""
         if name in self.arms:
             return self.arms[name]
-        base, _, model = name.partition("@")
-        if base not in self.arms:
-            raise self.place("arms").error(f"unknown arm '{base}'. {suggest(base, self.arms)}")
+        written, _, model = name.partition("@")
+        if (base := self._base_of(name)) is None:
+            problem = "name one arm of the matrix" if written in self.written_arms else "unknown arm"
+            raise self.place("arms").error(f"{problem} '{written}'. {suggest(written, self.arms)}")
         self.model(model, self.place("models"))
-        return self.arms[base].model_copy(update={"name": name, "model": model})
+        return base.model_copy(update={"name": name, "model": model, **_NO_MATRIX})
+
+    def _base_of(self, name: str) -> Arm | None:
+        """A matrix of models alone is one arm, once it is given a model."""
+        written, at, _ = name.partition("@")
+        matrix = self.written_arms.get(written)
+        return self.arms.get(written) or (matrix if at and matrix and [*matrix.matrix] == ["model"] else None)
 
 
 def read_suite(file: Path) -> Suite:
@@ -130,14 +144,16 @@ def read_suite(file: Path) -> Suite:
         not_inherited = {"name": None, "note": None, "task_sets": None, "tasks": (), "datasets": ()}
         settings = overlay(parent.settings.model_copy(update=not_inherited), own)
     gates = {gate: Place(file, line_of(raw, "gates", index)) for index, gate in enumerate(own.gates)}
+    written = _resolve_arms(own, parent, file, raw)
     suite = Suite(
         file=file,
         name=own.name or file.parent.name,
         settings=settings,
-        arms=_resolve_arms(own, parent.arms if parent else {}, file, raw),
+        arms=_expanded(written),
         gates=parent.gates if parent and "gates" not in own.model_fields_set else gates,
         defaults=[*(parent.defaults if parent else ()), *_defaults(file, raw)],
         raw=raw,
+        written_arms=written,
     )
     if own.judge:
         suite.model(own.judge, suite.place("judge"))
@@ -154,11 +170,21 @@ def _defaults(file: Path, raw: object) -> list[tuple[Path, object]]:
     return [(file, raw["defaults"])] if isinstance(raw, dict) and raw.get("defaults") else []
 
 
-def _resolve_arms(own: SuiteSection, inherited: Mapping[str, Arm], file: Path, raw: object) -> dict[str, Arm]:
+def _expanded(written: Mapping[str, Arm]) -> dict[str, Arm]:
+    arms: dict[str, Arm] = {}
+    for arm in written.values():
+        made = expand(arm)
+        if twice := next((name for name in made if name in arms), None):
+            raise arm.place.error(f"a matrix makes an arm named '{twice}', and there is another. Rename one.")
+        arms |= made
+    return arms
+
+
+def _resolve_arms(own: SuiteSection, parent: Suite | None, file: Path, raw: object) -> dict[str, Arm]:
+    inherited = {**parent.arms, **parent.written_arms} if parent else {}
+
     def resolve(name: str, trail: tuple[str, ...]) -> Arm:
         section, place = own.arms[name], Place(file, line_of(raw, "arms", name))
-        if "," in name:
-            raise place.error(f"--arms could not name '{name}'. Choose a name with no comma.")
         base = section.extends
         if base is None:
             return extend(None, section, name, place)
@@ -168,6 +194,9 @@ def _resolve_arms(own: SuiteSection, inherited: Mapping[str, Arm], file: Path, r
             return extend(resolve(base, (*trail, name)), section, name, place)
         if base in inherited:
             return extend(inherited[base], section, name, place)
+        for other in own.arms.keys() - {*trail, name}:
+            if base.startswith(f"{other}-") and (made := expand(resolve(other, (*trail, name))).get(base)):
+                return extend(made, section, name, place)
         if base in own.arms:
             raise place.error(
                 f"arms extend each other: {' > '.join((*trail, name, base))}. Break the circle."
@@ -176,4 +205,4 @@ def _resolve_arms(own: SuiteSection, inherited: Mapping[str, Arm], file: Path, r
             f"'{name}' extends the unknown arm '{base}'. {suggest(base, [*inherited, *own.arms])}"
         )
 
-    return {**inherited, **{name: resolve(name, ()) for name in own.arms}}
+    return {**(parent.written_arms if parent else {}), **{name: resolve(name, ()) for name in own.arms}}

@@ -1,5 +1,5 @@
 name: starter
-note: The agent's tools, jail and checks are real, but its model is scripted. These figures say nothing about any real model.
+note: The agent's tools and the checks really run, but its model is scripted. These figures say nothing about any real model.
 trials: 5
 
 models:

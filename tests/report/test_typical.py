@@ -67,7 +67,7 @@ def test_the_summary_leads_with_what_was_decided():
     findings = build_findings(
         with_requests(results, lambda cell: [request(cell, 1 - (cell.key.arm == "C") / 2)])
     )
-    first, second = sentences.conclusions(findings.suites["demo"])
+    _ranking, first, second = sentences.conclusions(findings.suites["demo"])
     assert first.claim == "C is cheaper than A on these tasks"
     assert "In pass rate, C against A is undecided" in " ".join(first.details)
     assert second.claim == "B against A is undecided on these tasks"

@@ -151,7 +151,14 @@ class PreparedSuite:
             parts=install.parts,
             depends=depends,
         )
-        info = ArmInfo(arm.name, agent=arm.kind, version=install.version, models=arm.roles)
+        info = ArmInfo(
+            arm.name,
+            agent=arm.kind,
+            version=install.version,
+            models=arm.roles,
+            matrix=arm.in_matrix,
+            factors=arm.factors,
+        )
         shown = {place: frozen.path for place, frozen in mounts.items()}
         laid = {place: frozen.path for place, frozen in files.items()}
         if arm.setup:

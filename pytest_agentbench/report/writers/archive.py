@@ -49,7 +49,8 @@ def write_archive(results: Results, baseline: Results | None, path: Path, *, wit
             content.seek(0)
             archive.addfile(member, content)
 
-        for name, chunks in (*report_files(results, findings), *_data_files(results, findings)):
+        earlier = baseline and _publishable(baseline, with_evidence=False)
+        for name, chunks in (*report_files(results, findings, earlier), *_data_files(results, findings)):
             add(name, _encoded(chunks))
         for name, log in _logs(results):
             with log.open("rb") as content:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from pytest_agentbench.report import figures
@@ -61,8 +62,11 @@ class Point(NamedTuple):
     y: float
     low: float
     high: float
-    below: int = 0
-    """How many labels down its own stands, where points are too close to label side by side."""
+
+
+class Line(NamedTuple):
+    style: str
+    points: Sequence[Point]
 
 
 class Scatter(NamedTuple):
@@ -70,10 +74,13 @@ class Scatter(NamedTuple):
     points: Sequence[Point]
     across: Sequence[tuple[float, str]]
     up: Sequence[tuple[float, str]]
+    lines: Sequence[Line] = ()
+    caption: str = ""
 
 
 def interval_plots(suite: SuiteFindings) -> list[IntervalPlot]:
-    return [plot for plot in (_levels(suite), _differences(suite)) if plot]
+    has_effects = suite.ranking and suite.ranking.effects
+    return [plot for plot in (_levels(suite), _differences(suite, of_factors=bool(has_effects))) if plot]
 
 
 def cost_plot(suite: SuiteFindings) -> Scatter | None:
@@ -91,7 +98,7 @@ def cost_plot(suite: SuiteFindings) -> Scatter | None:
         Point(
             name,
             f"{name}: {figures.figure(metric, each.value)} at {figures.dollars(cost)} a cell",
-            _arm_style(index),
+            arm_style(index),
             across.at(cost),
             up.at(each.value),
             up.at(each.low),
@@ -99,14 +106,12 @@ def cost_plot(suite: SuiteFindings) -> Scatter | None:
         )
         for index, name, each, cost in known
     ]
-    points = [
-        point._replace(
-            below=sum(abs(point.x - other.x) < 15 and abs(point.y - other.y) < 6 for other in points[:place])
-        )
-        for place, point in enumerate(points)
-    ]
-    title = f"Cost for each cell against {metric_named(metric).label}"
-    return Scatter(title, points, across.ticks(figures.dollars), up.ticks(_level_label(metric)))
+    frontier = {each.arm for each in suite.ranking.arms if each.on_frontier} if suite.ranking else set()
+    line = sorted((point for point in points if point.label in frontier), key=lambda point: point.x)
+    title = f"{metric_named(metric).label.capitalize()} against the cost of a cell"
+    caption = "The dashed line joins the frontier: arms that no other beat in both." * (len(line) > 1)
+    ticks = across.ticks(figures.dollars), up.ticks(level_label(metric))
+    return Scatter(title, points, *ticks, [Line("frontier", line)], caption)
 
 
 def _levels(suite: SuiteFindings) -> IntervalPlot | None:
@@ -123,21 +128,26 @@ def _levels(suite: SuiteFindings) -> IntervalPlot | None:
     )
     bars = [
         Bar(
-            name,
+            name + " (control)" * (index == 0 and len(suite.arms) > 1),
             f"{figures.figure(metric, each.value)} ({sentences.between(metric, each)})",
-            _arm_style(index),
+            arm_style(index),
             axis.at(each.value),
             (axis.at(each.low), axis.at(each.high)),
             (axis.at(each.general.low), axis.at(each.general.high)),
         )
-        for index, name, each in known
+        for index, name, each in sorted(known, key=lambda arm: -arm[2].value if suite.ranking else 0)
     ]
-    return IntervalPlot(metric_named(metric).label.capitalize(), bars, axis.ticks(_level_label(metric)))
+    return IntervalPlot(metric_named(metric).label.capitalize(), bars, axis.ticks(level_label(metric)))
 
 
-def _differences(suite: SuiteFindings) -> IntervalPlot | None:
+def _differences(suite: SuiteFindings, *, of_factors: bool) -> IntervalPlot | None:
     metric = suite.headline
     known = [each for each in sentences.all_comparisons(suite) if each.metric == metric]
+    if of_factors and suite.ranking:
+        effects = suite.ranking.effects
+        known = [
+            replace(each.quality, arm=f"{each.factor}: {each.level}") for each in effects if each.quality
+        ]
     if not known:
         return None
     axis = Axis.over(
@@ -156,12 +166,14 @@ def _differences(suite: SuiteFindings) -> IntervalPlot | None:
     ]
     factor, unit = (100, ", in points") if metric == "pass_rate" else (1, "")
     ticks = axis.ticks(lambda value: "+" * (value > 0) + figures.number(factor * value))
-    return IntervalPlot(f"Paired difference{unit}", bars, ticks, axis.at(0))
+    return IntervalPlot(
+        f"{'Effect of each factor' if of_factors else 'Paired difference'}{unit}", bars, ticks, axis.at(0)
+    )
 
 
-def _level_label(metric: str) -> Callable[[float], str]:
+def level_label(metric: str) -> Callable[[float], str]:
     return (lambda share: f"{figures.number(100 * share)}%") if metric == "pass_rate" else figures.number
 
 
-def _arm_style(index: int) -> str:
+def arm_style(index: int) -> str:
     return f"arm{index % 6}"

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.report import figures
+from pytest_agentbench.report.writers.steps import usage_of
 from pytest_agentbench.store import evidence
 from pytest_agentbench.store.evidence import is_plain_file, read_entries, read_objects
-from pytest_agentbench.store.records import NANO, Request
+from pytest_agentbench.store.records import Request
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, listed, printable
 
@@ -22,10 +23,10 @@ class Excerpts(NamedTuple):
 
     detail: str
     """Why it did not pass, where the checks do not already say so."""
-    transcript: Sequence[tuple[str, str]]
-    """Who spoke, and what they said."""
     diff: str
     checks: str
+    log: str
+    """The checks' output alone."""
     requests: Sequence[str]
 
 
@@ -48,7 +49,7 @@ def excerpts_of(results: Results, cell: CellResult, limit: int) -> Excerpts:
     told = any(detail.startswith(f"{check.name}: ") for check in cell.outcome.checks if not check.passed)
     return Excerpts(
         detail="" if told else printable(clip(detail, limit)),
-        transcript=[] if folder is None else _transcript(folder / evidence.TRANSCRIPT, limit),
+        log=printable(log),
         diff="" if folder is None else printable(_excerpt(folder / evidence.DIFF, limit)),
         checks=printable("\n\n".join(filter(None, (clip("\n".join(verdicts), limit), log)))),
         requests=[printable(line) for line in requests],
@@ -66,16 +67,12 @@ def exchanges_of(results: Results, cell: CellResult, limit: int) -> Iterator[tup
 
 
 def _request_line(number: int, request: Request) -> str:
-    trace, tokens = request.trace, request.trace.tokens
-    cost = figures.dollars(None if request.cost is None else request.cost / NANO)
-    cached = f" + {tokens.cache_read:,} cached" if tokens.cache_read else ""
+    trace = request.trace
     role = request.role if trace.purpose == "agent" else trace.purpose
     parts = [
         request.model + ("" if role == "model" else f" as {role}"),
         f"HTTP {trace.status}" if trace.status not in (None, 200) else "",
-        "" if tokens.total is None else f"{tokens.input:,}{cached} in, {tokens.output:,} out",
-        f"cost {cost}" if request.state == "settled" else f"{figures.dollars(request.reserved / NANO)} held",
-        "" if trace.seconds is None else figures.figure("seconds", trace.seconds),
+        usage_of(request),
         f"retry {trace.retry}" if trace.retry else "",
         f"calls {listed(trace.tool_calls)}" if trace.tool_calls else "",
         clip(trace.error or "", 300),
@@ -106,18 +103,3 @@ def _speaker(entry: TranscriptEntry) -> str:
     return " ".join(
         filter(None, (entry["role"], entry.get("name"), "(failed)" if entry.get("failed") else ""))
     )[:80]
-
-
-def _transcript(path: Path, limit: int) -> list[tuple[str, str]]:
-    turns = [(_speaker(entry), clip(entry["text"], limit)) for entry in read_entries(path)]
-    most = max(limit // 300, 4)
-    if len(turns) > most:
-        turns[most // 2 : -(most // 2)] = [("...", f"{len(turns) - most // 2 * 2:,} entries left out")]
-    # Short entries stay whole, and the long ones share what room is left.
-    room, share = limit, limit
-    for index, length in enumerate(sorted(len(text) for _, text in turns)):
-        share = room // (len(turns) - index)
-        if length > share:
-            break
-        room -= length
-    return [(printable(who), printable(clip(text, max(share, 100)))) for who, text in turns]

@@ -17,9 +17,11 @@ from pytest_agentbench.report.writers.markdown import render_markdown
 from pytest_agentbench.store.results import Results
 
 
-def write_reports(results: Results, findings: Findings, folder: Path) -> None:
+def write_reports(
+    results: Results, findings: Findings, folder: Path, baseline: Results | None = None
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name, chunks in report_files(results, findings):
+    for name, chunks in report_files(results, findings, baseline):
         with (
             drafted(folder / name) as draft,
             draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
@@ -33,13 +35,15 @@ def write_reports(results: Results, findings: Findings, folder: Path) -> None:
             print(f"Cannot add the report to $GITHUB_STEP_SUMMARY: {error.strerror}.", file=sys.stderr)
 
 
-def report_files(results: Results, findings: Findings) -> Iterator[tuple[str, Iterable[str]]]:
+def report_files(
+    results: Results, findings: Findings, baseline: Results | None = None
+) -> Iterator[tuple[str, Iterable[str]]]:
     """Each file's name and text. The text comes in pieces, so that a large run need not be held twice."""
     yield "results.jsonl", result_lines(results)
     yield "report.json", [render_json(findings)]
     yield "report.md", [render_markdown(findings)]
     yield "junit.xml", junit_chunks(results, findings)
-    yield "report.html", html_chunks(results, findings)
+    yield "report.html", html_chunks(results, findings, baseline)
 
 
 def refuse_to_overwrite(sources: Iterable[Path], folder: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.writers import sentences
-from pytest_agentbench.report.writers.tables import TextTable, arms_table, detail_tables
+from pytest_agentbench.report.writers.tables import TextTable, arms_table, detail_tables, effects_table
 from pytest_agentbench.text import printable
 
 _COMMENT_LIMIT = 60_000  # GitHub takes 65,536 characters.
@@ -64,9 +64,10 @@ def _suite(suite: SuiteFindings, *, details: bool) -> Iterator[str]:
             f" {escape(f'{gate.reason} {gate.caveat}')}"
             for gate in suite.gates
         )
-    if suite.arms:
-        yield _table(arms_table(suite))
-    yield f"{sentences.shape(suite)}."
+    for table in (arms_table(suite), effects_table(suite)):
+        if table.rows:
+            yield from filter(None, (_table(table), escape(table.caption)))
+    yield escape(f"{sentences.shape(suite)}. {sentences.baseline_line(suite) or ''}")
     if warnings := [*suite.warnings, *filter(None, [sentences.never_passed(suite)])]:
         yield "\n".join(f"- {escape(warning)}" for warning in warnings)
     if details and (tables := detail_tables(suite)):

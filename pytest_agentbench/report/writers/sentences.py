@@ -11,9 +11,10 @@ from pytest_agentbench.report.comparisons import NO_BOUND, Comparison, Judgement
 from pytest_agentbench.report.differences import Difference
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.metrics import TYPICAL, metric_named
+from pytest_agentbench.report.ranking import Ranking
 from pytest_agentbench.report.spending import Spending
 from pytest_agentbench.store.records import IN_PROGRESS
-from pytest_agentbench.text import count, listed
+from pytest_agentbench.text import count, listed, printable
 
 TONES = {"better": "good", "passed": "good", "worse": "bad", "failed": "bad", "undecided": "warn"}
 _USELESS_SPREAD = 1000
@@ -25,6 +26,7 @@ _CLAIMS = {
     "seconds": ("is faster", "is slower"),
 }
 """What may lead when the headline is undecided, in this order, with the words for better and for worse."""
+_MOST_TOLD_IN_FULL = 3
 _SLIGHT = 1.05
 """An amount that changed by less does not lead."""
 
@@ -43,8 +45,86 @@ def conclusions(suite: SuiteFindings) -> list[Conclusion]:
     for each in all_comparisons(suite):
         matches.setdefault((each.arm, each.control), []).append(each)
     differences = {(each.arm, each.control): each for each in suite.differences}
-    found = [_conclusion(each, suite.headline, differences.get(pair)) for pair, each in matches.items()]
-    return sorted(found, key=lambda conclusion: conclusion.tone == TONES["undecided"])
+    found = {pair: _conclusion(each, suite.headline, differences.get(pair)) for pair, each in matches.items()}
+    if suite.ranking and len(suite.arms) > _MOST_TOLD_IN_FULL:
+        # The ranking and the factors' effects say it for these. `detail_tables` has every comparison.
+        matrices, control = {arm.name: arm.matrix for arm in suite.agents}, next(iter(suite.arms))
+        found = {
+            (arm, other): said
+            for (arm, other), said in found.items()
+            if (other in suite.arms and other != control)
+            or (
+                said.tone != TONES["undecided"]
+                and not (matrices.get(arm) and matrices[arm] == matrices.get(other))
+            )
+        }
+    told = sorted(found.values(), key=lambda conclusion: conclusion.tone == TONES["undecided"])
+    return [_choice(suite.ranking, suite.headline), *told] if suite.ranking else told
+
+
+def _choice(ranking: Ranking, metric: str) -> Conclusion:
+    best, *others = ranking.arms
+    level = f"{metric_named(metric).label} {figures.figure(metric, best.value)}"
+    close = [each for each in others if each.against_best and each.against_best.verdict != "worse"]
+    chosen = next((each for each in close if each.arm == ranking.cheapest), None)
+    if chosen and chosen.against_best:
+        claim = f"{chosen.arm} is the cheapest arm not shown to be worse than the best, {best.arm}"
+        costs = f"{figures.dollars(chosen.cost)} a cell against {figures.dollars(best.cost)}"
+        worse = figures.gap(metric, chosen.against_best.low)
+        return Conclusion("warn", claim, f"it costs {costs}, and may be up to {worse} worse", ())
+    if not close:
+        shown = all(each.against_best for each in others)
+        claim = f"{best.arm} is better than every other arm{' that it can be paired with' * (not shown)}"
+        return Conclusion("good", f"{claim} on these tasks", level, ())
+    names = listed([each.arm for each in close])
+    cheapest = ", and is the cheapest that may be the best" * (ranking.cheapest == best.arm)
+    return Conclusion("warn", f"{best.arm} leads{cheapest}", level, [f"Not shown to be worse: {names}."])
+
+
+def pair_sentences(ranking: Ranking) -> list[tuple[str, str, str]]:
+    """For each two arms, how they compare."""
+    parts: dict[tuple[str, str], list[str]] = {}
+    for each in ranking.pairs:
+        parts.setdefault((each.arm, each.control), []).append(f"{_aside(each)}, {each.verdict}")
+    return [
+        (*pair, printable(f"{pair[0]} against {pair[1]}: {'; '.join(said)}.")) for pair, said in parts.items()
+    ]
+
+
+def origin(run: str, started: str, commit: str | None) -> str:
+    facts = ", ".join(filter(None, (figures.moment(started), commit and f"commit {commit[:10]}")))
+    return f"{run} ({facts})" if facts else run
+
+
+def baseline_line(suite: SuiteFindings) -> str | None:
+    if (before := suite.baseline) is None:
+        return None
+    name = origin(before.run or "the earlier run", before.started, before.git_commit)
+    changes = [
+        f"{each.arm}'s {listed(each.parts, 6)}"
+        for each in suite.differences
+        if each.parts and each.control not in suite.arms
+    ]
+    for tasks, word in ((before.changed, "edited"), (before.added, "added"), (before.removed, "removed")):
+        changes += [f"{count(len(tasks), 'task')} {word}"] if tasks else []
+    known = any(each.control not in suite.arms for each in suite.differences)
+    since = (
+        f" Changed since: {'; '.join(changes)}." if changes else " No arm or task has changed since." * known
+    )
+    return f"The baseline is {name}.{since}"
+
+
+def gate_bounds(suite: SuiteFindings) -> str | None:
+    """Why a gate's figure may not be the one on a verdict."""
+    if not any("low(" in gate.gate or "high(" in gate.gate for gate in suite.gates):
+        return None
+    several = len({(each.arm, each.control) for each in all_comparisons(suite)}) > 1
+    widened = " A verdict's interval is wider, since it must hold together with the other arms'." * several
+    missing = " A gate also allows for cells with no result." * any(
+        arm.error or arm.not_run for arm in suite.arms.values()
+    )
+    own = "A gate's low() and high() are the ends of its own 95% interval, where 0.01 is one point of a rate."
+    return own + widened + missing
 
 
 def all_comparisons(suite: SuiteFindings) -> list[Comparison]:

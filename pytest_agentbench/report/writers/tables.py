@@ -10,6 +10,7 @@ from pytest_agentbench.report.arms import ArmFindings, Estimate, Summary
 from pytest_agentbench.report.comparisons import Comparison
 from pytest_agentbench.report.findings import SuiteFindings
 from pytest_agentbench.report.metrics import METRICS, metric_named
+from pytest_agentbench.report.ranking import Ranking
 from pytest_agentbench.report.spending import Spending
 from pytest_agentbench.report.writers import sentences
 from pytest_agentbench.text import listed
@@ -43,13 +44,54 @@ def arms_table(suite: SuiteFindings) -> TextTable:
         "time/cell": mean("seconds"),
     }
     rows = [[name, *(column(arm) for column in columns.values())] for name, arm in suite.arms.items()]
-    return _without_empty_columns(TextTable("Arms", ["arm", *columns], rows))
+    table = TextTable("Arms", ["arm", *columns], rows)
+    return _without_empty_columns(_ranked(table, suite.ranking) if suite.ranking else table)
+
+
+def _ranked(table: TextTable, ranking: Ranking) -> TextTable:
+    """The same with the best arm first, and how far each is from it."""
+    rest = {row[0]: row for row in table.rows}
+    rows = []
+    for place, ranked in enumerate(ranking.arms):
+        name, passed, rate, score, cost, *others = rest.pop(ranked.arm)
+        gap = _change(ranked.against_best) if place else "best"
+        rows.append([name, passed, rate, score, gap, cost + " *" * ranked.on_frontier, *others])
+    rows += [[*row[:4], NONE, *row[4:]] for row in rest.values()]
+    header = [*table.header[:4], "against the best", *table.header[4:]]
+    frontier = "* On the frontier: no other arm was both as good and as cheap."
+    return TextTable("Ranking", header, rows, frontier * any(each.on_frontier for each in ranking.arms))
+
+
+def effects_table(suite: SuiteFindings) -> TextTable:
+    effects = suite.ranking.effects if suite.ranking else ()
+    several = len({each.matrix for each in effects}) > 1
+    rows = [
+        [
+            f"{each.matrix}: " * several + each.factor,
+            f"{each.level} vs {each.against}",
+            _change(each.quality),
+            _change(each.cost),
+        ]
+        for each in effects
+    ]
+    header = ["factor", "levels", metric_named(suite.headline).label, "cost"]
+    caption = "Each is averaged over the other factors."
+    return _without_empty_columns(TextTable("Effect of each factor", header, rows, caption))
+
+
+def _change(comparison: Comparison | None) -> str:
+    if comparison is None:
+        return NONE
+    metric, verdict = comparison.metric, comparison.verdict
+    said = f"{figures.change(metric, comparison.value)} ({sentences.change_between(metric, comparison)})"
+    return said if verdict == "undecided" else f"{said} {verdict}"
 
 
 def detail_tables(suite: SuiteFindings) -> list[TextTable]:
     """Everything else that is known. A table with no rows is left out."""
+    compared = sentences.all_comparisons(suite)
     tables = (
-        _comparisons("Paired comparisons", sentences.all_comparisons(suite)),
+        _comparisons("Paired comparisons", (each for each in compared if _tells(each.metric, suite))),
         _turnover(suite),
         _tags(suite),
         _outcomes(suite),
@@ -63,6 +105,11 @@ def detail_tables(suite: SuiteFindings) -> list[TextTable]:
         _models(suite),
     )
     return [_without_empty_columns(table) for table in tables if table.rows]
+
+
+def _tells(metric: str, suite: SuiteFindings) -> bool:
+    """Scores that only repeat the passes would show as fractions beside the same percents."""
+    return metric != "score" or suite.headline == "score"
 
 
 def _without_empty_columns(table: TextTable) -> TextTable:
@@ -114,11 +161,12 @@ def _turnover(suite: SuiteFindings) -> TextTable:
             listed(moved.tasks_lost, 3) or NONE,
         ]
         for each in sentences.all_comparisons(suite)
-        if (moved := each.turnover)
+        if (moved := each.turnover) and each.metric == suite.headline
     ]
     header = ["arms", "pairs won / lost", "exact McNemar", "rescue", "retention", "tasks won", "tasks lost"]
     caption = "Rescue is the share of the control's failures that the arm passed; retention, of its passes."
-    return TextTable("Won and lost", header, rows, caption)
+    by_score = "A pair is won by the higher score."
+    return TextTable("Won and lost", header, rows, by_score if suite.headline == "score" else caption)
 
 
 def _tags(suite: SuiteFindings) -> TextTable:
@@ -185,6 +233,7 @@ def _figures(suite: SuiteFindings) -> TextTable:
         ]
         for metric, arms in summaries.items()
         if not metric_named(metric).amount or any(each.total for each in arms.values())
+        if _tells(metric, suite)
         for arm, each in arms.items()
     ]
     return TextTable("For each cell", ["figure", "arm", "mean", "median", "quartiles", "cells"], rows)

@@ -12,10 +12,11 @@ from pytest_agentbench.errors import shown_path
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.writers import sentences
-from pytest_agentbench.report.writers.tables import arms_table, repeats_table
+from pytest_agentbench.report.writers.tables import arms_table, effects_table, repeats_table
 from pytest_agentbench.text import for_terminal, printable
 
 WIDTH = 100
+_RANKING_WIDTH = 120
 _COLOURS = {"good": "32", "bad": "31", "warn": "33", "bold": "1"}
 
 Line = tuple[str, str]
@@ -43,12 +44,12 @@ def print_lines(lines: Sequence[Line]) -> None:
         print(shown.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def aligned(rows: Sequence[Sequence[str]], indent: int = 2) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]], indent: int = 2, width: int = WIDTH) -> list[str]:
     """Columns under one another. Those that do not fit are dropped from the right."""
     cells = [[_one_line(cell) for cell in row] for row in rows]
     cells = [[cell if len(cell) <= 44 else f"{cell[:20]}...{cell[-21:]}" for cell in row] for row in cells]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    while indent + sum(widths) + 2 * (len(widths) - 1) > WIDTH:
+    while indent + sum(widths) + 2 * (len(widths) - 1) > width:
         widths.pop()
     return [(" " * indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
 
@@ -60,6 +61,7 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
     yield from _wrapped(f"{name}: {sentences.shape(suite)}", "bold", 0)
     for notice in sentences.suite_notices(suite):
         yield from _wrapped(notice, "warn")
+    yield from _wrapped(sentences.baseline_line(suite) or "", "")
     if conclusions := sentences.conclusions(suite):
         yield "", ""
     for conclusion in conclusions:
@@ -68,7 +70,14 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
             yield from _wrapped(detail, "", 4)
     if suite.arms and len((table := arms_table(suite)).header) > 1:
         yield "", ""
-        yield from ((line, "") for line in aligned([table.header, *table.rows]))
+        yield from (
+            (line, "")
+            for line in aligned([table.header, *table.rows], width=_RANKING_WIDTH if suite.ranking else WIDTH)
+        )
+        yield from _wrapped(table.caption, "")
+    if (effects := effects_table(suite)).rows:
+        yield "", ""
+        yield from ((line, "") for line in aligned([effects.header, *effects.rows]))
     if len(suite.arms) == 1 and (repeats := repeats_table(suite)).rows:  # With no verdict, there is room.
         yield "", ""
         yield from ((line, "") for line in aligned([row[1:] for row in (repeats.header, *repeats.rows)]))

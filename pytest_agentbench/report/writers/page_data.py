@@ -1,0 +1,123 @@
+"""What the page's script is given, in `report.html` and by the viewer alike: the grid, and one cell's evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+from pytest_agentbench.report import figures
+from pytest_agentbench.report.findings import SuiteFindings
+from pytest_agentbench.report.usage import all_figures
+from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of
+from pytest_agentbench.report.writers.steps import steps_of
+from pytest_agentbench.store.evidence import TRANSCRIPT, evidence_path, read_entries
+from pytest_agentbench.store.records import IN_PROGRESS, CheckResult, Status
+from pytest_agentbench.store.results import CellResult, Results
+from pytest_agentbench.text import clip, printable
+
+BASELINE = "baseline."
+"""Starts the name of a baseline's column."""
+_FIGURES = ("score", "seconds", "cost", "tokens")
+_LETTERS = dict(zip(Status, "PFMEN", strict=True))
+
+
+class Column(NamedTuple):
+    name: str
+    role: str
+    before: str | None = None
+    """The baseline's column that it is compared with."""
+
+
+def columns_of(arms: Sequence[str], suite: SuiteFindings | None) -> list[Column]:
+    compared = suite.baseline.comparisons if suite and suite.baseline else ()
+    before = {each.arm: each.control for each in compared}
+    own = [
+        Column(arm, "control" if place == 0 and len(arms) > 1 else "", before.get(arm))
+        for place, arm in enumerate(arms)
+    ]
+    return [*(Column(name, "baseline") for name in dict.fromkeys(before.values())), *own]
+
+
+def grid_of(
+    results: Results, name: str, suite: SuiteFindings | None, baseline: Results | None
+) -> dict[str, object]:
+    """`suite` is None while the run is going."""
+    info = results.suites[name]
+    own = [cell for cell in results.cells if cell.key.suite == name]
+    arms = list(suite.arms if suite else (arm.name for arm in info.arms))
+    columns = columns_of(arms, suite if baseline else None)
+    planned = {cell.key.task for cell in own}
+    tasks = dict.fromkeys(
+        [*(task for task in info.tasks if task in planned), *(cell.key.task for cell in own)]
+    )
+    rows: dict[str, list[list[object]]] = {task: [] for task in tasks}
+    places = {column.name: place for place, column in enumerate(columns)}
+    for cell in own:
+        rows[cell.key.task].append(cell_row(cell, places[cell.key.arm]))
+    changed = set(suite.baseline.changed if suite and suite.baseline else ())
+    for cell in baseline.cells if baseline else ():
+        key = cell.key
+        if (
+            key.suite == name
+            and key.task in rows
+            and key.task not in changed
+            and BASELINE + key.arm in places
+        ):
+            rows[key.task].append(cell_row(cell, places[BASELINE + key.arm], -cell.order))
+    tags = {task: [printable(tag) for tag in info.tasks[task].tags] for task in tasks if task in info.tasks}
+    return {
+        "name": name,
+        "columns": [column._asdict() for column in columns],
+        "scored": suite is not None and suite.headline == "score",
+        "shown": {text: printable(text) for text in (*places, *tasks) if printable(text) != text},
+        "tasks": [
+            [task, tags.get(task, []) + ["changed since the baseline"] * (task in changed), cells]
+            for task, cells in rows.items()
+        ],
+    }
+
+
+def cell_row(cell: CellResult, column: int | str, number: int | None = None) -> list[object]:
+    """A short list, since there may be 100,000. `grid.js` names its fields."""
+    outcome, known = cell.outcome, all_figures(cell)
+    fields: list[object] = [number or cell.order, column, cell.key.trial, _LETTERS[outcome.status]]
+    fields.append(outcome.reason and printable(outcome.reason))
+    fields += [None if (value := known.get(each)) is None else round(value, 6) for each in _FIGURES]
+    fields.append(None)
+    while fields[-1] is None:
+        fields.pop()
+    return fields
+
+
+def evidence_of(results: Results, cell: CellResult, limit: int) -> dict[str, object]:
+    """Each part is cut to about `limit` characters."""
+    outcome, folder, excerpts = cell.outcome, results.evidence(cell), excerpts_of(results, cell, limit)
+    recorded = {
+        **outcome.labels,
+        **{name: figures.figure(name, value) for name, value in outcome.metrics.items()},
+    }
+    entries = read_entries(folder / TRANSCRIPT) if folder else ()
+    has_ended = outcome.reason not in IN_PROGRESS and outcome.status.final
+    return {
+        "detail": excerpts.detail,
+        "recorded": printable(clip(", ".join(f"{name}: {word}" for name, word in recorded.items()), limit)),
+        "checks": list(_checks(outcome.checks, excerpts.log)),
+        "diff": excerpts.diff if folder and has_ended else None,
+        "steps": [asdict(step) for step in steps_of(entries, cell.requests, limit)],
+        "requests": excerpts.requests,
+        "folder": folder and str(evidence_path(cell.key, cell.attempt or 0)),
+    }
+
+
+def _checks(checks: Sequence[CheckResult], log: str) -> Iterator[dict[str, object]]:
+    """Only the log has what a passed check said, such as a judge's reasons."""
+    headings = [
+        printable(f"== {each.name}: {'passed' if each.passed else each.reason} ==") for each in checks
+    ]
+    for place, check in enumerate(checks):
+        _, found, rest = log.partition(headings[place])
+        end = min((at for later in headings[place + 1 :] if (at := rest.find(later)) >= 0), default=len(rest))
+        log = rest[end:] if found else log
+        said = rest[:end].strip("\n") or printable(check.detail)
+        yield {"name": printable(check.name), "passed": check.passed, "score": check.score, "said": said}
