@@ -31,6 +31,9 @@ The rubric:
 
 {form}"""
 _FORM = "Give your reasons briefly. {score}End with a line that is exactly VERDICT: PASS or VERDICT: FAIL."
+_AGAIN = """\
+That is no verdict. The rubric: {rubric}
+Does the work meet it? Give no reasons. {score}Reply "VERDICT: PASS" if it does, or "VERDICT: FAIL" if not."""
 _SCORE_FORM = "Then write a line SCORE: N, where N is a number from {:g} (worst) to {:g} (best). "
 _VERDICT = re.compile(
     r"(?:^|(?<=[.!] ))[*_#` ]*(?:final )?verdict[*_ ]*:[*_ ]*(pass|fail)[*_`. \r]*$", re.I | re.M
@@ -112,14 +115,15 @@ class Rubric(Section):
         return Verdict(passed, "\n\n".join([*lines, *(vote.reasons for vote in votes)]), score)
 
     def _vote(self, judges: Judges, quoted: str, number: int) -> Verdict:
-        form = _FORM.format(score=_SCORE_FORM.format(*self.range) if self.range else "")
-        system = _SYSTEM.format(rubric=self.judge.strip(), form=form)
+        score = _SCORE_FORM.format(*self.range) if self.range else ""
+        system = _SYSTEM.format(rubric=self.judge.strip(), form=_FORM.format(score=score))
+        again = _AGAIN.format(rubric=self.judge.strip(), score=score)
 
         def ask() -> str:
             client, messages = judges.client(self.model), [Message("user", quoted)]
             reply = client.chat(messages, system=system).text
             if self._read(reply) is None:
-                messages += [Message("model", reply.strip() or "(nothing)"), Message("user", form)]
+                messages += [Message("model", reply.strip() or "(nothing)"), Message("user", again)]
                 reply = client.chat(messages, system=system).text
             if self._read(reply) is None:
                 lack = "verdict and score" if self.range else "verdict"
