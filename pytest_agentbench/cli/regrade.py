@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     before = read_results(options.folder)
     files = options.suite or [
-        _find(info.path, options.folder) for info in before.suites.values() if info.tasks
+        find_suite(info.path, options.folder) for info in before.suites.values() if info.tasks
     ]
     arguments = [
         "--agentbench-mode=regrade",
@@ -73,7 +73,7 @@ def _grade(status: str, score: float | None) -> str:
     return status if score is None else f"{status} ({score:g})"
 
 
-def _find(recorded: str | None, run_folder: Path) -> str:
+def find_suite(recorded: str | None, run_folder: Path) -> str:
     """A suite's path was recorded from pytest's root folder, which is here or above the run."""
     for start in (Path.cwd(), *Path.cwd().parents, *run_folder.resolve().parents):
         if recorded and (start / recorded).is_file():

@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
         results = results_of(journal, options.folder, in_progress=is_locked(options.folder))
         cells = find_cells(results, options.cell) if options.cell else results.cells
         if options.workspace:
-            lines = [(_restore(results, cells, options.workspace), "")]
+            lines = [(_restore(results, one_cell(results, options.cell), options.workspace), "")]
         elif options.cell and len(cells) == 1:
             history = journal.history(journal.cells()[cells[0].key])
             lines = list(_cell(results, cells[0], history[:-1], full=options.full))
@@ -75,20 +75,29 @@ def _spellings(key: CellKey) -> Iterator[str]:
         yield f"{function}[{'-'.join([*parameters[:place], own, *parameters[place:]])}]"
 
 
-def _restore(results: Results, cells: Sequence[CellResult], target: Path) -> str:
-    if len(cells) != 1 or results.folder is None or not (evidence := results.evidence(cells[0])):
-        raise UserError("--workspace needs one cell that has run. Name it as TASK[ARM-TRIAL].")
-    if holds_anything(target):
-        raise UserError("this folder is not empty. Name a new one.", target)
-    key = cells[0].key
-    target.mkdir(parents=True, exist_ok=True)
-    if fixture := results.suites[key.suite].tasks[key.task].fixture:
+def one_cell(results: Results, wanted: str | None) -> CellResult:
+    cells = find_cells(results, wanted) if wanted else results.cells
+    if len(cells) != 1 or cells[0].attempt is None:
+        raise UserError("this needs one cell that has run. Name it as TASK[ARM-TRIAL].", results.folder)
+    return cells[0]
+
+
+def restore_workspace(results: Results, cell: CellResult, target: Path) -> None:
+    evidence = results.evidence(cell)
+    assert results.folder is not None
+    assert evidence is not None
+    if fixture := results.suites[cell.key.suite].tasks[cell.key.task].fixture:
         trees.unpack(results.folder / fixture_path(fixture), target)
     if (evidence / CHANGES).exists():
         trees.unpack(evidence / CHANGES, target)
-    return (
-        f"The workspace of {key} is in {shown_path(target)}. An agent wrote it: run nothing there unjailed."
-    )
+
+
+def _restore(results: Results, cell: CellResult, target: Path) -> str:
+    if holds_anything(target):
+        raise UserError("this folder is not empty. Name a new one.", target)
+    target.mkdir(parents=True, exist_ok=True)
+    restore_workspace(results, cell, target)
+    return f"The workspace of {cell.key} is in {shown_path(target)}. An agent wrote it: run nothing there unjailed."
 
 
 def _listing(results: Results, cells: Sequence[CellResult]) -> Iterator[Line]:

@@ -67,3 +67,8 @@ def p_value(p: float) -> str:
 def moment(started: str) -> str:
     """A run's start, to the minute."""
     return started and f"{started[:16].replace('T', ' ')} UTC"
+
+
+def spending(usd: float, budget: float | None) -> str:
+    """Of a run that is going, whose open requests count at their reservations."""
+    return f"{dollars(usd)}{'' if budget is None else f' of {dollars(budget)}'} spent or reserved"

@@ -21,7 +21,16 @@ from pytest_agentbench.report.ranking import Ranking, rank
 from pytest_agentbench.report.spending import spending_of
 from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
-from pytest_agentbench.store.records import FORMAT, NANO, ArmInfo, ModelInfo, RunInfo, Status, SuiteInfo
+from pytest_agentbench.store.records import (
+    FORMAT,
+    NANO,
+    ArmInfo,
+    ModelInfo,
+    Revision,
+    RunInfo,
+    Status,
+    SuiteInfo,
+)
 from pytest_agentbench.store.results import Results
 
 FAILED = 1
@@ -118,6 +127,8 @@ class Findings:
     spend: Spend
     suites: Mapping[str, SuiteFindings]
     run: RunInfo
+    revision: Revision | None = None
+    """Of the journal that these are from."""
 
     @property
     def exit_code(self) -> int:
@@ -157,6 +168,7 @@ def build_findings(results: Results, baseline: Results | None = None) -> Finding
         ),
         suites=suites,
         run=run,
+        revision=results.revision,
     )
 
 

@@ -6,11 +6,11 @@ It owns the journal and the gateway, so one budget and one order hold for all. W
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.access import Grant, SessionStatus
@@ -40,6 +40,17 @@ class _Running:
     reached_model: bool | None = None
 
 
+class RunProgress(NamedTuple):
+    """Cells are those of this session, and money is the whole run's."""
+
+    ended: int
+    due: int
+    spent: int
+    budget: int | None
+    passes: Mapping[str, tuple[int, int]]
+    """By arm, the cells that passed and those that were graded."""
+
+
 class Coordinator:
     def __init__(
         self,
@@ -60,6 +71,7 @@ class Coordinator:
         self._gateway: Gateway | None = None
         self._running: dict[int, _Running] = {}
         self._ended: dict[CellKey, Outcome] = {}
+        self._passes = {arm.name: (0, 0) for suite in plan.suites for arm in suite.info.arms}
         self._halt: Outcome | None = None
         self._stop_reason: str | None = None
         self._regrade = regrade
@@ -192,9 +204,12 @@ class Coordinator:
         if self._halt is None:
             self._halt, self._stop_reason = Outcome.of(reason, why), why
 
-    def progress(self) -> tuple[int, int, int]:
-        """Cells ended and due in this session, and nano-dollars spent or held in the whole run."""
-        return len(self._ended), len(self.waiting), self._journal.spent()
+    def progress(self) -> RunProgress:
+        spent = self._journal.spent()
+        with self._lock:
+            return RunProgress(
+                len(self._ended), len(self.waiting), spent, self._run.budget, dict(self._passes)
+            )
 
     def close(self, why: str) -> Results:
         """`why` is the reason to give if cells are left."""
@@ -233,6 +248,9 @@ class Coordinator:
         except JournalError as error:
             outcome = self._unwritable(error)
         self._ended[key] = outcome
+        if outcome.status in (Status.PASSED, Status.FAILED):
+            passed, graded = self._passes[key.arm]
+            self._passes[key.arm] = passed + (outcome.status is Status.PASSED), graded + 1
         return outcome
 
     def _unwritable(self, error: Exception) -> Outcome:

@@ -6,7 +6,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +17,18 @@ from pydantic import TypeAdapter
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.store.file_systems import is_shared_file_system
 from pytest_agentbench.store.migrations import migrated
-from pytest_agentbench.store.records import FORMAT, CellKey, Outcome, Request, RunInfo, SuiteInfo, Trace, Work
+from pytest_agentbench.store.records import (
+    FORMAT,
+    CellKey,
+    Outcome,
+    Request,
+    Revision,
+    RunInfo,
+    SuiteInfo,
+    Trace,
+    Work,
+)
+from pytest_agentbench.store.selection import Selection
 
 _SCHEMA = f"""
 BEGIN;
@@ -39,6 +51,13 @@ CREATE TABLE memories (cell INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+
+_OF_CHOSEN_CELLS = {
+    "cells": "id IN chosen",
+    "attempts": "cell IN chosen",
+    "results": "cell IN chosen",
+    "requests": "attempt IN (SELECT id FROM temp.attempts)",
+}
 
 T = TypeVar("T")
 JournalError = sqlite3.Error
@@ -81,13 +100,11 @@ class Journal:
         return cls.open(path, write=True)
 
     @classmethod
-    def open(cls, path: Path, *, write: bool = False) -> Journal:
-        if not path.is_file():
-            raise UserError("there is no journal here. Name the folder of a run, which holds one.", path)
-        uri = f"{path.resolve().as_uri()}?mode={'rw' if write else 'ro'}"
-        connection = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+    def open(cls, path: Path, *, write: bool = False, verify: bool = True) -> Journal:
+        """To `verify` is to read the whole file for damage."""
+        connection = _connect(path, write=write)
         try:
-            _verify(connection, path)
+            _verify(connection, path, whole=verify)
             connection = migrated(connection, write=write)
         except BaseException:
             connection.close()
@@ -159,6 +176,18 @@ class Journal:
                 return self._connection.execute(statement, values).lastrowid or 0
             finally:
                 self._connection.execute("PRAGMA synchronous = FULL")
+
+    def revision(self) -> Revision:
+        last = (
+            self.rows(f"SELECT coalesce(max(id), 0) FROM main.{table}")[0][0] for table in Revision._fields
+        )
+        return Revision(*last)
+
+    def select(self, selection: Selection) -> None:
+        """From here on this reader sees only these cells: temporary tables stand in for the file's."""
+        self.rows(f"CREATE TEMP TABLE chosen AS {selection.query}", *selection.values)
+        for table, belongs in _OF_CHOSEN_CELLS.items():
+            self.rows(f"CREATE TEMP TABLE {table} AS SELECT * FROM main.{table} WHERE {belongs}")
 
     def run(self) -> RunInfo:
         return decode(RunInfo, self.rows("SELECT info FROM run")[0][0])
@@ -249,10 +278,32 @@ class Journal:
         self.write("INSERT OR REPLACE INTO memories VALUES (?, ?, ?)", cell, name, value)
 
 
-def _verify(connection: sqlite3.Connection, path: Path) -> None:
+def read_run_info(path: Path) -> RunInfo:
+    """Quicker than opening the journal, which may have to be migrated first."""
+    with closing(_connect(path, write=False)) as connection:
+        version = _verify(connection, path, whole=False)
+        try:
+            info = decode(RunInfo, connection.execute("SELECT info FROM run").fetchone()[0])
+        except (sqlite3.DatabaseError, TypeError, ValueError):
+            raise _damaged("its settings cannot be read", path) from None
+    return info if info.format else replace(info, format=version)
+
+
+def _connect(path: Path, *, write: bool) -> sqlite3.Connection:
+    if not path.is_file():
+        raise UserError("there is no journal here. Name the folder of a run, which holds one.", path)
+    uri = f"{path.absolute().as_uri()}?mode={'rw' if write else 'ro'}"
+    try:
+        return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=30)
+    except sqlite3.OperationalError as error:
+        raise UserError(f"cannot open the journal ({error}). Check its permissions.", path) from None
+
+
+def _verify(connection: sqlite3.Connection, path: Path, *, whole: bool) -> int:
+    """Returns the journal's format."""
     try:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
-        (health,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        health = connection.execute("PRAGMA quick_check(1)").fetchone()[0] if whole else "ok"
     except sqlite3.DatabaseError as error:
         version, health = 0, str(error)
     if version > FORMAT:
@@ -260,8 +311,10 @@ def _verify(connection: sqlite3.Connection, path: Path) -> None:
             f"this journal has format {version}, and we read up to {FORMAT}. Upgrade pytest-agentbench.", path
         )
     if version == 0 or health != "ok":
-        cause = "it holds no run" if health == "ok" else health
-        raise UserError(
-            f"the journal is damaged ({cause}). Restore it from a copy, or start a run in another folder.",
-            path,
-        )
+        raise _damaged("it holds no run" if health == "ok" else health, path)
+    return int(version)
+
+
+def _damaged(cause: str, path: Path) -> UserError:
+    fix = "Restore it from a copy, or start a run in another folder."
+    return UserError(f"the journal is damaged ({cause}). {fix}", path)

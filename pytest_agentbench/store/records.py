@@ -79,6 +79,14 @@ class CellKey(NamedTuple):
         return f"{self.task}[{self.arm}-{self.trial}]"
 
 
+class Revision(NamedTuple):
+    """How many rows of each kind a journal has. Rows are only added, so equal counts mean the same results."""
+
+    cells: int
+    attempts: int
+    results: int
+
+
 @dataclass(frozen=True, slots=True)
 class Trace:
     """What the gateway saw of one attempt to reach a provider."""

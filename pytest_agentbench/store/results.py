@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_agentbench.store.evidence import JOURNAL, evidence_path
@@ -16,10 +16,12 @@ from pytest_agentbench.store.records import (
     CellKey,
     Outcome,
     Request,
+    Revision,
     RunInfo,
     Status,
     SuiteInfo,
 )
+from pytest_agentbench.store.selection import Selection
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +50,7 @@ class Results:
     cells: Sequence[CellResult]
     """One for each planned cell, in order."""
     folder: Path | None = None
+    revision: Revision | None = field(default=None, compare=False)
 
     def evidence(self, cell: CellResult) -> Path | None:
         """The folder of the cell's transcript, diff and logs, if it has run."""
@@ -56,16 +59,24 @@ class Results:
         return self.folder / evidence_path(cell.key, cell.attempt)
 
 
-def read_results(folder: Path) -> Results:
+def read_results(folder: Path, selection: Selection | None = None) -> Results:
     """The run in this folder, at one moment. It may still be going."""
-    with Journal.open(folder / JOURNAL) as journal:
+    with Journal.open(folder / JOURNAL, verify=selection is None) as journal, journal.snapshot():
+        if selection:
+            journal.select(selection)
         return results_of(journal, folder, in_progress=is_locked(folder))
 
 
 def results_of(journal: Journal, folder: Path, *, in_progress: bool = False) -> Results:
+    with journal.snapshot():
+        cells = cells_of(journal, in_progress=in_progress)
+        return Results(journal.run(), journal.suites(), cells, folder, journal.revision())
+
+
+def cells_of(journal: Journal, *, in_progress: bool) -> list[CellResult]:
     """A cell with no result is `not_run`: `running` or `pending` in a run that is going, and else `stopped`."""
     with journal.snapshot():
-        run, suites, planned = journal.run(), journal.suites(), journal.cells()
+        run, planned = journal.run(), journal.cells()
         outcomes, cell_of_attempt = journal.outcomes(), journal.attempts()
         requests: dict[tuple[int, bool], list[Request]] = defaultdict(list)
         for request in journal.requests():
@@ -80,4 +91,4 @@ def results_of(journal: Journal, folder: Path, *, in_progress: bool = False) -> 
         attempt, outcome = outcomes.get(cell, missing)
         own, side = requests.get((cell, True), ()), requests.get((cell, False), ())
         cells.append(CellResult(key, order, outcome, attempt, own, side_requests=side))
-    return Results(run, suites, cells, folder)
+    return cells

@@ -67,6 +67,7 @@ class Point(NamedTuple):
 class Line(NamedTuple):
     style: str
     points: Sequence[Point]
+    label: str = ""
 
 
 class Scatter(NamedTuple):

@@ -6,7 +6,10 @@ import dataclasses
 import json
 import math
 from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
 
+from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from pytest_agentbench.report.findings import Findings
@@ -65,6 +68,26 @@ def render_json(findings: Findings) -> str:
     return (
         json.dumps({**_fields(findings), "exit_code": findings.exit_code}, indent=2, allow_nan=False) + "\n"
     )
+
+
+def read_findings(path: Path) -> Findings | None:
+    """None unless it is a `report.json` of today's format."""
+
+    def restored(fields: dict[str, object]) -> object:
+        return None if fields == _NO_ESTIMATE else fields
+
+    if path.is_symlink():
+        return None
+    try:
+        found = _findings_reader().validate_python(json.loads(path.read_bytes(), object_hook=restored))
+    except (OSError, ValueError, RecursionError):
+        return None
+    return found if found.format == FORMAT else None
+
+
+@cache
+def _findings_reader() -> TypeAdapter[Findings]:
+    return TypeAdapter(Findings)
 
 
 def plain(value: object) -> object:

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import NamedTuple
 
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.findings import SuiteFindings
 from pytest_agentbench.report.usage import all_figures
 from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of
 from pytest_agentbench.report.writers.steps import steps_of
-from pytest_agentbench.store.evidence import TRANSCRIPT, evidence_path, read_entries
-from pytest_agentbench.store.records import IN_PROGRESS, CheckResult, Status
+from pytest_agentbench.store.evidence import EXCHANGES, TRANSCRIPT, evidence_path, read_entries
+from pytest_agentbench.store.records import IN_PROGRESS, RUNNING, CheckResult, Status
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, printable
 
 BASELINE = "baseline."
 """Starts the name of a baseline's column."""
 _FIGURES = ("score", "seconds", "cost", "tokens")
-_LETTERS = dict(zip(Status, "PFMEN", strict=True))
+LETTERS = dict(zip(Status, "PFMEN", strict=True))
 
 
 class Column(NamedTuple):
@@ -54,7 +56,8 @@ def grid_of(
     rows: dict[str, list[list[object]]] = {task: [] for task in tasks}
     places = {column.name: place for place, column in enumerate(columns)}
     for cell in own:
-        rows[cell.key.task].append(cell_row(cell, places[cell.key.arm]))
+        if cell.key.arm in places:
+            rows[cell.key.task].append(cell_row(cell, places[cell.key.arm]))
     changed = set(suite.baseline.changed if suite and suite.baseline else ())
     for cell in baseline.cells if baseline else ():
         key = cell.key
@@ -81,7 +84,7 @@ def grid_of(
 def cell_row(cell: CellResult, column: int | str, number: int | None = None) -> list[object]:
     """A short list, since there may be 100,000. `grid.js` names its fields."""
     outcome, known = cell.outcome, all_figures(cell)
-    fields: list[object] = [number or cell.order, column, cell.key.trial, _LETTERS[outcome.status]]
+    fields: list[object] = [number or cell.order, column, cell.key.trial, LETTERS[outcome.status]]
     fields.append(outcome.reason and printable(outcome.reason))
     fields += [None if (value := known.get(each)) is None else round(value, 6) for each in _FIGURES]
     fields.append(None)
@@ -97,7 +100,7 @@ def evidence_of(results: Results, cell: CellResult, limit: int) -> dict[str, obj
         **outcome.labels,
         **{name: figures.figure(name, value) for name, value in outcome.metrics.items()},
     }
-    entries = read_entries(folder / TRANSCRIPT) if folder else ()
+    entries = _entries(folder, cell) if folder else ()
     has_ended = outcome.reason not in IN_PROGRESS and outcome.status.final
     return {
         "detail": excerpts.detail,
@@ -108,6 +111,14 @@ def evidence_of(results: Results, cell: CellResult, limit: int) -> dict[str, obj
         "requests": excerpts.requests,
         "folder": folder and str(evidence_path(cell.key, cell.attempt or 0)),
     }
+
+
+def _entries(folder: Path, cell: CellResult) -> Iterator[TranscriptEntry]:
+    if cell.outcome.reason == RUNNING and not (folder / TRANSCRIPT).exists():
+        from pytest_agentbench.gateway.partial_transcript import entries_so_far
+
+        return entries_so_far(folder / EXCHANGES, cell.requests)
+    return read_entries(folder / TRANSCRIPT)
 
 
 def _checks(checks: Sequence[CheckResult], log: str) -> Iterator[dict[str, object]]:

@@ -12,7 +12,7 @@ import jinja2
 
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.writers import charts, sentences, tables
-from pytest_agentbench.text import printable
+from pytest_agentbench.text import listed, printable
 
 _SCRIPTS = ("dom.js", "address.js", "plots.js", "transcript.js", "cells.js", "grid.js", "live.js", "main.js")
 
@@ -46,6 +46,7 @@ def _environment(*packages: str) -> jinja2.Environment:
         charts=charts,
         figures=figures,
         embedded=embedded,
+        listed=listed,
         style=loader.get_source(environment, "page.css")[0],
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

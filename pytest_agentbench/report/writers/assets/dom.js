@@ -30,9 +30,13 @@ function mean(values) {
   return values.length ? sum(values) / values.length : null;
 }
 
+function isUnfinished(cell) {
+  return cell.status === "N" && ["running", "pending"].includes(cell.reason);
+}
+
 function ending(cell) {
   const [status] = STATUSES[cell.status];
-  if (cell.status === "N" && ["running", "pending"].includes(cell.reason)) return cell.reason;
+  if (isUnfinished(cell)) return cell.reason;
   return cell.reason ? `${status}: ${cell.reason}` : status;
 }
 

@@ -1,7 +1,7 @@
-async function gridOf(card, place) {
+async function gridOf(card) {
   const stored = card.querySelector("script");
   try {
-    return new Grid(card, place, stored ? JSON.parse(stored.textContent) : await ask("grid", { suite: JSON.parse(card.dataset.suite) }));
+    return new Grid(card, +card.dataset.place, stored ? JSON.parse(stored.textContent) : await ask("grid", { suite: JSON.parse(card.dataset.suite) }));
   } catch (error) {
     card.querySelector("output").value = error.message;
     return [];

@@ -1,0 +1,34 @@
+"""`agentbench view`: the runs in a browser."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import suppress
+from pathlib import Path
+
+from pytest_agentbench.cli.runs import add_folder
+from pytest_agentbench.errors import UserError
+from pytest_agentbench.viewer.server import Viewer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_folder(parser)
+    parser.add_argument(
+        "--port", type=int, default=0, metavar="N", help="on 127.0.0.1; default: any that is free"
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    with _listening(options.folder, options.port) as viewer, suppress(KeyboardInterrupt):
+        print(f"The runs are at {viewer.url} until you press Ctrl-C.", flush=True)
+        viewer.serve_forever()
+    return 0
+
+
+def _listening(folder: Path, port: int) -> Viewer:
+    if not 0 <= port <= 65535:
+        raise UserError(f"--port={port}: give a number from 1 to 65535.")
+    try:
+        return Viewer(folder, port)
+    except OSError as error:
+        raise UserError(f"--port={port}: {error.strerror}. Give another, or leave --port out.") from None
