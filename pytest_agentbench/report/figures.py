@@ -51,7 +51,7 @@ def change(metric: str, value: float) -> str:
     if known.amount:
         return f"{value:.2f}x" if 0.1 <= value < 100 else f"{number(value, 2)}x"
     if known.unit == "share":
-        return f"{100 * value:+.1f}"
+        return f"{100 * value:+z.1f}"
     return f"{'+' if value >= 0 else ''}{number(value)}"
 
 

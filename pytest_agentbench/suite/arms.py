@@ -161,7 +161,7 @@ def extend(base: Arm | None, section: ArmSection, name: str, place: Place) -> Ar
         raise place.error(
             f"arm '{name}' does not say what runs. Add one of: {', '.join(KIND_KEYS)}, extends."
         )
-    start = base or Arm()
+    start = base or Arm(place=place)
     if kinds:
         start = start.model_copy(update={**dict.fromkeys(KIND_KEYS), "place": place})
     own = Arm.model_construct(**{key: getattr(section, key) for key in section.model_fields_set})

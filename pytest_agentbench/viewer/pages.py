@@ -82,6 +82,10 @@ def _cell(runs: Runs, query: Query) -> str:
     results = read_results(run.folder, of_task(query["suite"], query["task"]))
     for cell in results.cells:
         if (cell.key.arm, str(cell.key.trial)) == (arm, query["trial"]):
+            if (folder := results.evidence(cell)) and not runs.holds(folder):
+                raise NotFound(
+                    f"The cell's files lie outside {runs.root}. Name a folder that holds them too."
+                )
             return json.dumps(evidence_of(results, cell, sys.maxsize))
     raise NotFound("The run has no such cell.")
 

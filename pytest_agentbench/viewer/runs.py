@@ -44,6 +44,9 @@ class Runs:
             return run
         raise NotFound(f"There is no run '{name}' in {self.root}.")
 
+    def holds(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.root.resolve())
+
     def baseline_of(self, info: RunInfo) -> StoredRun | None:
         """The one that it was run with, if that is among these runs."""
         if info.baseline is None:

@@ -17,7 +17,7 @@ models:
 arms:
   pi:
     agent: pi
-    model: first
+    matrix: {model: [first, second]}
     system: Work in the current folder. Run your code before you say that it is done.
     max_turns: 30
 

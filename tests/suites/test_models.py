@@ -13,9 +13,9 @@ def test_models_share_one_prompt_and_keep_their_own_settings(project):
     chosen = "((build-order or explain-cache) and first) or (overdue-loans and second)"
     run = suite.readme(1, "--jobs=2", "-k", chosen)
     assert run.endings == {
-        "build-order[pi@first-1]": "passed",
-        "explain-cache[pi@first-1]": "measured",
-        "overdue-loans[pi@second-1]": "check_failed",
+        "build-order[pi-first-1]": "passed",
+        "explain-cache[pi-first-1]": "measured",
+        "overdue-loans[pi-second-1]": "check_failed",
     }, run
     assert (run.code, run.report["synthetic"]) == (0, True)
 
@@ -24,7 +24,7 @@ def test_models_share_one_prompt_and_keep_their_own_settings(project):
     assert (first["passed"], first["measured"], second["reasons"]) == (1, 1, {"failed": {"check_failed": 1}})
     assert len(first["system_prompts"]) == 1
     assert first["system_prompts"] == second["system_prompts"]
-    for cell, model in (("build-order[pi@first-1]", "first"), ("overdue-loans[pi@second-1]", "second")):
+    for cell, model in (("build-order[pi-first-1]", "first"), ("overdue-loans[pi-second-1]", "second")):
         settings = suite.settings["models"][model]["settings"]
         assert findings["models"][model]["settings"] == settings
         assert sent_by(run, cell)[0]["sent"]["temperature"] == settings["temperature"]

@@ -86,7 +86,10 @@ def cell_row(cell: CellResult, column: int | str, number: int | None = None) -> 
     outcome, known = cell.outcome, all_figures(cell)
     fields: list[object] = [number or cell.order, column, cell.key.trial, LETTERS[outcome.status]]
     fields.append(outcome.reason and printable(outcome.reason))
-    fields += [None if (value := known.get(each)) is None else round(value, 6) for each in _FIGURES]
+    fields += [
+        None if (value := known.get(each)) is None else round(value, 9 if each == "cost" else 4)
+        for each in _FIGURES
+    ]
     fields.append(None)
     while fields[-1] is None:
         fields.pop()

@@ -199,7 +199,7 @@ class Grid {
     });
     const words = [
       this.scored && task.levels[place] !== null ? rounded(task.levels[place]) : cells.length > MOST_MARKS && `${passes}/${cells.length}`,
-      this.places.length > 1 && sum(task.costs[place]) && dollars(sum(task.costs[place])),
+      this.places.length > 1 && sum(task.costs[place]) && `${dollars(mean(task.costs[place]))}${cells.length > 1 ? " each" : ""}`,
     ].filter(Boolean);
     const button = element("button", { type: "button" }, element("span", {}, ...marks), words.length && element("small", {}, words.join(" · ")));
     const said = [`${passes} of ${cells.length} passed`, ...words].join(", ");

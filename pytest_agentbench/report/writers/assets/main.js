@@ -11,6 +11,7 @@ async function gridOf(card) {
 async function start() {
   layOutPlots();
   addEventListener("resize", layOutPlots);
+  document.querySelectorAll(".trends").forEach((folded) => (folded.ontoggle = layOutPlots));
   const grids = (await Promise.all([...document.querySelectorAll(".tasks")].map(gridOf))).flat();
   if (!grids.length) return;
   function draw() {

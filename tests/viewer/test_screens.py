@@ -1,0 +1,105 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.pages import AS_TEXT, LOOKS, ROWS, assert_sound, set_look
+from tests.support.project import echo_task, finish, wait_until
+
+LIST = ".runs tbody tr"
+
+
+@pytest.mark.parametrize("look", LOOKS)
+def test_each_screen_is_sound_from_the_list_to_a_cell_and_its_history(page, serve, runs, look):
+    set_look(page, look)
+    page.goto(serve(runs))
+    assert_sound(page)
+    page.locator(f"{LIST} a").first.click()
+    page.locator(f"{ROWS} button").nth(2).click()
+    expect(page.locator("dialog")).to_contain_text(AS_TEXT)
+    assert " long" * 20_000 + "." in page.text_content("dialog")
+    page.get_by_text("History of this task").click()
+    expect(page.locator("h1")).to_have_text("t1")
+    assert_sound(page)
+
+
+def test_the_list_has_each_run_and_the_trend_of_each_arm(page, serve, runs):
+    page.goto(serve(runs))
+    expect(page.locator(f"{LIST} a")).to_have_text(["<img src=x>&run=#", "second", "first", "damaged"])
+    expect(page.locator(LIST).nth(1)).to_contain_text("2 of 6 cells passed")
+    expect(page.locator(LIST).nth(3)).to_contain_text("unreadable")
+    quality, cost = page.locator(".trend").all()
+    expect(quality.locator(".axis span")).to_have_text(["1111111", "2222222", "3333333"])
+    assert quality.locator(".point[title]").nth(1).get_attribute("title").startswith("A: 33.3% (")
+    assert cost.locator(".point[title]").first.get_attribute("title").startswith("A: $0.02 (")
+
+
+def test_the_keyboard_alone_compares_two_runs_and_follows_a_task_through_them(page, serve, runs):
+    def tab_to(selector):
+        while not page.evaluate("(wanted) => document.activeElement.matches(wanted)", selector):
+            page.keyboard.press("Tab")
+
+    page.goto(serve(runs))
+    for name in ("run", "baseline"):
+        tab_to(f"[name={name}]")
+        page.keyboard.press("ArrowDown")
+    tab_to("form button")
+    page.keyboard.press("Enter")
+    expect(page.locator(".verdict .measure")).to_contain_text("pass rate -66.7 points")
+    expect(page.locator(ROWS)).to_have_count(3)
+    tab_to(".grid tbody button")
+    for key in ("ArrowDown", "ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".step.agent > p")).to_have_text(["Then.", "Done."])
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    marks = page.locator("tbody td[data-label=A] .mark")
+    expect(marks).to_have_class([f"mark {letter}" for letter in "PFFFPP"])
+    tab_to("tbody tr:last-child .marks a")
+    page.keyboard.press("Enter")
+    expect(page.locator(".step.agent > p")).to_have_text("Then.")
+
+
+def test_a_run_that_is_going_shows_its_cells_transcripts_and_spending_as_they_come(page, serve, project):
+    project.write(
+        "bench/arms.py",
+        f"""
+        import pathlib, time
+
+        def act(cell):
+            answer = cell.model().ask(cell.prompt)
+            while not pathlib.Path({str(project.root)!r}, cell.prompt).exists():
+                time.sleep(0.02)
+            return answer
+        """,
+    )
+    project.write("bench/script.yaml", {"rules": [{"steps": ["yes"]}]})
+    project.suite(
+        models={"m": {"api": "scripted", "script": "script.yaml"}},
+        arms={"A": {"python": "arms:act", "model": "m"}},
+        tasks=[echo_task(name, prompt=f"go-{name}") for name in ("one", "two")],
+    )
+    root = project.root / "runs"
+    process = project.start("bench", "--jobs=2", "--budget=1", f"--run-dir={root / 'now'}")
+    try:
+        wait_until(lambda: len(list(root.rglob("requests.jsonl"))) == 2)
+        page.goto(serve(root))
+        expect(page.locator(LIST)).to_contain_text("going")
+        page.click(f"{LIST} a")
+        expect(page.locator(".live p")).to_contain_text("0 of 2 cells; $0.0000")
+        expect(page.locator(".live p")).to_contain_text("of $1.00 spent or reserved")
+        page.locator(f"{ROWS} button").first.click()
+        expect(page.locator(".step > p")).to_have_text(["go-one", "yes"])
+        project.write("go-one", "")
+        expect(page.locator(".side .badge")).to_have_text("passed", timeout=30_000)
+        page.keyboard.press("Escape")
+        expect(page.locator(".tallies td").first).to_have_text("1/1")
+        for look in LOOKS:
+            set_look(page, look)
+            assert_sound(page)
+        project.write("go-two", "")
+        expect(page.locator(".stacks").first).to_contain_text(
+            "2/2 100.0%", timeout=30_000, use_inner_text=True
+        )
+    finally:
+        for name in ("go-one", "go-two"):
+            project.write(name, "")
+        assert finish(process, root).code == 0
