@@ -56,7 +56,7 @@ def write_run(folder, size):
             trace = Trace(
                 "small", "small", "openai", 200, tokens=Tokens(draw.randrange(9000), 300), seconds=2.0
             )
-            statement = "INSERT INTO requests VALUES (NULL, ?, 'small', 'model', 'settled', 0, ?, 0, ?)"
+            statement = "INSERT INTO requests VALUES (NULL, ?, 'small', 'model', 'settled', 0, ?, 0, ?, 0)"
             journal.write(statement, attempt, draw.randrange(10**7), encode(trace))
             if cell <= CELLS_WITH_EVIDENCE:
                 (evidence := folder / evidence_path(key, attempt)).mkdir(parents=True)

@@ -33,7 +33,6 @@ from pytest_agentbench.execution.users import FixedTurns, ModelUser, User
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.messages import StartedAttempt
-from pytest_agentbench.run.schedule import cell_seed
 from pytest_agentbench.store.evidence import CHECKS, evidence_path
 from pytest_agentbench.store.records import CellKey, CheckResult, Fault, Outcome, Status, Work
 from pytest_agentbench.suite.arms import Arm
@@ -87,7 +86,7 @@ class Attempt:
             for role, key in self._started.keys.items()
         }
         seen = task if agent.sees_solution else task.model_copy(update=_SECRET_KEYS)
-        seed, memory = cell_seed(context.seed, self.key), CellMemory(context.memory, self.key)
+        seed, memory = self._started.seed, CellMemory(context.memory, self.key)
         cell = Cell(seen, arm, trial, seed, workspace, jail, access, self._notes, memory)
         self._agent_lifespan = ExitStack()
         if self._work is None:

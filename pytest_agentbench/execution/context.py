@@ -21,7 +21,6 @@ class RunContext:
     coordinator: CoordinatorCalls
     artifacts: ArtifactStore
     scratch: Path
-    seed: int
 
     @cached_property
     def gateway(self) -> Path:

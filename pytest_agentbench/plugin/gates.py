@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.suite_registry import SuiteEntry
-from pytest_agentbench.report.gates.checking import gate_problem
+from pytest_agentbench.report.gates.checking import gate_arms, gate_problem
 from pytest_agentbench.run.messages import RunOptions
 from pytest_agentbench.store.records import ArmInfo, SuiteInfo, TaskInfo
 
@@ -19,6 +19,8 @@ def gates_of(entries: Sequence[SuiteEntry], options: RunOptions) -> dict[str, tu
         for gate, place in entry.suite.gates.items():
             if mistake := _mistake(gate, entry, _all_arms(entry), options):
                 raise place.error(mistake)
+            if options.skip_other_gates and not gate_arms(gate) <= {*_chosen_arms(entry)}:
+                gates[entry.suite.name].remove(gate)
     for gate in options.gates:
         # A run that is resumed may hold arms that this session does not name.
         arms_of = _all_arms if options.resume or options.regrade else _chosen_arms

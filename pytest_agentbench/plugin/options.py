@@ -15,7 +15,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "A,B",
         "help": "the arms to run, the control first; a matrix or a glob names several, and ARM@MODEL swaps the model",
     },
-    "trials": {"metavar": "N", "help": "repeats of each task under each arm"},
+    "trials": {
+        "metavar": "N",
+        "help": "repeats of each task under each arm, or auto: until the gates are settled",
+    },
     "seed": {"metavar": "N", "help": "fixes the order of cells and each cell's seed (default: 0)"},
     "budget": {"metavar": "USD", "help": "the most that the run may spend, over all workers and resumes"},
     "gate": {"metavar": "EXPR", "action": "append", "help": "adds a gate, such as 'B.pass_rate >= 0.8'"},
@@ -23,6 +26,24 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "run-dir": {"metavar": "DIR", "help": "where the run goes (default: a new folder in .agentbench/runs)"},
     "resume": {"action": "store_true", "help": "run only what has no result yet, or ended in error"},
     "stop-early": {"action": "store_true", "help": "stop once the comparison and the gates are settled"},
+    "reuse": {
+        "metavar": "DIR",
+        "nargs": "?",
+        "const": "true",
+        "help": "take results from the earlier runs in --reuse=DIR (default: .agentbench/runs)",
+    },
+    "confirm": {
+        "action": "store_true",
+        "help": "run each task once, run surprising failures again, and name the tasks that broke",
+    },
+    "replay": {
+        "metavar": "RUN",
+        "help": "answer model requests from that run's recording, with no key and no cost",
+    },
+    "skip-other-gates": {
+        "action": "store_true",
+        "help": "skip a suite's gates on arms that --arms leaves out",
+    },
     "jail": {"metavar": "KIND", "help": "auto, bubblewrap, docker or none"},
     "jobs": {"metavar": "N", "help": "run N cells at once, in light processes forked after collection"},
     "shard": {"metavar": "I/N", "help": "run the I-th of N parts, to be joined by `agentbench merge`"},
@@ -49,6 +70,13 @@ def add_prefixed(parser: pytest.Parser) -> None:
 
 def add_short(parser: pytest.Parser, config: pytest.Config, args: list[str]) -> None:
     """Runs after other plugins and the first conftests have added theirs."""
+    # Else `--reuse suites/` would take the suites for its folder.
+    args[:] = [
+        f"{word}=true"
+        if word == "--agentbench-reuse" or (word == "--reuse" and _is_free(parser, word))
+        else word
+        for word in args
+    ]
     given = {word.partition("=")[0] for word in args}
     taken = config.stash[TAKEN] = []
     for name, details in OPTIONS.items():

@@ -15,6 +15,7 @@ from pytest_agentbench.gc_pause import gc_paused
 from pytest_agentbench.jails.choice import JailChoice
 from pytest_agentbench.plugin.gates import gates_of
 from pytest_agentbench.plugin.runtest import CellRunner
+from pytest_agentbench.plugin.scheduled_items import items_for
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.plugin.suite_plan import plan_of, prepare_suite, secret_paths
 from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
@@ -69,7 +70,7 @@ def start_run(
             del own[0].stash[CELL]
             own[0].add_marker(pytest.mark.skip(reason=for_terminal(entry.skipped)))
             gone |= set(own[1:])
-        plans.append(plan_of(entry, suites.get(name), gates.get(name, ()), root))
+        plans.append(plan_of(entry, suites.get(name), gates.get(name, ()), options))
         header.append(_header_line(entry, own))
     items[:] = [item for item in items if item not in gone]
     opened = controller.propose(
@@ -79,16 +80,25 @@ def start_run(
     _store_fixtures(suites.values(), opened.wanted_fixtures, artifacts)
     for kind in {task.jail.kind for suite in suites.values() for task in suite.tasks.values()}:
         kind.sweep(is_alive)
-    if done := [item for item in items if item.stash.get(CELL, None) in opened.leave_out]:
+    done = [item for item in items if item.stash.get(CELL, None) in opened.leave_out]
+    if opened.cells is not None:
+        scheduled = items_for(opened.cells, items)
+        controller.name_cells({item.stash[CELL]: item.nodeid for item in scheduled})
+        items[:] = [*(item for item in items if CELL not in item.stash), *scheduled]
+    elif done:
         config.hook.pytest_deselected(items=done)
         items[:] = [item for item in items if item.stash.get(CELL, None) not in opened.leave_out]
+    if opened.reused:
+        header.append(f"reusing {count(opened.reused, 'cell')} of earlier runs")
     if options.resume:
         earlier = (
             f"{count(len(done), 'cell')} done before" if registry.resolved.earlier else "nothing in it yet"
         )
         header.append(f"resuming {shown_path(opened.folder)}, with {earlier}")
-    context = RunContext(suites, coordinator, artifacts, scratch, options.seed or 0)
-    runner = CellRunner(context, {name for name, own in gates.items() if own}, registry)
+    context = RunContext(suites, coordinator, artifacts, scratch)
+    runner = CellRunner(
+        context, {name for name, own in gates.items() if own}, registry, scheduled=opened.cells is not None
+    )
     config.pluginmanager.register(runner, "agentbench-runtest")
     if not workers.is_worker(config):
         workers.register_controller_hooks(config)

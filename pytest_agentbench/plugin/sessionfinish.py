@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import threading
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
@@ -33,6 +33,7 @@ class SessionFinish:
         assert controller.coordinator is not None
         self._config, self._controller, self._coordinator = config, controller, controller.coordinator
         self._expected_failures: list[str] = []
+        self._spare = 0
         self._other_failure = False
         self._interrupted = False
         self._reporting_gates = False
@@ -54,12 +55,21 @@ class SessionFinish:
             else _CATEGORIES.get(status or "")
         )
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._count_needed_items()
         if hasattr(report, STATUS):
             if getattr(report, STATUS) in ("failed", "error"):
                 self._expected_failures.append(report.nodeid)
         elif report.failed and not self._reporting_gates:
             self._other_failure = True
+
+    def _count_needed_items(self) -> None:
+        """pytest's percentage is to reach 100, though some items never run."""
+        if (spare := self._coordinator.spare) != self._spare:
+            session: Any = self._config.pluginmanager.get_plugin("session")
+            session.testscollected += self._spare - spare
+            self._spare = spare
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._other_failure |= report.failed

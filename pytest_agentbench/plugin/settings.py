@@ -13,6 +13,7 @@ import pytest
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.options import key_of
 from pytest_agentbench.run.messages import RunOptions
+from pytest_agentbench.store.folder import RUNS
 from pytest_agentbench.store.records import NANO
 from pytest_agentbench.suite.suites import MAX_TRIALS
 
@@ -44,6 +45,9 @@ def read_settings(config: pytest.Config) -> Settings:
 
     mode, cheats = config.getoption("agentbench_mode"), config.getoption("agentbench_cheats")
     gates = [*config.getini(key_of("gate")), *(config.getoption(key_of("gate")) or ())]
+    debugging = bool(config.getoption("lf", False))
+    counts = not (mode or debugging)
+    auto, reuse = str(given("trials")).strip().lower() == "auto", str(given("reuse") or "false").lower()
     run = RunOptions(
         root=config.rootpath,
         folder=path("run-dir"),
@@ -53,19 +57,39 @@ def read_settings(config: pytest.Config) -> Settings:
         budget=_money(given("budget")),
         gates=() if mode == "check" else tuple(dict.fromkeys(gates)),
         baseline=None if mode == "check" else path("baseline"),
-        stop_early=bool(given("stop-early")) and not mode,
+        stop_early=bool(given("stop-early")) and not (mode or auto),
         shard=_shard(given("shard")),
-        debugging=bool(config.getoption("lf", False)),
+        debugging=debugging,
+        auto=auto and counts,
+        confirm=bool(given("confirm")) and counts,
+        reuse=None
+        if reuse == "false" or not counts
+        else config.rootpath / RUNS
+        if reuse == "true"
+        else path("reuse"),
+        replay=None if mode else path("replay"),
+        skip_other_gates=bool(given("skip-other-gates")),
     )
-    if run.shard and run.stop_early:
-        raise UserError("--stop-early needs all results, and a --shard sees only its own. Leave one out.")
+    chosen = {
+        "--stop-early": run.stop_early,
+        "--trials=auto": run.auto,
+        "--confirm": run.confirm,
+        "--reuse": run.reuse,
+    }
+    for flag in (flag for flag, value in chosen.items() if value):
+        if run.shard:
+            raise UserError(f"{flag} needs all results, and a --shard sees only its own. Leave one out.")
+        if run.replay and flag != "--stop-early":
+            raise UserError(f"{flag} is about fresh trials, and a --replay has none. Leave one out.")
+    if run.reuse and run.reuse.is_file():
+        raise UserError("--reuse takes a run's folder, or a folder of runs.", run.reuse)
     jobs = _whole("jobs", given("jobs"), 1, _MOST_JOBS) or 1
     if jobs > 1 and (hasattr(config, "workerinput") or config.getoption("dist", "no") != "no"):
         raise UserError("--jobs and xdist's -n both start workers. Leave one out.")
     return Settings(
         run=run,
         arms=_arms(given("arms")),
-        trials=_whole("trials", given("trials"), 1, MAX_TRIALS),
+        trials=None if auto else _whole("trials", given("trials"), 1, MAX_TRIALS),
         jail=given("jail"),
         jobs=jobs,
         checking=mode == "check",

@@ -52,9 +52,9 @@ def prepare_suite(
 
 
 def plan_of(
-    entry: SuiteEntry, prepared: PreparedSuite | None, gates: tuple[str, ...], root: Path
+    entry: SuiteEntry, prepared: PreparedSuite | None, gates: tuple[str, ...], options: RunOptions
 ) -> SuitePlan:
-    suite, settings = entry.suite, entry.suite.settings
+    suite, settings, root = entry.suite, entry.suite.settings, options.root
     info = SuiteInfo(
         name=suite.name,
         gates=gates,
@@ -82,13 +82,15 @@ def plan_of(
         ),
     )
     access = {name: arm.access for name, arm in prepared.arms.items()}
-    return SuitePlan(info, access, settings.max_errors, prepared.side_routes)
+    trials = settings.max_trials if options.auto else entry.trials
+    return SuitePlan(info, access, settings.max_errors, prepared.side_routes, trials, settings.reuse)
 
 
 def secret_paths(
     config: pytest.Config, registry: SuiteRegistry, options: RunOptions, scratch: Path
 ) -> tuple[Path, ...]:
     paths = [config.rootpath / RUNS.parent, scratch, cache_folder(), options.folder, options.baseline]
+    paths += [options.reuse, options.replay]
     for entry in registry.entries.values():
         paths += [
             entry.suite.folder,

@@ -67,13 +67,23 @@ class SuiteRegistry:
                         f"{where} is named '{suite.name}' too. Give one another 'name'."
                     )
             earlier = self.resolved.earlier.get(suite.name)
-            trials = earlier.trials if earlier and earlier.trials else suite.settings.trials
-            trials = self.settings.trials or (CHECK_TRIALS if self.settings.checking else trials)
+            trials = self._trials(suite, earlier)
             loader = TaskLoader(suite, self.kinds("checks"), self.kinds("formats"))
             for arm in suite.arms.values():
                 self.agent_kind(suite, arm)
             self.entries[file] = SuiteEntry(suite, self._choose_arms(suite, earlier), trials, loader)
         return self.entries[file]
+
+    def _trials(self, suite: Suite, earlier: ResumedSuite | None) -> int:
+        """Those to collect. A schedule adds the rest."""
+        options = self.resolved.options
+        if options.auto and not options.regrade:
+            return 1
+        if self.settings.trials or self.settings.checking:
+            return self.settings.trials or CHECK_TRIALS
+        if earlier and earlier.trials:
+            return earlier.trials
+        return 1 if options.confirm and not options.stop_early else suite.settings.trials
 
     def load_tasks(self, entry: SuiteEntry) -> list[PlacedTask]:
         try:

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_agentbench.report.columns import Columns, Table
+from pytest_agentbench.report.confirmation import Confirmation
 from pytest_agentbench.report.metrics import METRICS
+from pytest_agentbench.report.reuse import Reused
 from pytest_agentbench.report.spending import Spending, spending_by, spending_of
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.intervals import amount_interval, mean_interval
@@ -78,6 +80,14 @@ class ArmFindings:
     """Whether every cell sent the same ones."""
     cost: Estimate | None = None
     """Of a cell, on average."""
+    broken_tasks: tuple[str, ...] | None = None
+    """Those shown to have broken. None without `--confirm`."""
+    confirmation: Confirmation | None = None
+    reused: Reused | None = None
+    not_needed: int = 0
+    """Those of `not_run` that `--stop-early` left out."""
+    same_as: str | None = None
+    """The arm whose cells these are, since nothing differs between the two."""
 
 
 def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence: Confidence) -> ArmFindings:
@@ -98,6 +108,10 @@ def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence
     own_cost = (spending if len(kept) == len(requests) else spending_of(kept)).cost_usd
     any_of_k, all_of_k = _repeats(table, columns)
     passed = statuses[Status.PASSED]
+    cost_per_pass = own_cost / passed if passed and own_cost is not None else None
+    if cost_per_pass and table.uneven:
+        cost, rate = (table.mean(columns.tasks, columns.values(name)) for name in ("cost", "pass_rate"))
+        cost_per_pass = cost / rate
     return ArmFindings(
         planned=len(cells),
         passed=passed,
@@ -110,12 +124,12 @@ def describe_arm(table: Table, arm: str, cells: Sequence[CellResult], confidence
         pass_at_k=any_of_k,
         pass_all_k=all_of_k,
         reasons={status: dict(found.most_common()) for status, found in reasons.items()},
-        figures=_summaries(columns, [name for name in METRICS if name != "pass_rate"]),
-        metrics=_summaries(columns, sorted(columns.figures.keys() - METRICS.keys())),
+        figures=_summaries(table, columns, [name for name in METRICS if name != "pass_rate"]),
+        metrics=_summaries(table, columns, sorted(columns.figures.keys() - METRICS.keys())),
         labels={name: dict(labels[name].most_common()) for name in sorted(labels)},
         tool_calls=dict(Counter(name for each in requests for name in each.trace.tool_calls).most_common()),
         spending=spending,
-        cost_per_pass=own_cost / passed if passed and own_cost is not None else None,
+        cost_per_pass=cost_per_pass,
         by_model=spending_by(requests, spending, lambda request: request.model),
         by_role=spending_by(requests, spending, lambda request: request.role),
         system_prompts=tuple(sorted(frozenset().union(*prompts))),
@@ -131,7 +145,7 @@ def estimate(table: Table, columns: Columns, metric: str, confidence: Confidence
         return None
     sample = table.layout(columns.tasks[known]).sample(values[known])
     here, general = (mean_interval(sample, table.scale(metric), scope, confidence) for scope in Scope)
-    value = float(values[known].mean())
+    value = table.mean(columns.tasks, values)
     low, high, general_low, general_high = map(float, (here.low, here.high, general.low, general.high))
     return Estimate(
         value, min(low, value), max(high, value), Range(min(general_low, value), max(general_high, value))
@@ -162,7 +176,7 @@ def _repeats(table: Table, columns: Columns) -> tuple[dict[str, float], dict[str
     return any_of_k, all_of_k
 
 
-def _summaries(columns: Columns, metrics: Sequence[str]) -> dict[str, Summary]:
+def _summaries(table: Table, columns: Columns, metrics: Sequence[str]) -> dict[str, Summary]:
     found = {}
     for metric in metrics:
         values = columns.recorded(metric)[columns.done]
@@ -171,7 +185,13 @@ def _summaries(columns: Columns, metrics: Sequence[str]) -> dict[str, Summary]:
             q1, median, q3 = np.interp((0.25, 0.5, 0.75), np.linspace(0, 1, len(known)), known).tolist()
             total = float(known.sum())
             found[metric] = Summary(
-                total / len(known), median, q1, q3, total, len(known), len(values) - len(known)
+                table.mean(columns.tasks[columns.done], values) if table.uneven else total / len(known),
+                median,
+                q1,
+                q3,
+                total,
+                len(known),
+                len(values) - len(known),
             )
     return found
 

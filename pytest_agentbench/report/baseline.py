@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_over
+from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.samples import Ints
 from pytest_agentbench.store import fingerprint
-from pytest_agentbench.store.records import FORMAT, RunInfo
+from pytest_agentbench.store.records import FORMAT, RunInfo, SuiteInfo
 from pytest_agentbench.store.results import Results
 
 
@@ -22,8 +23,21 @@ class Baseline:
     changed: tuple[str, ...]
     added: tuple[str, ...]
     removed: tuple[str, ...]
-    sequential: bool
+    confidence: Confidence
     warnings: tuple[str, ...] = ()
+
+    def joined(self, ours: Confidence) -> Confidence:
+        """What holds however each of the two runs was stopped."""
+        theirs = self.confidence
+        return replace(
+            ours, family=max(ours.family, theirs.family), sequential=ours.sequential or theirs.sequential
+        )
+
+
+def confidence_of(run: RunInfo, suite: SuiteInfo) -> Confidence:
+    if suite.schedule and suite.schedule.auto:
+        return Confidence(family=1 / suite.schedule.look_share)
+    return Confidence(sequential=run.stop_early)
 
 
 def align_baseline(earlier: Results | None, suite: str, table: Table) -> Baseline | None:
@@ -49,11 +63,11 @@ def align_baseline(earlier: Results | None, suite: str, table: Table) -> Baselin
     same = {task.id for task in common}.difference(changed)
     return Baseline(
         run=earlier.run,
-        table=table_over(table.tasks, arms, same).until(info.settled_after),
+        table=replace(table_over(table.tasks, arms, same), uneven=info.uneven).until(info.settled_after),
         shared=np.array([index for index, task in enumerate(table.tasks) if task.id in same], dtype=np.int64),
         changed=tuple(changed),
         added=tuple(task.id for task in table.tasks if task.id not in before),
         removed=tuple(sorted(before.difference(task.id for task in table.tasks))),
-        sequential=earlier.run.stop_early,
+        confidence=confidence_of(earlier.run, info),
         warnings=tuple(warnings),
     )

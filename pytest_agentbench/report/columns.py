@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,14 @@ class Columns:
         _, left, right = np.intersect1d(mine, theirs, assume_unique=True, return_indices=True)
         return self.only(left), other.only(right)
 
+    def first_of_each_task(self) -> Columns:
+        """As many finished cells of each task as the task with the fewest has, numbered from 1."""
+        cells = self.only(self.done)
+        cells = cells.only(np.lexsort((cells.trials, cells.tasks)))
+        ranks = np.arange(len(cells)) - np.searchsorted(cells.tasks, cells.tasks) + 1
+        fewest = min(np.unique(cells.tasks, return_counts=True)[1], default=0)
+        return replace(cells, trials=ranks).only(ranks <= fewest)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -55,6 +63,10 @@ class Table:
 
     tasks: Sequence[TaskInfo]
     arms: Mapping[str, Columns]
+    uneven: bool = False
+    """Its tasks and arms have unequal numbers of cells by design. Each task then weighs the same in every figure."""
+    same_as: Mapping[str, str] = field(default_factory=dict)
+    """Arms whose cells are another's."""
 
     @cached_property
     def groups(self) -> Ints | None:
@@ -121,7 +133,19 @@ class Table:
         return Scale(SHARE if shares else None)
 
     def layout(self, tasks: Ints, *, paired: bool = False) -> Layout:
-        return Layout(tasks, None if self.groups is None else self.groups[tasks], tasks_weigh_alike=paired)
+        return Layout(
+            tasks,
+            None if self.groups is None else self.groups[tasks],
+            tasks_weigh_alike=paired or self.uneven,
+        )
+
+    def mean(self, tasks: Ints, values: Floats) -> float:
+        """Of the values that are known."""
+        known = ~np.isnan(values)
+        return float(self.layout(tasks[known]).mean(values[known]) if self.uneven else values[known].mean())
+
+    def are_same(self, arm: str | None, other: str | None) -> bool:
+        return arm != other and self.same_as.get(arm or "", arm) == self.same_as.get(other or "", other)
 
     def select(self, name: str) -> Ints:
         """The tasks with this tag, or else the one with this id."""
@@ -135,17 +159,21 @@ class Table:
         )
 
     def until(self, trial: int | None) -> Table:
-        if trial is None:
+        if trial is None or self.uneven:
             return self
         return replace(self, arms={name: arm.only(arm.trials <= trial) for name, arm in self.arms.items()})
 
 
 def cells_by_arm(results: Results, suite: str) -> dict[str, list[CellResult]]:
-    """In the suite's order of arms, the control first. An arm with no planned cell is left out."""
-    found: dict[str, list[CellResult]] = {arm.name: [] for arm in results.suites[suite].arms}
+    """The cells that count, in the suite's order of arms, the control first. An arm with none is left out."""
+    info = results.suites[suite]
+    found: dict[str, list[CellResult]] = {arm.name: [] for arm in info.arms}
     for cell in results.cells:
-        if cell.key.suite == suite:
+        if cell.key.suite == suite and cell.role != "confirm":
             found.setdefault(cell.key.arm, []).append(cell)
+    for arm, original in info.schedule.same_as.items() if info.schedule else ():
+        if arm in found:
+            found[arm] = found.get(original, [])
     return {arm: cells for arm, cells in found.items() if cells}
 
 
@@ -153,7 +181,21 @@ def table_of(suite: SuiteInfo, arms: Mapping[str, Sequence[CellResult]]) -> Tabl
     planned = dict.fromkeys(cell.key.task for cells in arms.values() for cell in cells)
     tasks = [task for name, task in suite.tasks.items() if name in planned]
     tasks += [TaskInfo(name) for name in planned if name not in suite.tasks]
-    return table_over(tasks, arms)
+    same_as = suite.schedule.same_as if suite.schedule else {}
+    return replace(table_over(tasks, arms), uneven=suite.uneven, same_as=same_as)
+
+
+def pairs_of(ours: Columns, theirs: Columns, *, uneven: bool) -> tuple[Columns, Columns]:
+    """For figures that need pairs. Uneven arms pair their first cells on each task."""
+    if uneven:
+        ours, theirs = ours.first_of_each_task(), theirs.first_of_each_task()
+    return ours.paired_with(theirs)
+
+
+def shared_tasks(ours: Ints, theirs: Ints, our_values: Floats, their_values: Floats) -> tuple[Flags, Flags]:
+    """On each side, the known values of tasks that have one on both."""
+    mine, other = ~np.isnan(our_values), ~np.isnan(their_values)
+    return mine & np.isin(ours, theirs[other]), other & np.isin(theirs, ours[mine])
 
 
 def table_over(

@@ -8,14 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from pytest_agentbench.report.columns import Columns, Table
+from pytest_agentbench.report.columns import Columns, Table, pairs_of, shared_tasks
 from pytest_agentbench.report.metrics import TYPICAL, metric_named
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.distributions import sign_test
-from pytest_agentbench.stats.intervals import Interval, Scale, mean_interval, ratio_interval
+from pytest_agentbench.stats.intervals import Interval, Scale, interval_of, mean_interval, ratio_interval
 from pytest_agentbench.stats.power import trials_needed
 from pytest_agentbench.stats.samples import Floats, Layout, Sample, Scope
 from pytest_agentbench.stats.typical import exponential, log_ratios, typical_interval
+from pytest_agentbench.stats.unpaired import Side, gap_noise, task_gaps, unpaired_ratio_interval
 
 Verdict = Literal["better", "worse", "higher", "lower", "undecided"]
 NO_BOUND = 1e12
@@ -79,32 +80,54 @@ class Match:
     ours: Columns
     theirs: Columns
     unmatched: int
+    uneven: tuple[Columns, Columns] | None = None
+    """All cells of both, where they are compared task by task."""
 
     @classmethod
     def of(cls, table: Table, arm: str, control: str, earlier: Table | None = None) -> Match:
         """With `earlier`, the control is that run's."""
         mine, other = table.arms[arm], (earlier or table).arms[control]
-        ours, theirs = mine.paired_with(other)
+        uneven = table.uneven or (earlier or table).uneven
+        ours, theirs = pairs_of(mine, other, uneven=uneven)
         name = f"baseline.{control}" if earlier else control
+        if uneven:
+            return cls(arm, name, table, ours, theirs, 0, (mine, other))
         return cls(arm, name, table, ours, theirs, len(mine) + len(other) - 2 * len(ours))
 
     def compare(self, metric: str, confidence: Confidence) -> Comparison | None:
         """None without a whole pair, or for a ratio with nothing on one side."""
         if self.table.is_typical(metric):
             return self._typical(metric, confidence)
-        if (whole := self.whole_pairs(metric)) is None:
+        if (sides := self._sides(metric)) is None:
             return None
-        layout, ours, theirs = whole
+        (layout, ours), (their_layout, theirs) = sides
         amount = metric_named(metric).amount
         if amount:
             if min(ours.min(), theirs.min()) < 0 or not (ours.any() and theirs.any()):
                 return None
-            here, general = (ratio_interval(layout, ours, theirs, scope, confidence) for scope in Scope)
-            gaps = layout.sample(ours / layout.mean(ours) - theirs / layout.mean(theirs))
+            here, general = (
+                unpaired_ratio_interval(*sides, scope, confidence)
+                if self.uneven
+                else ratio_interval(layout, ours, theirs, scope, confidence)
+                for scope in Scope
+            )
+            gaps = (
+                layout.sample(ours / layout.mean(ours) - theirs / layout.mean(theirs))
+                if not self.uneven
+                else None
+            )
             effect, scale = float(np.log(here.value)), Scale((-0.5, 0.5))
         else:
-            gaps, scale = layout.sample(ours - theirs), self.table.scale(metric).of_differences()
-            here, general = (mean_interval(gaps, scale, scope, confidence) for scope in Scope)
+            scale = self.table.scale(metric).of_differences()
+            if self.uneven:
+                samples = layout.sample(ours), their_layout.sample(theirs)
+                here, general = (
+                    interval_of(gap_noise(*samples, scope), scale, scope, confidence) for scope in Scope
+                )
+                gaps = task_gaps(*samples)
+            else:
+                gaps = layout.sample(ours - theirs)
+                here, general = (mean_interval(gaps, scale, scope, confidence) for scope in Scope)
             effect = float(here.value)
         judged = _judge(metric, here, confidence)
         return Comparison(
@@ -118,16 +141,30 @@ class Match:
             p=judged.p,
             verdict=judged.verdict,
             general=_judge(metric, general, confidence),
-            pairs=len(ours),
-            left_out=self.unmatched + self._broken_pairs(metric),
+            pairs=min(len(ours), len(theirs)),
+            left_out=self._left_out(metric),
             tasks=len(layout.tasks),
             trials_needed=_trials_needed(effect, gaps, scale, confidence)
-            if judged.verdict == "undecided"
+            if gaps and judged.verdict == "undecided" and not self.uneven
             else None,
-            turnover=self._turnover(gaps, ours, theirs, of_passes=metric == "pass_rate")
-            if metric in ("pass_rate", self.table.headline)
+            turnover=self._turnover(gaps, metric)
+            if gaps and metric in ("pass_rate", self.table.headline)
             else None,
         )
+
+    def _sides(self, metric: str) -> tuple[Side, Side] | None:
+        if self.uneven is None:
+            whole = self.whole_pairs(metric)
+            return whole and ((whole[0], whole[1]), (whole[0], whole[2]))
+        ours, theirs = self.uneven
+        kept = shared_tasks(ours.tasks, theirs.tasks, ours.values(metric), theirs.values(metric))
+        if not kept[0].any():
+            return None
+        first, second = (
+            (self.table.layout(side.tasks[chosen], paired=True), side.values(metric)[chosen])
+            for side, chosen in zip(self.uneven, kept, strict=True)
+        )
+        return first, second
 
     def _typical(self, metric: str, confidence: Confidence) -> Comparison | None:
         """None with too few pairs to bound it."""
@@ -159,7 +196,7 @@ class Match:
             verdict=judged.verdict,
             general=_judge(metric, general, confidence),
             pairs=len(ours),
-            left_out=self.unmatched + self._broken_pairs(plain),
+            left_out=self._left_out(plain),
             tasks=len(layout.tasks),
             trials_needed=None,
             turnover=None,
@@ -172,11 +209,16 @@ class Match:
             return None
         return self.table.layout(self.ours.tasks[whole], paired=True), ours[whole], theirs[whole]
 
-    def _broken_pairs(self, metric: str) -> int:
+    def _left_out(self, metric: str) -> int:
+        if self.uneven:
+            return sum(int((~side.done).sum()) for side in self.uneven)
         lacks = [np.isnan(side.values(metric)) for side in (self.ours, self.theirs)]
-        return int(((lacks[0] != lacks[1]) | ~self.ours.done | ~self.theirs.done).sum())
+        return self.unmatched + int(((lacks[0] != lacks[1]) | ~self.ours.done | ~self.theirs.done).sum())
 
-    def _turnover(self, gaps: Sample, ours: Floats, theirs: Floats, *, of_passes: bool) -> Turnover:
+    def _turnover(self, gaps: Sample, metric: str) -> Turnover | None:
+        if (whole := self.whole_pairs(metric)) is None:
+            return None
+        (_, ours, theirs), of_passes = whole, metric == "pass_rate"
         wins, losses = int((ours > theirs).sum()), int((ours < theirs).sum())
         passed, failed = (int((theirs == value).sum()) * of_passes for value in (1, 0))
         widest_first = np.argsort(-np.abs(gaps.means), kind="stable")
@@ -201,7 +243,7 @@ def matches_of(table: Table, extra: Sequence[tuple[str, str]] = ()) -> list[Matc
     return [
         Match.of(table, arm, control)
         for arm, control in pairs
-        if arm != control and {arm, control} <= {*arms}
+        if arm != control and {arm, control} <= {*arms} and not table.are_same(arm, control)
     ]
 
 

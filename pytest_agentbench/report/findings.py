@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
 from pytest_agentbench.errors import INCONCLUSIVE
 from pytest_agentbench.report.arms import ArmFindings, Estimate, describe_arm, estimate
-from pytest_agentbench.report.baseline import Baseline, align_baseline
+from pytest_agentbench.report.baseline import Baseline, align_baseline, confidence_of
 from pytest_agentbench.report.columns import Table, cells_by_arm, table_of
 from pytest_agentbench.report.comparisons import Comparison, Match, compare_all, matches_of
+from pytest_agentbench.report.confirmation import Confirmation, confirmations
 from pytest_agentbench.report.differences import Difference, parts_that_differ
 from pytest_agentbench.report.gates.calculation import GateAnswer
 from pytest_agentbench.report.gates.evaluator import GateEvaluator
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.report.metrics import METRICS, TYPICAL
 from pytest_agentbench.report.ranking import Ranking, rank
+from pytest_agentbench.report.reuse import describe_reuse
 from pytest_agentbench.report.spending import spending_of
 from pytest_agentbench.report.warnings import always_failed, suite_warnings
 from pytest_agentbench.stats.confidence import Confidence
@@ -26,8 +29,10 @@ from pytest_agentbench.store.records import (
     NANO,
     ArmInfo,
     ModelInfo,
+    Purpose,
     Revision,
     RunInfo,
+    Schedule,
     Status,
     SuiteInfo,
 )
@@ -91,6 +96,7 @@ class SuiteFindings:
     """What sets each compared arm apart from its control."""
     ranking: Ranking | None = None
     """With three arms or more."""
+    schedule: Schedule | None = None
 
     @property
     def gated(self) -> bool:
@@ -149,10 +155,20 @@ def build_findings(results: Results, baseline: Results | None = None) -> Finding
     run = results.run
     with np.errstate(over="ignore", invalid="ignore"):
         suites = {name: _suite_findings(results, info, baseline) for name, info in results.suites.items()}
-    side = [request for cell in results.cells for request in cell.side_requests]
-    purposes = {"agent": [arm.spending for suite in suites.values() for arm in suite.arms.values()]}
-    for purpose in ("judge", "user"):
-        purposes[purpose] = [spending_of([each for each in side if each.trace.purpose == purpose])]
+    paid = [
+        each for cell in results.cells for each in (*cell.requests, *cell.side_requests) if not each.reused
+    ]
+    purposes = {
+        purpose: [spending_of([each for each in paid if each.trace.purpose == purpose])]
+        for purpose in get_args(Purpose)
+    }
+    # An arm with no ledger states its own spending.
+    purposes["agent"] += [
+        arm.spending
+        for suite in suites.values()
+        for arm in suite.arms.values()
+        if not (arm.by_model or arm.same_as or (arm.reused and arm.reused.cells))
+    ]
     spendings = [spending for parts in purposes.values() for spending in parts]
     return Findings(
         format=FORMAT,
@@ -175,8 +191,12 @@ def build_findings(results: Results, baseline: Results | None = None) -> Finding
 def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None) -> SuiteFindings:
     cells = cells_by_arm(results, suite.name)
     whole = table_of(suite, cells)
-    confidence = Confidence(sequential=results.run.stop_early)
+    confidence, confirmed = confidence_of(results.run, suite), confirmations(suite, results.cells)
     arms = {name: describe_arm(whole, name, cells[name], confidence) for name in cells}
+    if suite.schedule:
+        arms = {
+            name: _as_scheduled(arm, name, results, suite, confirmed.get(name)) for name, arm in arms.items()
+        }
     # Cells that were in flight when the run settled must not reopen the verdict.
     table = whole.until(suite.settled_after)
     baseline = align_baseline(earlier, suite.name, table)
@@ -190,7 +210,7 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     used.update(model for arm in arms.values() for model in arm.by_model)
     used.update(each.model for planned in cells.values() for cell in planned for each in cell.side_requests)
     models = {name: model for name, model in suite.models.items() if name in used or not used}
-    last_trial = suite.settled_after or np.inf
+    last_trial = np.inf if suite.uneven else suite.settled_after or np.inf
     warnings = list(suite_warnings(replace(suite, models=models), whole, cells, arms, baseline))
     if earlier is not None and baseline is None and cells:
         warnings.append("The baseline run has no suite of this name, so nothing is compared with it.")
@@ -201,7 +221,9 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
     return SuiteFindings(
         arms=arms,
         comparisons=comparisons,
-        gates=_gates(results.run, suite, GateEvaluator(table, baseline, confidence)) if answerable else [],
+        gates=_gates(results.run, suite, GateEvaluator(table, baseline, confidence, confirmed))
+        if answerable
+        else [],
         unanswered_gates=() if answerable else suite.gates,
         changes=compare_all(matches, others, confidence),
         baseline=against,
@@ -211,11 +233,13 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
         groups=None if whole.groups is None else len(set(whole.groups.tolist())),
         trials=max((len(set(arm.trials.tolist())) for arm in whole.arms.values()), default=0),
         complete=suite.skipped is None
+        and not _is_open(suite)
         and not any(
-            cell.outcome.status is Status.NOT_RUN and cell.key.trial <= last_trial
-            for planned in cells.values()
-            for cell in planned
+            cell.outcome.status is Status.NOT_RUN and (cell.key.trial <= last_trial or cell.role == "confirm")
+            for cell in results.cells
+            if cell.key.suite == suite.name
         ),
+        schedule=suite.schedule,
         settled_after=suite.settled_after,
         skipped=suite.skipped,
         optional=suite.optional,
@@ -230,6 +254,27 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
         ranking=None if results.run.debugging else rank(table, arms, suite.arms, confidence),
         differences=_differences(suite, earlier.suites.get(suite.name) if earlier else None, compared),
     )
+
+
+def _as_scheduled(
+    arm: ArmFindings, name: str, results: Results, suite: SuiteInfo, confirmed: Confirmation | None
+) -> ArmFindings:
+    assert suite.schedule is not None
+    own = [cell for cell in results.cells if cell.key.suite == suite.name and cell.key.arm == name]
+    found, last = suite.schedule.reuse.get(name), np.inf if suite.uneven else suite.settled_after or np.inf
+    return replace(
+        arm,
+        broken_tasks=tuple(each.task for each in confirmed.broken) if confirmed else None,
+        confirmation=confirmed,
+        reused=describe_reuse(found, own, results.run) if found else None,
+        same_as=suite.schedule.same_as.get(name),
+        not_needed=sum(cell.attempt is None and cell.key.trial > last for cell in own),
+    )
+
+
+def _is_open(suite: SuiteInfo) -> bool:
+    """Whether its schedule may still ask for cells that are not planned yet."""
+    return suite.schedule is not None and suite.uneven and not suite.schedule.finished
 
 
 def _main_metrics(table: Table) -> list[str]:
@@ -259,7 +304,14 @@ def _gates(run: RunInfo, suite: SuiteInfo, evaluator: GateEvaluator) -> list[Gat
     elif suite.skipped is not None:
         reason = "The suite was partly skipped, and how many cells it lacks is not known."
     else:
-        return [evaluator.answer(parse_gate(text, suite)) for text in suite.gates]
+        answers = [evaluator.answer(parse_gate(text, suite)) for text in suite.gates]
+        early = "It holds so far, but the run ended before its schedule did. Pass --resume."
+        return [
+            GateAnswer(each.gate, "undecided", each.value, early)
+            if each.outcome == "passed" and _is_open(suite)
+            else each
+            for each in answers
+        ]
     return [GateAnswer(text, "undecided", None, reason) for text in suite.gates]
 
 
@@ -269,8 +321,7 @@ def _against(baseline: Baseline, table: Table, confidence: Confidence) -> Baseli
     if not pairs and before.arms:
         pairs = [(arm, next(iter(before.arms))) for arm in table.arms]
     matches = [Match.of(shared, arm, control, before) for arm, control in pairs]
-    confidence = replace(confidence, sequential=confidence.sequential or baseline.sequential)
-    comparisons = compare_all(matches, _main_metrics(table), confidence)
+    comparisons = compare_all(matches, _main_metrics(table), baseline.joined(confidence))
     return BaselineFindings(
         baseline.run.id,
         len(baseline.shared),

@@ -187,7 +187,7 @@ def _chance(gate: Gate, table: Table, source: Columns, confidence: Confidence) -
     passes = 0
     for _ in range(_SIMULATED_RUNS):
         baseline = (
-            Baseline(RunInfo(), run(before), np.arange(len(table.tasks)), (), (), (), False)
+            Baseline(RunInfo(), run(before), np.arange(len(table.tasks)), (), (), (), Confidence())
             if earlier
             else None
         )

@@ -30,7 +30,8 @@ def suite_warnings(
     baseline: Baseline | None,
 ) -> Iterator[str]:
     scored = {name: arm.passed + arm.failed for name, arm in arms.items()}
-    if len(set(scored.values())) > 1:
+    yield from suite.schedule.warnings if suite.schedule else ()
+    if len(set(scored.values())) > 1 and not table.uneven:
         counts = listed([f"{name} {number:,}" for name, number in scored.items()], 8)
         yield f"The arms have unequal scored cells ({counts}). Comparisons use whole pairs only."
     if in_place := [task.id for task in table.tasks if task.checked_in_place]:
@@ -43,6 +44,8 @@ def suite_warnings(
     yield from baseline.warnings if baseline else ()
     yield from _skipped(cells)
     for name, arm in arms.items():
+        if arm.same_as:
+            continue
         yield from _run_again(name, cells[name])
         yield from _never_worked(name, cells[name])
         yield from _limits_and_waits(name, cells[name])

@@ -15,11 +15,13 @@ class ControllerProxy(Proxy):
     add_header_lines = remote(Controller.add_header_lines)
     refuse = remote(Controller.refuse)
     propose = remote(Controller.propose)
+    name_cells = remote(Controller.name_cells)
     store = remote(Controller.store)
     fetch = remote(Controller.fetch)
 
 
 class CoordinatorProxy(Proxy):
+    admit = remote(Coordinator.admit)
     begin = remote(Coordinator.begin)
     skip = remote(Coordinator.skip)
     requests = remote(Coordinator.requests)

@@ -34,4 +34,5 @@ def joined(old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:
         jail=", ".join(kinds) or None,
         jail_versions=tuple(dict.fromkeys(old.jail_versions + new.jail_versions)),
         settled_after=old.settled_after,
+        schedule=old.schedule,
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -16,6 +16,7 @@ from pytest_agentbench.run.run_folder import RunFolder
 from pytest_agentbench.run.scratch import Scratch
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import fixture_path
+from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.suite.models import Model
 from pytest_agentbench.text import listed
@@ -86,7 +87,13 @@ class Controller:
             journal = self.folder.open(plan)
             path = self.folder.path
             self.coordinator = Coordinator(
-                journal, path, scratch, plan, self.baseline, regrade=self.folder.options.regrade
+                journal,
+                path,
+                scratch,
+                plan,
+                self.baseline,
+                self.folder.chosen,
+                regrade=self.folder.options.regrade,
             )
             self.plan = plan
             names = {
@@ -94,6 +101,12 @@ class Controller:
             }
             wanted = frozenset(name for name in names if not (path / fixture_path(name)).exists())
             return replace(self.coordinator.opened, wanted_fixtures=wanted)
+
+    def name_cells(self, nodeids: Mapping[CellKey, str]) -> None:
+        """The ids of the items that were made for a schedule."""
+        with self._lock:
+            assert self.plan is not None
+            self.plan = replace(self.plan, cells={**self.plan.cells, **nodeids})
 
     def store(self, name: PurePosixPath, offset: int, data: bytes) -> None:
         """Takes a piece of a file from a worker that cannot see the run's folder. An empty piece ends it."""

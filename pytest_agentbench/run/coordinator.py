@@ -6,6 +6,7 @@ It owns the journal and the gateway, so one budget and one order hold for all. W
 from __future__ import annotations
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -16,13 +17,26 @@ from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.access import Grant, SessionStatus
 from pytest_agentbench.gateway.routes import secrets_of
 from pytest_agentbench.llm.transcript import TranscriptEntry
+from pytest_agentbench.run.cell_plan import Chosen
+from pytest_agentbench.run.cell_queue import CellQueue
 from pytest_agentbench.run.messages import ArmAccess, OpenedRun, Plan, StartedAttempt
 from pytest_agentbench.run.run_folder import regradable
-from pytest_agentbench.run.schedule import Block, block_of, cell_seed
-from pytest_agentbench.run.stop_rules import CircuitBreaker, TrialCounter
+from pytest_agentbench.run.schedule import Block, block_of, by_step, cell_seed
+from pytest_agentbench.run.steps import is_fixed
+from pytest_agentbench.run.stop_rules import CircuitBreaker
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.journal import Journal, JournalError
-from pytest_agentbench.store.records import SKIPPED, CellKey, Fault, Outcome, Purpose, Request, Status, Work
+from pytest_agentbench.store.records import (
+    SKIPPED,
+    CellKey,
+    Fault,
+    Outcome,
+    Purpose,
+    Request,
+    Slot,
+    Status,
+    Work,
+)
 from pytest_agentbench.store.results import Results, results_of
 from pytest_agentbench.text import Redactor
 
@@ -31,6 +45,8 @@ if TYPE_CHECKING:
 
 GATEWAY_SOCKET = "gateway"
 _NO_MONEY = "the budget ran out"
+_STALL_SECONDS = 60
+"""With no cell running for so long, those that a worker waits for will not come: their worker is gone."""
 
 
 @dataclass
@@ -59,14 +75,16 @@ class Coordinator:
         scratch: Path,
         plan: Plan,
         baseline: Results | None,
+        chosen: Mapping[str, Chosen],
         *,
         regrade: bool,
     ) -> None:
-        self._journal, self._folder, self._scratch, self._baseline = journal, folder, scratch, baseline
+        self._journal, self._folder, self._scratch = journal, folder, scratch
         self._suites = {suite.info.name: suite for suite in plan.suites}
         self._run = journal.run()
         self._cells = journal.cells()
         self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._exit = ExitStack()
         self._gateway: Gateway | None = None
         self._running: dict[int, _Running] = {}
@@ -77,7 +95,8 @@ class Coordinator:
         self._regrade = regrade
         self.on_wait: Callable[[str], None] = lambda _: None
         recorded = journal.suites()
-        self._settled = {name: info.settled_after for name, info in recorded.items() if info.settled_after}
+        self._schedules = {name: info.schedule for name, info in recorded.items()}
+        slots = defaultdict(Slot, journal.slots())
         statuses = {cell: outcome.status for cell, (_, outcome) in journal.outcomes().items()}
         finished = {cell for cell, status in statuses.items() if status.final}
         self._retried = {cell for cell, status in statuses.items() if status is Status.ERROR}
@@ -89,14 +108,55 @@ class Coordinator:
             self.waiting = {
                 key
                 for key in plan.cells
-                if self._cells.get(key) in self._ungraded and key.task in tasks[key.suite]
+                if self._cells.get(key) in self._ungraded
+                and slots[self._cells[key]].needed
+                and key.task in tasks[key.suite]
             }
         else:
-            self.waiting = {key for key in plan.cells if self._cells[key] not in finished}
-        self.opened = OpenedRun(folder, frozenset(plan.cells.keys() - self.waiting), frozenset())
-        self._started: set[Block] = {block_of(key) for key in self.opened.leave_out}
+            finished |= {cell for cell, slot in slots.items() if slot.reused_from and not slot.needed}
+            self.waiting = {key for key in self._session_cells(plan) if self._cells[key] not in finished}
+        self._queues = {
+            name: CellQueue(journal, folder, recorded[name], self.waiting, chosen.get(name, {}), baseline)
+            for name in self._suites
+            if recorded[name].schedule and not regrade
+        }
+        self.opened = OpenedRun(
+            folder,
+            frozenset(plan.cells.keys() - self.waiting),
+            frozenset(),
+            by_step({key: slots[self._cells[key]] for key in self.waiting}, self._run.seed)
+            if self._queues
+            else None,
+            sum(bool(slot.reused_from and slot.needed) for slot in slots.values()),
+        )
+        self._started: set[Block] = {
+            block_of(key)
+            for key in self.opened.leave_out
+            if key in self._cells and not slots[self._cells[key]].reused_from
+        }
         self._breaker = CircuitBreaker(self._suites, plan.cells)
-        self._trials = TrialCounter(self.waiting)
+
+    def _session_cells(self, plan: Plan) -> list[CellKey]:
+        """Those that were collected, and all that a schedule has for the same tasks and arms."""
+        pairs = {key[:3] for key in plan.cells if not is_fixed(self._schedules[key.suite])}
+        return [key for key in self._cells if key in plan.cells or key[:3] in pairs]
+
+    def admit(self, key: CellKey) -> bool:
+        """Whether the cell is needed. It waits for the cells whose results decide that."""
+        if (queue := self._queues.get(key.suite)) is None:
+            return True
+        idle = 0
+        with self._changed:
+            while (due := queue.is_due(key)) is None:
+                idle = 0 if self._changed.wait(1) or self._running else idle + 1
+                if self._halt or idle >= _STALL_SECONDS:
+                    queue.pause()
+            return due
+
+    @property
+    def spare(self) -> int:
+        """How many of this session's cells are not needed, as far as is known."""
+        return sum(queue.spare for queue in self._queues.values())
 
     def begin(self, key: CellKey) -> StartedAttempt | Outcome:
         """An outcome means that the cell must not run: it has run already, or the run is stopping."""
@@ -107,7 +167,7 @@ class Coordinator:
             if cell in self._ungraded and not self._halt:
                 attempt, work = self._ungraded.pop(cell)
                 self._running[attempt] = _Running(key)
-                return StartedAttempt(attempt, work=work)
+                return StartedAttempt(attempt, work=work, seed=self._seed(key))
             if refusal := self._refusal(key):
                 return self._record(key, None, refusal)
             try:
@@ -116,7 +176,8 @@ class Coordinator:
                 return self._unwritable(error)
             self._started.add(block_of(key))
             self._running[attempt] = _Running(key)
-            return StartedAttempt(attempt, self._grant(attempt, self._suites[key.suite].access.get(key.arm)))
+            keys = self._grant(attempt, self._suites[key.suite].access.get(key.arm))
+            return StartedAttempt(attempt, keys, seed=self._seed(key))
 
     def let_in(self, attempt: int, has_waited: bool) -> bool:
         return self._halt is not None or self._gateway is None or self._gateway.let_in(attempt, has_waited)
@@ -163,12 +224,9 @@ class Coordinator:
                 return self._ended.get(running.key, outcome)
             if outcome.reason == "budget" and self._stop_reason in (None, _NO_MONEY):
                 self._stop_reason = f"{_NO_MONEY}: {outcome.detail}"
-            outcome = self._record(running.key, attempt, outcome)
             if why := self._breaker.note(running.key, outcome, reached):
                 self.stop(why, "breaker")
-            if self._run.stop_early and not self._regrade:
-                self._settle_early(running.key)
-            return outcome
+            return self._record(running.key, attempt, outcome)
 
     def abandon(self, key: CellKey, why: str, *, again: bool = False) -> Outcome:
         """For a cell whose worker is gone. With `again`, it may begin once more in this session."""
@@ -208,12 +266,12 @@ class Coordinator:
         spent = self._journal.spent()
         with self._lock:
             return RunProgress(
-                len(self._ended), len(self.waiting), spent, self._run.budget, dict(self._passes)
+                len(self._ended), len(self.waiting) - self.spare, spent, self._run.budget, dict(self._passes)
             )
 
     def close(self, why: str) -> Results:
         """`why` is the reason to give if cells are left."""
-        if self.waiting - self._ended.keys():
+        if len(self._ended) < len(self.waiting) - self.spare:
             self.stop(why)
         for running in list(self._running.values()):
             self.abandon(running.key, why, again=self._regrade)
@@ -233,8 +291,6 @@ class Coordinator:
     def _refusal(self, key: CellKey) -> Outcome | None:
         if self._halt or block_of(key) in self._started:
             return self._halt
-        if key.trial > self._settled.get(key.suite, key.trial):
-            return Outcome.of("stopped", f"the comparison was settled after trial {self._settled[key.suite]}")
         models = [route.name for route in self._suites[key.suite].routes]
         if models and self._gateway and self._gateway.out_of_money(models):
             self._stop_reason = self._stop_reason or _NO_MONEY
@@ -251,6 +307,14 @@ class Coordinator:
         if outcome.status in (Status.PASSED, Status.FAILED):
             passed, graded = self._passes[key.arm]
             self._passes[key.arm] = passed + (outcome.status is Status.PASSED), graded + 1
+        if queue := self._queues.get(key.suite):
+            if self._halt:
+                queue.pause()
+            try:
+                queue.note(key, outcome)
+            except (JournalError, OSError) as error:
+                self._unwritable(error)
+            self._changed.notify_all()
         return outcome
 
     def _unwritable(self, error: Exception) -> Outcome:
@@ -258,15 +322,8 @@ class Coordinator:
         self.stop(why)
         return Outcome.of("stopped", why)
 
-    def _settle_early(self, key: CellKey) -> None:
-        from pytest_agentbench.report.stopping import settled
-
-        for trial in self._trials.note(key):
-            if key.suite not in self._settled and settled(
-                results_of(self._journal, self._folder), key.suite, trial, self._baseline
-            ):
-                self._settled[key.suite] = trial
-                self._journal.save_suite(replace(self._journal.suites()[key.suite], settled_after=trial))
+    def _seed(self, key: CellKey) -> int:
+        return cell_seed(self._run.seed, key, self._schedules[key.suite])
 
     def _grant(self, attempt: int, access: ArmAccess | None, purpose: Purpose = "agent") -> dict[str, str]:
         """Gateway keys by role, for any attempt that has not finished. They hold until `revoke` or `finish`."""
@@ -290,6 +347,6 @@ class Coordinator:
         running.granted.add(purpose)
         key = running.key
         evidence = self._folder / evidence_path(key, attempt)
-        seed = cell_seed(self._run.seed, key)
+        seed = self._seed(key)
         limits = (access.budget, access.max_requests, access.secrets)
         return self._gateway.grant(Grant(attempt, key, seed, access.routes, evidence, *limits, purpose))

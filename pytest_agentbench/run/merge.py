@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -13,10 +12,10 @@ from typing import NamedTuple
 
 from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.run import compatibility, schedule
-from pytest_agentbench.store.evidence import EXCHANGES, JOURNAL, evidence_path
+from pytest_agentbench.store.evidence import EXCHANGES, JOURNAL, TRANSCRIPT, evidence_path, is_plain_file
 from pytest_agentbench.store.folder import FolderLock, holds_anything, new_run_id
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.merge import copy_rows
+from pytest_agentbench.store.merge import copy_rows, renumbered
 from pytest_agentbench.store.records import CellKey, RunInfo, SuiteInfo
 from pytest_agentbench.text import listed
 
@@ -55,10 +54,9 @@ def merge(folders: Sequence[Path], out: Path) -> None:
 def _joined_run(sources: Sequence[_Source]) -> RunInfo:
     first, runs = sources[0], [source.run for source in sources]
     for folder, _, run in sources:
-        if run.debugging or run.stop_early:
-            raise UserError(
-                "its cells were chosen by their results (--lf or --stop-early). Leave it out.", folder
-            )
+        if run.debugging or run.stop_early or run.auto or run.confirm or run.reuse:
+            options = "--lf, --stop-early, --trials=auto, --confirm or --reuse"
+            raise UserError(f"its cells were chosen by their results ({options}). Leave it out.", folder)
         if (run.seed, run.shard and run.shard[1]) != (first.run.seed, first.run.shard and first.run.shard[1]):
             raise UserError(
                 f"its seed or number of shards is not that of {shown_path(first.folder)}.", folder
@@ -130,15 +128,7 @@ def _copy(source: _Source, merged: Journal, out: Path) -> None:
         if evidence.is_dir():
             target = out / evidence_path(keys[cell], attempt + attempts)
             shutil.copytree(evidence, target, symlinks=True)
-            _renumber(target / EXCHANGES, requests)
+            for log in filter(is_plain_file, (target / EXCHANGES, target / TRANSCRIPT)):
+                log.write_bytes(renumbered(log.read_bytes(), lambda old: old + requests))
     if (source.folder / "fixtures").is_dir():
         shutil.copytree(source.folder / "fixtures", out / "fixtures", dirs_exist_ok=True)
-
-
-def _renumber(exchanges: Path, offset: int) -> None:
-    if offset and exchanges.is_file() and not exchanges.is_symlink():
-        whole_lines = exchanges.read_bytes().split(b"\n")[:-1]
-        entries = [json.loads(line) for line in whole_lines]
-        exchanges.write_text(
-            "".join(json.dumps(e | {"request": e["request"] + offset}) + "\n" for e in entries)
-        )

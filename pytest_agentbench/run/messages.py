@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.store.records import FORMAT, CellKey, SuiteInfo, Work
-from pytest_agentbench.suite.suites import ErrorLimit
+from pytest_agentbench.suite.suites import ErrorLimit, ReuseSettings
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,16 @@ class RunOptions:
     debugging: bool = False
     began_in: int = FORMAT
     """The format whose defaults the run keeps."""
+    auto: bool = False
+    confirm: bool = False
+    reuse: Path | None = None
+    replay: Path | None = None
+    skip_other_gates: bool = False
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether results have a say in which cells run."""
+        return bool(self.stop_early or self.auto or self.confirm or self.reuse) and not self.debugging
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,9 @@ class SuitePlan:
     max_errors: ErrorLimit | None = None
     side_routes: Mapping[str, Route] = field(default_factory=dict)
     """The models of its judges and simulated users, by name."""
+    trials: int = 1
+    """With `--trials=auto`, the most for one task."""
+    reuse: ReuseSettings = field(default_factory=ReuseSettings)
 
     @property
     def routes(self) -> list[Route]:
@@ -92,6 +105,9 @@ class OpenedRun:
     """Cells that this session must not run."""
     wanted_fixtures: frozenset[str]
     """Those that this caller is to store in the run's folder."""
+    cells: Sequence[CellKey] | None = None
+    """If results have a say: all cells that this session may need, in order."""
+    reused: int = 0
 
 
 @dataclass(frozen=True)
@@ -101,3 +117,4 @@ class StartedAttempt:
     """For the gateway, by role."""
     work: Work | None = None
     """Work that is done already, and needs only grading."""
+    seed: int = 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.run import compatibility
+from pytest_agentbench.run.cell_plan import CellPlanner, Chosen
 from pytest_agentbench.run.messages import Plan, ResolvedOptions, ResumedSuite, RunOptions
 from pytest_agentbench.run.schedule import DEFAULT_SEED
 from pytest_agentbench.store import fingerprint
@@ -29,6 +30,7 @@ class RunFolder:
         self._id = new_run_id()
         self._lock: FolderLock | None = None
         self.journal: Journal | None = None
+        self.chosen: Mapping[str, Chosen] = {}
         continues = options.resume or options.regrade
         self.path = options.folder or (
             latest_run(options.root) if continues else options.root / RUNS / self._id
@@ -55,10 +57,12 @@ class RunFolder:
     def resolved(self) -> ResolvedOptions:
         if self.journal is None:
             return ResolvedOptions(self.options, {})
-        trials = self.journal.trials()
+        trials, suites = self.journal.trials(), self.journal.suites()
+        if not self.options.regrade:
+            trials |= {name: info.schedule.trials for name, info in suites.items() if info.schedule}
         earlier = {
             name: ResumedSuite(tuple(arm.name for arm in info.arms), trials.get(name, 0))
-            for name, info in self.journal.suites().items()
+            for name, info in suites.items()
         }
         return ResolvedOptions(self.options, earlier)
 
@@ -85,7 +89,9 @@ class RunFolder:
             if options.regrade:
                 journal.save_run(replace(run, budget=budget))
             else:
-                journal.plan(plan.cells)
+                planner = CellPlanner(journal, self.path, options)
+                planner.write(plan)
+                self.chosen = planner.chosen
                 baseline = str(options.baseline) if options.baseline else None
                 journal.save_run(
                     replace(
@@ -118,7 +124,11 @@ class RunFolder:
             | {"python": platform.python_version()},
             git_commit=commit_of(options.root),
             format=FORMAT,
-            reusable=True,
+            reusable=options.replay is None,
+            auto=options.auto,
+            confirm=options.confirm,
+            reuse=str(options.reuse) if options.reuse else None,
+            replay_of=str(options.replay) if options.replay else None,
         )
         return Journal.create(self.path / JOURNAL, info)
 
@@ -168,10 +178,17 @@ def _continued(options: RunOptions, run: RunInfo) -> RunOptions:
             raise UserError(
                 f"this run began with another {flag} ({recorded}). Leave {flag} out.", options.folder
             )
-    if options.stop_early and not run.stop_early:
-        raise UserError(
-            "--stop-early cannot be added once results have been seen. Leave it out.", options.folder
-        )
+    for flag, now, then in (
+        ("--stop-early", options.stop_early, run.stop_early or run.auto),
+        ("--trials=auto", options.auto, run.auto),
+        ("--confirm", options.confirm, run.confirm),
+        ("--reuse", options.reuse, run.reuse),
+        ("--replay", options.replay, run.replay_of),
+    ):
+        if now and not then:
+            raise UserError(
+                f"{flag} cannot be added once results have been seen. Leave it out.", options.folder
+            )
     if options.debugging:
         raise UserError(
             "--lf would run failed cells again in a run that counts. Leave out --resume.", options.folder
@@ -182,6 +199,12 @@ def _continued(options: RunOptions, run: RunInfo) -> RunOptions:
         seed=run.seed,
         shard=run.shard,
         stop_early=run.stop_early,
+        auto=run.auto,
+        confirm=run.confirm,
+        reuse=options.reuse or (Path(run.reuse) if run.reuse else None),
+        replay=None
+        if options.regrade
+        else options.replay or (Path(run.replay_of) if run.replay_of else None),
         gates=options.gates or run.gates,
         baseline=options.baseline or (Path(run.baseline) if run.baseline else None),
     )

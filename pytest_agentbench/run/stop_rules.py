@@ -42,22 +42,3 @@ class CircuitBreaker:
             if self._errors[key.suite] > max(limit.cells, limit.share * self._planned[key.suite]):
                 return f"suite '{key.suite}' had {self._errors[key.suite]} errors, more than its max_errors"
         return None
-
-
-class TrialCounter:
-    """Tells when a trial of a suite, and all before it, are whole."""
-
-    def __init__(self, waiting: Iterable[CellKey]) -> None:
-        self._waiting: dict[str, Counter[int]] = {}
-        for key in waiting:
-            self._waiting.setdefault(key.suite, Counter())[key.trial] += 1
-
-    def note(self, key: CellKey) -> list[int]:
-        """The trials that this cell has made whole, apart from the suite's last."""
-        waiting = self._waiting[key.suite]
-        waiting[key.trial] -= 1
-        whole = []
-        while len(waiting) > 1 and not waiting[first := min(waiting)]:
-            del waiting[first]
-            whole.append(first)
-        return whole

@@ -17,8 +17,8 @@ _PRIOR_PRECISION = 7.0
 @dataclass(frozen=True)
 class Confidence:
     alpha: float = 0.05
-    family: int = 1
-    """How many intervals must hold together (Bonferroni)."""
+    family: float = 1
+    """How many intervals must hold together (Bonferroni). One that may use a tenth of the error counts as ten."""
     sequential: bool = False
     """Whether they must hold at every look, as a confidence sequence does."""
 

@@ -71,18 +71,18 @@ def ratio_interval(
     layout: Layout, above: Floats, below: Floats, scope: Scope, confidence: Confidence
 ) -> Interval:
     """The ratio of two positive means over the same pairs, with a jackknife error on its logarithm."""
-    influence = layout.sample(_influence(layout, above, scope) - _influence(layout, below, scope))
-    return _logarithmic(layout.mean(above) / layout.mean(below), influence.noise(scope), confidence)
+    influence = layout.sample(influence_of(layout, above, scope) - influence_of(layout, below, scope))
+    return logarithmic(layout.mean(above) / layout.mean(below), influence.noise(scope), confidence)
 
 
 def amount_interval(layout: Layout, values: Floats, scope: Scope, confidence: Confidence) -> Interval:
     """One positive mean, such as a cost. A sample tends to miss the rare dear cell, so it reaches higher."""
-    influence = layout.sample(_influence(layout, values, scope))
-    even = _logarithmic(layout.mean(values), influence.noise(scope), confidence)
+    influence = layout.sample(influence_of(layout, values, scope))
+    even = logarithmic(layout.mean(values), influence.noise(scope), confidence)
     return even._replace(high=even.value * (even.high / even.value) ** _UPWARD_REACH)
 
 
-def _influence(layout: Layout, values: Floats, scope: Scope) -> Floats:
+def influence_of(layout: Layout, values: Floats, scope: Scope) -> Floats:
     """Each value over the mean of the other units, so that one dear unit cannot hide by raising the mean."""
     relative = values / layout.mean(values)[..., None]
     weight, share = (layout.unit_totals(each, scope) for each in (np.ones(values.shape[-1]), relative))
@@ -130,7 +130,7 @@ def _student(noise: Noise, confidence: Confidence) -> Interval:
     return Interval(value, value - margin, value + margin, value / error, noise.size, freedom)
 
 
-def _logarithmic(value: Floats, influence: Noise, confidence: Confidence) -> Interval:
+def logarithmic(value: Floats, influence: Noise, confidence: Confidence) -> Interval:
     error = np.sqrt(_unbiased_squares(influence) + _RATIO_PADDING) / influence.size
     freedom = max(influence.freedom, 1)
     factor = np.exp(np.minimum(error * confidence.multiplier(influence.size, freedom), WIDEST_LOGARITHM))

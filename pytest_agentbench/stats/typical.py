@@ -16,6 +16,7 @@ from pytest_agentbench.stats.intervals import WIDEST_LOGARITHM, Interval
 from pytest_agentbench.stats.samples import Floats
 
 _EXACT_UP_TO = 60
+_TINY = 1e-15
 _SKEW_ALLOWANCE = 1.17
 """The test is this much stricter than equal arms need, since the differences of unequal ones may be skewed."""
 _MOST_VALUES = 200
@@ -24,7 +25,7 @@ _MOST_VALUES = 200
 
 def typical_interval(values: Floats, confidence: Confidence) -> Interval:
     """The median of the averages of every two values. With too few values, the ends are infinite."""
-    size = values.shape[-1]
+    size, whole = values.shape[-1], values
     if size > _MOST_VALUES:
         places = (np.arange(_MOST_VALUES) + 0.5) * size / _MOST_VALUES
         values = np.sort(values)[..., places.astype(int)]
@@ -35,10 +36,20 @@ def typical_interval(values: Floats, confidence: Confidence) -> Interval:
     if rank < 0:
         return Interval(value, value - np.inf, value + np.inf, 0.0, size)
     place = int(rank * thinning)
-    # An average of 0 counts against the verdict, as it does in the interval.
-    against = np.minimum((averages <= 0).sum(-1), (averages >= 0).sum(-1)) / thinning
-    statistic = _statistic(size, float(against)) if values.ndim == 1 else 0.0
-    return Interval(value, averages[..., place], averages[..., -1 - place], statistic, size)
+    low, high = averages[..., place], averages[..., -1 - place]
+    if values.ndim > 1:
+        return Interval(value, low, high, 0.0, size)
+    # Counted on all values. Where quantiles have put an end on the wrong side of 0, it moves just past.
+    below, above = _averages_up_to_zero(whole), _averages_up_to_zero(-whole)
+    low = np.maximum(low, _TINY) if below <= rank else np.minimum(low, 0)
+    high = np.minimum(high, -_TINY) if above <= rank else np.maximum(high, 0)
+    return Interval(value, low, high, _statistic(size, min(below, above)), size)
+
+
+def _averages_up_to_zero(values: Floats) -> int:
+    """An average of 0 counts against the verdict, as it does in the interval."""
+    ordered = np.sort(values)
+    return int(np.searchsorted(ordered, -ordered, side="right").sum() + (values <= 0).sum()) // 2
 
 
 def log_ratios(above: Floats, below: Floats) -> Floats:

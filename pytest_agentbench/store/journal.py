@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlite3
 import threading
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
@@ -24,6 +24,7 @@ from pytest_agentbench.store.records import (
     Request,
     Revision,
     RunInfo,
+    Slot,
     SuiteInfo,
     Trace,
     Work,
@@ -36,7 +37,8 @@ CREATE TABLE run (only INTEGER PRIMARY KEY CHECK (only = 1), info TEXT NOT NULL)
 CREATE TABLE suites (name TEXT PRIMARY KEY, info TEXT NOT NULL);
 CREATE TABLE cells (
     id INTEGER PRIMARY KEY, suite TEXT NOT NULL, task TEXT NOT NULL, arm TEXT NOT NULL,
-    trial INTEGER NOT NULL, UNIQUE (suite, task, arm, trial));
+    trial INTEGER NOT NULL, step INTEGER NOT NULL DEFAULT 0, role TEXT NOT NULL DEFAULT 'trial',
+    needed INTEGER NOT NULL DEFAULT 1, reused_from TEXT, UNIQUE (suite, task, arm, trial));
 CREATE TABLE attempts (id INTEGER PRIMARY KEY, cell INTEGER NOT NULL, started REAL NOT NULL, work TEXT);
 CREATE TABLE results (
     id INTEGER PRIMARY KEY, cell INTEGER NOT NULL, attempt INTEGER, written REAL NOT NULL,
@@ -44,7 +46,7 @@ CREATE TABLE results (
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY, attempt INTEGER NOT NULL, model TEXT NOT NULL, role TEXT NOT NULL,
     state TEXT NOT NULL, reserved INTEGER NOT NULL, cost INTEGER, started REAL NOT NULL,
-    trace TEXT NOT NULL);
+    trace TEXT NOT NULL, reused INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX requests_of_attempt ON requests (attempt);
 CREATE TABLE memories (cell INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (cell, name));
@@ -209,9 +211,26 @@ class Journal:
             statement = "INSERT OR IGNORE INTO cells (suite, task, arm, trial) VALUES (?, ?, ?, ?)"
             connection.executemany(statement, keys)
 
+    def plan_slots(self, slots: Mapping[CellKey, Slot]) -> None:
+        """Adds these cells, or changes their slots."""
+        with self.transaction() as connection:
+            connection.executemany(
+                "INSERT INTO cells VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)"
+                " ON CONFLICT (suite, task, arm, trial)"
+                " DO UPDATE SET step = ?5, role = ?6, needed = ?7, reused_from = ?8",
+                [(*key, *slot) for key, slot in slots.items()],
+            )
+
     def cells(self) -> dict[CellKey, int]:
+        """Also those that are not needed."""
         rows = self.rows("SELECT id, suite, task, arm, trial FROM cells ORDER BY id")
         return {CellKey(*key): cell for cell, *key in rows}
+
+    def slots(self) -> dict[int, Slot]:
+        """By cell. Those with the default slot are left out."""
+        query = "SELECT id, step, role, needed, reused_from FROM cells"
+        rows = self.rows(f"{query} WHERE step OR role != 'trial' OR NOT needed OR reused_from IS NOT NULL")
+        return {cell: Slot(step, role, bool(needed), origin) for cell, step, role, needed, origin in rows}
 
     def trials(self) -> dict[str, int]:
         """The last planned trial of each suite."""
@@ -261,13 +280,26 @@ class Journal:
         last = 0
         query = f"SELECT * FROM requests WHERE id > ? {where} ORDER BY id LIMIT 5000"
         while page := self.rows(query, last, *values):
-            for last, owner, model, role, state, reserved, cost, started, trace in page:
-                yield Request(last, owner, model, role, state, reserved, cost, started, decode(Trace, trace))
+            for last, owner, model, role, state, reserved, cost, started, trace, reused in page:
+                yield Request(
+                    last,
+                    owner,
+                    model,
+                    role,
+                    state,
+                    reserved,
+                    cost,
+                    started,
+                    decode(Trace, trace),
+                    bool(reused),
+                )
 
     def spent(self) -> int:
         """The most that the run can have cost so far: what is settled, and what is open or held."""
         return int(
-            self.rows("SELECT coalesce(sum(iif(state = 'settled', cost, reserved)), 0) FROM requests")[0][0]
+            self.rows(
+                "SELECT coalesce(sum(iif(state = 'settled', cost, reserved)), 0) FROM requests WHERE NOT reused"
+            )[0][0]
         )
 
     def recall(self, cell: int, name: str) -> str | None:

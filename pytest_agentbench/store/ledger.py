@@ -61,7 +61,7 @@ class BudgetLedger:
         # A run that died may have sent these, and nobody is left to read what they cost.
         journal.write("UPDATE requests SET state = 'held' WHERE state = 'open'")
         spending = "sum(CASE state WHEN 'held' THEN reserved ELSE coalesce(cost, 0) END)"
-        query = f"SELECT attempt, model, {spending} FROM requests GROUP BY attempt, model"
+        query = f"SELECT attempt, model, {spending} FROM requests WHERE NOT reused GROUP BY attempt, model"
         for attempt, model, spent in journal.rows(query):
             for _, account, _ in self._accounts_of(Payer(attempt, model)):
                 account.spent += spent

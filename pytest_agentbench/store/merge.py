@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
+
 from pytest_agentbench.store.journal import Journal
+
+_REQUEST = re.compile(rb'([{,] ?"request": ?)(\d{1,18})')
 
 
 def copy_rows(source: Journal, target: Journal) -> tuple[int, int]:
@@ -12,17 +17,25 @@ def copy_rows(source: Journal, target: Journal) -> tuple[int, int]:
     attempts = target.last_attempt()
     ((requests,),) = target.rows("SELECT coalesce(max(id), 0) FROM requests")
     for attempt, cell, *rest in source.rows("SELECT * FROM attempts"):
-        _insert(target, "attempts", attempt + attempts, cells[cell], *rest)
+        insert(target, "attempts", attempt + attempts, cells[cell], *rest)
     graded = {cell for (cell,) in target.rows("SELECT cell FROM results")}
     for _, cell, attempt, *rest in source.rows("SELECT * FROM results ORDER BY id"):
         if attempt or cells[cell] not in graded:
-            _insert(target, "results", None, cells[cell], attempt and attempt + attempts, *rest)
+            insert(target, "results", None, cells[cell], attempt and attempt + attempts, *rest)
     for request, attempt, *rest in source.rows("SELECT * FROM requests"):
-        _insert(target, "requests", request + requests, attempt + attempts, *rest)
+        insert(target, "requests", request + requests, attempt + attempts, *rest)
     for cell, name, value in source.rows("SELECT * FROM memories"):
         target.remember(cells[cell], name, value)
     return attempts, requests
 
 
-def _insert(journal: Journal, table: str, *values: object) -> None:
-    journal.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", *values)
+def insert(journal: Journal, table: str, *values: object) -> int:
+    return journal.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", *values)
+
+
+def renumbered(lines: bytes, number_of: Callable[[int], int]) -> bytes:
+    """A transcript or a log of requests, with each line's id in the ledger changed."""
+    return b"".join(
+        _REQUEST.sub(lambda found: b"%s%d" % (found[1], number_of(int(found[2]))), line, count=1)
+        for line in lines.splitlines(keepends=True)
+    )

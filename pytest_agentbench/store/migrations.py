@@ -7,7 +7,14 @@ import sqlite3
 from pytest_agentbench.store.records import FORMAT
 
 _TO_FORMAT = {
-    2: ("UPDATE run SET info = json_set(info, '$.format', 1, '$.reusable', json('false'))",),
+    2: (
+        "UPDATE run SET info = json_set(info, '$.format', 1, '$.reusable', json('false'))",
+        "ALTER TABLE cells ADD step INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE cells ADD role TEXT NOT NULL DEFAULT 'trial'",
+        "ALTER TABLE cells ADD needed INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE cells ADD reused_from TEXT",
+        "ALTER TABLE requests ADD reused INTEGER NOT NULL DEFAULT 0",
+    ),
 }
 """The statements that lead to each format from the one before."""
 

@@ -23,6 +23,8 @@ IN_PROGRESS = RUNNING, PENDING = "running", "pending"
 """The reasons of cells that are `not_run` only because their run is still going. They are never stored."""
 Purpose = Literal["agent", "judge", "user"]
 """Whom a request serves. Only the agent's count in an arm's figures."""
+Role = Literal["trial", "recheck", "extra", "confirm"]
+"""Why a cell ran. Outcomes chose the last two, so they are no history, and `confirm` is in no arm's figures."""
 
 
 class Status(StrEnum):
@@ -56,7 +58,8 @@ STATUS_OF_REASON: Mapping[str, Status] = {
         Status.FAILED,
     ),
     **dict.fromkeys(
-        ("setup", "jail", "check_error", "rate_limit", "provider", "cancelled", "user_error"), Status.ERROR
+        ("setup", "jail", "check_error", "rate_limit", "provider", "cancelled", "user_error", "not_recorded"),
+        Status.ERROR,
     ),
     **dict.fromkeys(("budget", "breaker", "stopped"), Status.NOT_RUN),
 }
@@ -85,6 +88,16 @@ class Revision(NamedTuple):
     cells: int
     attempts: int
     results: int
+
+
+class Slot(NamedTuple):
+    """A cell's place in the schedule. One that is not `needed` is in no report."""
+
+    step: int = 0
+    role: Role = "trial"
+    needed: bool = True
+    reused_from: str | None = None
+    """The id of the run that it first ran in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +145,8 @@ class Request:
     """None unless settled at a known price."""
     started: float
     trace: Trace
+    reused: bool = False
+    """An earlier run paid for it."""
 
     @property
     def spent(self) -> int:
@@ -280,6 +295,47 @@ class ArmInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class ArmReuse:
+    """What `--reuse` found for one arm. The cells themselves say which they are."""
+
+    oldest: float | None = None
+    newest: float | None = None
+    """When those cells ran."""
+    regraded: int = 0
+    lacking: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """From each reason why cells had to run to their tasks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """How a suite's cells are chosen, where results have a say in that, and how far that has come."""
+
+    trials: int = 1
+    """With `auto`, the most for one task."""
+    auto: bool = False
+    confirm: bool = False
+    stop_early: bool = False
+    uneven: bool = False
+    """Arms and tasks differ in their numbers of cells, so arms are compared task by task, and not in pairs."""
+    step: int = 0
+    """The last one whose cells have been chosen."""
+    finished: bool = False
+    ended_by: Literal["settled", "budget", "max_trials"] | None = None
+    look_share: float = 1.0
+    """The share of the 5% error that the latest look of `auto` may use."""
+    generation: int = 0
+    """Above that of every run that it reuses. It changes the cells' seeds, so that no luck is drawn twice."""
+    same_as: Mapping[str, str] = field(default_factory=dict)
+    """Arms that have no cells of their own, each with the arm that it is the same as."""
+    earlier: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """By task, the control's passes and trials of late, under any version. They only pick suspects."""
+    reuse: Mapping[str, ArmReuse] = field(default_factory=dict)
+    drift: str | None = None
+    """Why the reused cells were given up."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class SuiteInfo:
     """What a run records of a suite."""
 
@@ -303,6 +359,11 @@ class SuiteInfo:
     optional: bool = False
     settled_after: int | None = None
     """The trial after which `--stop-early` ended it. Its `stopped` cells of later trials are not missing."""
+    schedule: Schedule | None = None
+
+    @property
+    def uneven(self) -> bool:
+        return self.schedule is not None and self.schedule.uneven
 
 
 @dataclass(frozen=True, slots=True)
@@ -332,3 +393,9 @@ class RunInfo:
     """The format that it began in, whose defaults it keeps. None for another harness's results."""
     reusable: bool = False
     """Whether its fingerprints say enough for another run to take over its results."""
+    auto: bool = False
+    confirm: bool = False
+    reuse: str | None = None
+    """The folder of its history."""
+    replay_of: str | None = None
+    """The recording that answered its requests."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_agentbench.store.evidence import JOURNAL, evidence_path
@@ -17,7 +17,9 @@ from pytest_agentbench.store.records import (
     Outcome,
     Request,
     Revision,
+    Role,
     RunInfo,
+    Slot,
     Status,
     SuiteInfo,
 )
@@ -39,6 +41,9 @@ class CellResult:
     """From an external table, which has no requests."""
     side_requests: Sequence[Request] = ()
     """Those of its judges and its simulated user, which are in none of the arm's figures."""
+    role: Role = "trial"
+    reused_from: str | None = None
+    """The id of the run that it first ran in."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ def results_of(journal: Journal, folder: Path, *, in_progress: bool = False) -> 
 def cells_of(journal: Journal, *, in_progress: bool) -> list[CellResult]:
     """A cell with no result is `not_run`: `running` or `pending` in a run that is going, and else `stopped`."""
     with journal.snapshot():
-        run, planned = journal.run(), journal.cells()
+        run, planned, slots = journal.run(), journal.cells(), journal.slots()
         outcomes, cell_of_attempt = journal.outcomes(), journal.attempts()
         requests: dict[tuple[int, bool], list[Request]] = defaultdict(list)
         for request in journal.requests():
@@ -86,9 +91,19 @@ def cells_of(journal: Journal, *, in_progress: bool) -> list[CellResult]:
         for cell, last in {cell: attempt for attempt, cell in cell_of_attempt.items()}.items():
             if last > run.earlier_attempts and outcomes.get(cell, missing)[0] != last:
                 outcomes[cell] = (last, Outcome(Status.NOT_RUN, RUNNING))
-    cells = []
-    for order, (key, cell) in enumerate(planned.items(), 1):
+    cells: list[CellResult] = []
+    usual, unclaimed = Slot(), []
+    for key, cell in planned.items():
         attempt, outcome = outcomes.get(cell, missing)
         own, side = requests.get((cell, True), ()), requests.get((cell, False), ())
-        cells.append(CellResult(key, order, outcome, attempt, own, side_requests=side))
+        if (slot := slots.get(cell, usual)).needed:
+            cells.append(
+                CellResult(
+                    key, len(cells) + 1, outcome, attempt, own, None, side, slot.role, slot.reused_from
+                )
+            )
+        else:  # A judge may have regraded it before its reuse was given up, and that money is spent.
+            unclaimed += [request for request in side if not request.reused]
+    if unclaimed and cells:
+        cells[0] = replace(cells[0], side_requests=[*cells[0].side_requests, *unclaimed])
     return cells

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, WithJsonSchema
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.suite.arms import Arm, ArmSection, extend
@@ -24,6 +26,7 @@ MAX_TRIALS = 100_000
 MAX_CELLS = 1_000_000
 """In one session, where pytest keeps an item and its reports for each."""
 _MAX_EXTENDS = 100
+_AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _NO_MATRIX: dict[str, object] = {"matrix": {}, "in_matrix": None, "factors": {}}
 _FOLDER_KEYS = ("fixture", "validation", "solution", "path")
 
@@ -35,12 +38,38 @@ class ErrorLimit(Section):
     )
 
 
+def _age(value: object) -> object:
+    found = re.fullmatch(
+        r"\s*(\d{1,6}(?:\.\d+)?)\s*([smhdw])(?:ec|in|our|ay|eek)?s?\s*|0", str(value), re.IGNORECASE
+    )
+    if not found:
+        raise ValueError(f"'{value}' is not an age. Write it like 14d, 36h or 90m")
+    return timedelta(**{_AGE_UNITS[found[2].lower()]: float(found[1])}) if found[1] else timedelta()
+
+
+class ReuseSettings(Section):
+    max_age: Annotated[timedelta, BeforeValidator(_age), WithJsonSchema({"type": "string"})] = Field(
+        default="14d",
+        validate_default=True,
+        description="The greatest age of a result, such as `14d` or `36h`.",
+    )
+    recheck: float = Field(
+        default=0.1, ge=0, le=1, description="The share of the tasks that is run once more, to see drift."
+    )
+
+
 class SuiteSection(Section):
     name: Name | None = Field(default=None, description="Default: its folder's name.")
     note: Text | None = Field(default=None, description="A sentence that every report of the suite shows.")
     optional: bool = Field(default=False, description="Being skipped does not make a run inconclusive.")
     needs: Texts = Field(default=(), description="Programs without which the suite is skipped.")
     trials: PositiveInt = Field(default=1, le=MAX_TRIALS, description="Repeats of each task under each arm.")
+    max_trials: PositiveInt = Field(
+        default=10, le=1000, description="The most repeats of one task with `--trials=auto`."
+    )
+    reuse: ReuseSettings = Field(
+        default=ReuseSettings(), description="What `--reuse` may take from earlier runs."
+    )
     models: dict[Name, Model] = Field(default={}, description="Models by name.")
     arms: dict[Name, ArmSection] = Field(default={}, description="Arms by name. The first is the control.")
     judge: Name | None = Field(default=None, description="The model for `judge` checks that name none.")

@@ -81,7 +81,7 @@ def save_run(results, folder, said=None):
             for each in cell.requests:
                 row = (attempt, each.model, each.role, each.state, each.reserved, each.cost, each.started)
                 journal.write(
-                    "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", *row, encode(each.trace)
+                    "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, 0)", *row, encode(each.trace)
                 )
             if said:
                 _save_evidence(folder / evidence.evidence_path(cell.key, attempt), said(cell))

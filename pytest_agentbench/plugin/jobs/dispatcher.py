@@ -85,6 +85,8 @@ class Dispatcher:
     def _report(self, item: pytest.Item | None, results: WorkerReport | None) -> None:
         """`results` is None once the job has ended."""
         config, hook = self._config, self._config.hook
+        if results and not results.reports:  # The cell was not needed.
+            item = None
         if item:
             hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         if results:

@@ -43,6 +43,8 @@ class CrashHandler:
         cut_off = _is_remote(vars(report)["node"])
         if self.lost(report, "its worker's host was lost" if cut_off else "its worker died", again=cut_off):
             sched.mark_test_pending(report.nodeid)
+        # xdist puts a dead worker's other items last, and the rest may be waiting for their results.
+        getattr(sched, "pending", []).sort()
 
 
 def _is_remote(node: Any) -> bool:

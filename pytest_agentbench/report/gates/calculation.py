@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.report import figures
-from pytest_agentbench.report.columns import Columns, Table
+from pytest_agentbench.report.columns import Columns, Table, pairs_of, shared_tasks
+from pytest_agentbench.report.confirmation import BROKEN_TASKS, Confirmation, how_to_make_history
 from pytest_agentbench.report.gates.sensitivity import Blindness, blindness, bound_of
 from pytest_agentbench.report.gates.spans import (
     Span,
@@ -46,9 +48,10 @@ from pytest_agentbench.stats.intervals import (
     mean_interval,
     ratio_interval,
 )
-from pytest_agentbench.stats.samples import Flags, Floats, Ints, Scope, extreme_noises
+from pytest_agentbench.stats.samples import Flags, Floats, Ints, Sample, Scope, extreme_noises
 from pytest_agentbench.stats.typical import exponential, log_ratios, typical_interval
-from pytest_agentbench.text import count
+from pytest_agentbench.stats.unpaired import Side, extreme_gap_noises, gap_noise, unpaired_ratio_interval
+from pytest_agentbench.text import count, listed
 
 GateOutcome = Literal["passed", "failed", "undecided"]
 
@@ -90,7 +93,15 @@ class _Values(NamedTuple):
 class GateCalculation:
     """The figures for one gate whose references all name an arm."""
 
-    def __init__(self, table: Table, earlier: Table | None, confidence: Confidence) -> None:
+    def __init__(
+        self,
+        table: Table,
+        earlier: Table | None,
+        confidence: Confidence,
+        confirmed: Mapping[str, Confirmation],
+    ) -> None:
+        self._confirmed = confirmed
+        self._uneven = table.uneven or (earlier is not None and earlier.uneven)
         self._table = table
         self._earlier = earlier
         self._confidence = confidence
@@ -133,7 +144,7 @@ class GateCalculation:
         return GateAnswer(gate.text, outcome, left.value, f"{reason}."), slack
 
     def blindness(self, gate: Gate) -> Blindness | None:
-        if (bound := bound_of(gate)) is None:
+        if (bound := bound_of(gate)) is None or self.counts_broken(gate):
             return None
         try:
             low, high = self._interval(bound.estimate, self._confidence)
@@ -141,6 +152,9 @@ class GateCalculation:
             return None
         metric = bound.reference.metric
         return blindness(bound, low.value, high.value, self._table.scale(TYPICAL.get(metric, metric)).limits)
+
+    def counts_broken(self, gate: Gate) -> bool:
+        return any(map(self._is_broken_tasks, gate.references))
 
     def settles(self, gate: Gate) -> bool:
         difference = Arithmetic("-", without_ends(gate.left), without_ends(gate.right))
@@ -158,6 +172,14 @@ class GateCalculation:
         return foreseen == self.answer(gate)[0].outcome
 
     def _doubt(self, gate: Gate, left: Span) -> str:
+        if self.counts_broken(gate):
+            tasks = [
+                task
+                for each in gate.references
+                if (found := self._confirmed.get(str(each.arm)))
+                for task in found.open
+            ]
+            return f"cells with no result could still show these to be broken: {listed(tasks)}"
         owners = {(each.baseline, each.arm, each.selector): each for each in gate.references}
         missing = sum(int((~self._cells(each).done).sum()) for each in owners.values())
         cells = count(missing, "cell") + " with no result" if missing else "cells that lack the figure"
@@ -171,13 +193,13 @@ class GateCalculation:
         match expression:
             case Number(value):
                 return Span.exactly(value)
+            case Reference() if self._is_broken_tasks(expression):
+                return self._broken_tasks(expression)
             case Reference() | Arithmetic() if typical := self._typical(expression, self._confidence):
                 return Span.exactly(float(typical.value))
             case Reference():
                 values = self._values(expression, self._cells(expression))
-                return Span(
-                    float(np.nanmean(values.seen)), float(values.least.mean()), float(values.most.mean())
-                )
+                return Span(*(self._table_of(expression).mean(values.tasks, each) for each in values[1:]))
             case Arithmetic(sign, left, right):
                 return combine(sign, self._span(left), self._span(right))
             case End(side, inner):
@@ -192,6 +214,14 @@ class GateCalculation:
         match expression:
             case Number(value):
                 return Span.exactly(value), Span.exactly(value)
+            case Reference() if self._is_broken_tasks(expression):
+                raise Unanswerable(f"{BROKEN_TASKS} is a count, and has no interval")
+            case Arithmetic(sign, Reference() as left, Reference() as right) if (
+                is_paired(expression)
+                and left.baseline == right.baseline
+                and self._table.are_same(left.arm, right.arm)
+            ):
+                return Span.exactly(float(sign == "/")), Span.exactly(float(sign == "/"))
             case Reference() | Arithmetic() if typical := self._typical(expression, confidence):
                 if not np.isfinite(typical.high):
                     raise Unanswerable("there are too few cells to bound a typical figure")
@@ -199,13 +229,32 @@ class GateCalculation:
             case Reference():
                 return self._of_mean(expression, confidence)
             case Arithmetic(sign, Reference() as left, Reference() as right) if is_paired(expression):
-                return self._of_pairs(sign, left, right, confidence)
+                return (self._of_tasks if self._uneven else self._of_pairs)(sign, left, right, confidence)
             case Arithmetic(sign, left, right):
                 return combine_intervals(
                     sign, self._interval(left, confidence), self._interval(right, confidence)
                 )
             case End(_, inner):
                 return self._interval(inner, confidence)
+
+    def _is_broken_tasks(self, reference: Reference) -> bool:
+        """An arm's own metric keeps the name."""
+        return reference.metric == BROKEN_TASKS and not self._table.records(BROKEN_TASKS)
+
+    def _broken_tasks(self, reference: Reference) -> Span:
+        found = None if reference.baseline else self._confirmed.get(str(reference.arm))
+        if found is None:
+            raise Unanswerable(f"{BROKEN_TASKS} takes a run with --confirm, of the arm and a control")
+        if not found.has_history:
+            raise Unanswerable(how_to_make_history(found.control))
+        chosen = (
+            self._table.select(reference.selector) if reference.selector else range(len(self._table.tasks))
+        )
+        names = {self._table.tasks[index].id for index in chosen}
+        if names and names <= {*found.unjudged}:
+            raise Unanswerable(how_to_make_history(found.control))
+        broken = sum(each.task in names for each in found.broken)
+        return Span(broken, broken, broken + len(names.intersection(found.open)))
 
     def _typical(self, expression: Expression, confidence: Confidence) -> Interval | None:
         """Of one arm's typical figure, or of the typical shift or ratio between two. Else None."""
@@ -230,7 +279,9 @@ class GateCalculation:
         """A row for each side. Ranks have no worst case worth the name, so a tenth of them may be lacking."""
         metric, sides = TYPICAL[references[0].metric], [self._cells(each) for each in references]
         if len(sides) > 1:
-            sides = list(sides[0].paired_with(sides[1]))
+            sides = list(pairs_of(sides[0], sides[1], uneven=self._uneven))
+        elif self._uneven:
+            sides = [sides[0].first_of_each_task()]
         values = np.array([side.values(metric) for side in sides])
         due = (
             self._table.has_score[sides[0].tasks] if metric == "score" else np.ones(len(sides[0]), dtype=bool)
@@ -245,9 +296,45 @@ class GateCalculation:
     def _of_mean(self, reference: Reference, confidence: Confidence) -> tuple[Span, Span]:
         values = self._values(reference, self._cells(reference))
         if metric_named(reference.metric).amount and values.least.any():
-            layout = self._table.layout(values.tasks)
+            layout = self._table.layout(values.tasks, paired=self._table_of(reference).uneven)
             return exact_ends(amount_interval(layout, values.least, Scope.THESE_TASKS, confidence))
-        return self._ends(values, self._table.scale(reference.metric), confidence, paired=False)
+        return self._ends(
+            values, self._table.scale(reference.metric), confidence, paired=self._table_of(reference).uneven
+        )
+
+    def _of_tasks(
+        self, sign: str, left: Reference, right: Reference, confidence: Confidence
+    ) -> tuple[Span, Span]:
+        """Where the arms' cells make no pairs."""
+        first, second = (self._values(each, self._cells(each)) for each in (left, right))
+
+        def sides(ours: Floats, theirs: Floats) -> tuple[Side, Side]:
+            mine, other = shared_tasks(first.tasks, second.tasks, ours, theirs)
+            if not mine.any():
+                raise Unanswerable("no task has the figure on both sides")
+            layout = partial(self._table.layout, paired=True)
+            return (layout(first.tasks[mine]), ours[mine]), (layout(second.tasks[other]), theirs[other])
+
+        def samples(ours: Floats, theirs: Floats) -> tuple[Sample, Sample]:
+            above, below = sides(ours, theirs)
+            return above[0].sample(above[1]), below[0].sample(below[1])
+
+        if sign == "/":
+            above, below = sides(first.seen, second.seen)
+            if not below[1].any():
+                raise Unanswerable("it divides by 0")
+            if not above[1].any():
+                return Span.exactly(0), Span.exactly(0)
+            return exact_ends(unpaired_ratio_interval(above, below, Scope.THESE_TASKS, confidence))
+        noises = [gap_noise(*samples(first.seen, second.seen), Scope.THESE_TASKS)]
+        unknown = np.concatenate([side.tasks[np.isnan(side.seen)] for side in (first, second)])
+        if len(unknown) and (limits := self._worst_case(left.metric)):
+            lowest, highest = samples(first.least, second.most), samples(first.most, second.least)
+            noises += extreme_gap_noises(
+                lowest, highest, np.isin(lowest[0].layout.tasks, unknown), limits[1] - limits[0]
+            )
+        scale = self._table.scale(left.metric).of_differences()
+        return _spans([interval_of(noise, scale, Scope.THESE_TASKS, confidence) for noise in noises])
 
     def _of_pairs(
         self, sign: str, left: Reference, right: Reference, confidence: Confidence
@@ -282,12 +369,10 @@ class GateCalculation:
             return exact_ends(now)
         layout = self._table.layout(values.tasks, paired=paired)
         noises = extreme_noises(layout, values.least, values.most, pooled=confidence.sequential)
-        possible = [interval_of(noise, scale, Scope.THESE_TASKS, confidence) for noise in noises]
-        lows, highs = (
-            [float(each.low) for each in (now, *possible)],
-            [float(each.high) for each in (now, *possible)],
-        )
-        return Span(lows[0], min(lows), max(lows)), Span(highs[0], min(highs), max(highs))
+        return _spans([now, *(interval_of(noise, scale, Scope.THESE_TASKS, confidence) for noise in noises)])
+
+    def _table_of(self, reference: Reference) -> Table:
+        return self._earlier if reference.baseline and self._earlier else self._table
 
     def _cells(self, reference: Reference) -> Columns:
         table = self._earlier if reference.baseline else self._table
@@ -336,6 +421,12 @@ class GateCalculation:
         if metric == "score":
             return self._table.score_limits
         return SHARE if metric_named(metric).unit == "share" else None
+
+
+def _spans(intervals: Sequence[Interval]) -> tuple[Span, Span]:
+    """The first is the one that the cells give, and the rest are what the missing ones could make of it."""
+    lows, highs = [float(each.low) for each in intervals], [float(each.high) for each in intervals]
+    return Span(lows[0], min(lows), max(lows)), Span(highs[0], min(highs), max(highs))
 
 
 def _owner(reference: Reference) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pytest_agentbench.report.baseline import Baseline
 from pytest_agentbench.report.columns import Table
-from pytest_agentbench.report.gates.calculation import GateAnswer, GateCalculation
+from pytest_agentbench.report.confirmation import Confirmation
+from pytest_agentbench.report.gates.calculation import GateAnswer, GateCalculation, GateOutcome
 from pytest_agentbench.report.gates.tree import (
     Gate,
 )
@@ -14,7 +16,14 @@ from pytest_agentbench.stats.confidence import Confidence
 
 
 class GateEvaluator:
-    def __init__(self, table: Table, baseline: Baseline | None, confidence: Confidence) -> None:
+    def __init__(
+        self,
+        table: Table,
+        baseline: Baseline | None,
+        confidence: Confidence,
+        confirmed: Mapping[str, Confirmation] | None = None,
+    ) -> None:
+        self._confirmed = confirmed or {}
         self._table = table
         self._baseline = baseline
         self._confidence = confidence
@@ -45,13 +54,18 @@ class GateEvaluator:
         return replace(worst, reason=worst.reason[0].upper() + worst.reason[1:])
 
     def passes(self, gate: Gate) -> bool:
-        """The outcome alone, which is quicker."""
-        answers = [self._calculation(bound).answer(bound)[0] for _, bound in self._for_each_arm(gate)]
-        return {answer.outcome for answer in answers} == {"passed"}
+        return self.outcomes(gate) == {"passed"}
+
+    def outcomes(self, gate: Gate) -> set[GateOutcome]:
+        """For the arms that it stands for, without the reasons, which is quicker."""
+        return {self._calculation(bound).answer(bound)[0].outcome for _, bound in self._for_each_arm(gate)}
 
     def settles(self, gate: Gate) -> bool:
         """Whether more trials would hardly change the answer: the gate's whole interval is on one side."""
         return all(self._calculation(bound).settles(bound) for _, bound in self._for_each_arm(gate))
+
+    def counts_broken(self, gate: Gate) -> bool:
+        return self._calculation(gate).counts_broken(gate)
 
     def _for_each_arm(self, gate: Gate) -> list[tuple[str | None, Gate]]:
         if all(reference.arm for reference in gate.references):
@@ -60,7 +74,9 @@ class GateEvaluator:
 
     def _calculation(self, gate: Gate) -> GateCalculation:
         if self._baseline is None or not any(reference.baseline for reference in gate.references):
-            return GateCalculation(self._table, None, self._confidence)
-        sequential = self._confidence.sequential or self._baseline.sequential
-        confidence = replace(self._confidence, sequential=sequential)
-        return GateCalculation(self._table.on_tasks(self._baseline.shared), self._baseline.table, confidence)
+            return GateCalculation(self._table, None, self._confidence, self._confirmed)
+        shared, confidence = (
+            self._table.on_tasks(self._baseline.shared),
+            self._baseline.joined(self._confidence),
+        )
+        return GateCalculation(shared, self._baseline.table, confidence, self._confirmed)

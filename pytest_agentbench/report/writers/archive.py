@@ -25,7 +25,7 @@ from pytest_agentbench.text import printable, slug
 
 _LOGS = (evidence.TRANSCRIPT, evidence.DIFF, evidence.CHECKS, evidence.EXCHANGES)
 _MEANS = ("score", "cost", "tokens", "seconds", "requests")
-_PLAN = ("arms", "tasks", "gates", "compare", "settled_after", "models", "jail", "note")
+_PLAN = ("arms", "tasks", "gates", "compare", "settled_after", "schedule", "models", "jail", "note")
 
 Record = Mapping[str, object]
 
@@ -85,8 +85,15 @@ def _inert(value: object) -> object:
 
 def _publishable(results: Results, with_evidence: bool) -> Results:
     """Drops the host's paths and, unless asked, every excerpt of a log."""
-    baseline = results.run.baseline
-    results = replace(results, run=replace(results.run, baseline=baseline and Path(baseline).name))
+    run = results.run
+    baseline, reuse, replay = (path and Path(path).name for path in (run.baseline, run.reuse, run.replay_of))
+    suites = {
+        name: replace(suite, schedule=replace(suite.schedule, warnings=())) if suite.schedule else suite
+        for name, suite in results.suites.items()
+    }
+    results = replace(
+        results, run=replace(run, baseline=baseline, reuse=reuse, replay_of=replay), suites=suites
+    )
     if with_evidence:
         return results
     return replace(results, folder=None, cells=[_without_logs(cell) for cell in results.cells])

@@ -49,6 +49,7 @@ def cell_rows(results: Results) -> Iterator[dict[str, object]]:
         task = suite.tasks.get(cell.key.task)
         record["control"] = bool(suite.arms) and suite.arms[0].name == cell.key.arm
         record["group"], record["tags"] = (task.group, task.tags) if task else (None, ())
+        record["role"], record["reused_from"] = cell.role, cell.reused_from
         yield record
 
 

@@ -68,7 +68,11 @@ def _suite(suite: SuiteFindings, *, details: bool) -> Iterator[str]:
         if table.rows:
             yield from filter(None, (_table(table), escape(table.caption)))
     yield escape(f"{sentences.shape(suite)}. {sentences.baseline_line(suite) or ''}")
-    if warnings := [*suite.warnings, *filter(None, [sentences.never_passed(suite)])]:
+    if warnings := [
+        *sentences.schedule_lines(suite),
+        *suite.warnings,
+        *filter(None, [sentences.never_passed(suite)]),
+    ]:
         yield "\n".join(f"- {escape(warning)}" for warning in warnings)
     if details and (tables := detail_tables(suite)):
         yield "<details><summary>Details</summary>"

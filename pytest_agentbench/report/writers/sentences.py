@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.arms import ArmFindings, Estimate, Range
 from pytest_agentbench.report.comparisons import NO_BOUND, Comparison, Judgement
+from pytest_agentbench.report.confirmation import how_to_make_history
 from pytest_agentbench.report.differences import Difference
 from pytest_agentbench.report.findings import Findings, SuiteFindings
 from pytest_agentbench.report.metrics import TYPICAL, metric_named
@@ -27,6 +28,17 @@ _CLAIMS = {
 }
 """What may lead when the headline is undecided, in this order, with the words for better and for worse."""
 _MOST_TOLD_IN_FULL = 3
+_MOST_BROKEN = 20
+_ROLES = {
+    "recheck": "to recheck the history",
+    "confirm": "to confirm failures",
+    "extra": "chosen by the results",
+}
+_ENDS = {
+    "settled": "once more trials would hardly change the answer",
+    "budget": "at the budget",
+    "max_trials": "at the suite's max_trials",
+}
 _SLIGHT = 1.05
 """An amount that changed by less does not lead."""
 
@@ -59,7 +71,88 @@ def conclusions(suite: SuiteFindings) -> list[Conclusion]:
             )
         }
     told = sorted(found.values(), key=lambda conclusion: conclusion.tone == TONES["undecided"])
-    return [_choice(suite.ranking, suite.headline), *told] if suite.ranking else told
+    same = [
+        Conclusion(
+            "good",
+            f"{name} is the same arm as {arm.same_as}",
+            "nothing differs, so nothing was run to compare them",
+            (),
+        )
+        for name, arm in suite.arms.items()
+        if arm.same_as
+    ]
+    ranked = [_choice(suite.ranking, suite.headline)] if suite.ranking else []
+    return [*confirmed(suite), *ranked, *told, *same]
+
+
+def confirmed(suite: SuiteFindings) -> Iterator[Conclusion]:
+    for name, arm in suite.arms.items():
+        if (found := arm.confirmation) is None or found.control in (name, arm.same_as):
+            continue
+        details = [
+            f"{each.task} failed {each.failures} of {each.failures} runs ({each.reason}), where {found.control} passed"
+            f" {each.control_passes} of {each.control_runs}. Before: {each.before}. After: {each.after}."
+            for each in found.broken[:_MOST_BROKEN]
+        ]
+        for tasks, words in (
+            (found.control_fails, f"{found.control} now fails too, so {name} is not to blame"),
+            (found.open, "Not decided, for lack of a result"),
+            (found.newly_passing, "Newly passing"),
+            (found.flaky, "Flaky"),
+            (found.unjudged * found.has_history, "Too little history to be judged"),
+        ):
+            details += [f"{words}: {listed(tasks, 8)}."] if tasks else []
+        judged = f"{count(found.judged, 'task')} that {found.control} passes steadily"
+        if arm.broken_tasks:
+            claim = f"{name} broke {count(len(found.broken), 'task')}"
+            yield Conclusion("bad", claim, listed(arm.broken_tasks, _MOST_BROKEN), details)
+        elif not found.has_history:
+            yield Conclusion(
+                "warn",
+                f"Whether {name} broke a task is not known",
+                how_to_make_history(found.control),
+                details,
+            )
+        else:
+            tone = "good" if found.judged and not found.open else "warn"
+            yield Conclusion(
+                tone, f"{name} is not shown to have broken a task", f"this covers the {judged}", details
+            )
+
+
+def schedule_lines(suite: SuiteFindings) -> Iterator[str]:
+    """What was reused, and what was bought."""
+    for name, arm in suite.arms.items():
+        if (reused := arm.reused) is None:
+            continue
+        said = f"{name}: nothing reused."
+        if reused.cells:
+            ages = dict.fromkeys(
+                _age(each) for each in (reused.newest_seconds, reused.oldest_seconds) if each is not None
+            )
+            old = f", {' to '.join(ages)} old" * bool(ages)
+            saved = f", which saved {figures.dollars(reused.saved_usd)}" * bool(reused.saved_usd)
+            said = f"{name}: {count(reused.cells, 'cell')} reused from {count(len(reused.runs), 'run')}{old}{saved}."
+            said += f" {reused.regraded:,} were graded again, since their checks have changed." * bool(
+                reused.regraded
+            )
+        for why, tasks in reused.lacking.items():
+            which = "every task" if len(tasks) == suite.tasks > 1 else listed(tasks, 3)
+            said += f" Ran {which}, since {why}."
+        if also := [
+            f"{number:,} {words}" for role, words in _ROLES.items() if (number := reused.fresh.get(role))
+        ]:
+            said += f" Further cells: {', '.join(also)}."
+        yield said
+    if suite.schedule and suite.schedule.ended_by:
+        yield f"--trials=auto stopped {_ENDS[suite.schedule.ended_by]}. Intervals allow for its looks."
+
+
+def _age(seconds: float) -> str:
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60))
+    return next(
+        (count(int(seconds // size), unit) for unit, size in units if seconds >= size), "under a minute"
+    )
 
 
 def _choice(ranking: Ranking, metric: str) -> Conclusion:
@@ -142,6 +235,8 @@ def run_notices(findings: Findings) -> Iterator[str]:
         unsettled = any(suite.arms and suite.settled_after is None for suite in findings.suites.values())
         outcome = "; a comparison or a gate was still open after the last look" * unsettled
         yield f"--stop-early: intervals are wider, so that they hold at every look{outcome}"
+    if findings.run.replay_of:
+        yield "replayed: the model's replies came from a recording, so these are no fresh trials"
     if shard := findings.run.shard:
         yield f"shard {shard[0]} of {shard[1]}: `agentbench merge` gives the whole run's verdict, and answers its gates"
 
@@ -155,6 +250,8 @@ def suite_notices(suite: SuiteFindings) -> Iterator[str]:
         yield "scripted model: these figures are synthetic"
     if suite.unjailed:
         yield "unjailed: agents and checks ran with no isolation"
+    if suite.schedule and suite.schedule.drift:
+        yield f"drift: {suite.schedule.drift}, so nothing was reused"
     if suite.note:
         yield suite.note
 
@@ -163,6 +260,8 @@ def shape(suite: SuiteFindings) -> str:
     groups = "" if suite.groups is None else f" in {count(suite.groups, 'group')}"
     settled = "" if suite.settled_after is None else f", settled early after trial {suite.settled_after}"
     arms, trials = count(len(suite.arms), "arm"), count(suite.trials, "trial")
+    if suite.schedule and suite.schedule.uneven:
+        trials = count(sum(arm.planned for arm in suite.arms.values() if not arm.same_as), "cell")
     return f"{count(suite.tasks, 'task')}{groups}, {arms}, {trials}{settled}"
 
 
@@ -184,8 +283,10 @@ def changed(comparison: Comparison) -> str:
 
 def endings(arm: ArmFindings) -> str:
     """Why cells did not pass, or an empty string if all did."""
+    if arm.same_as:
+        return ""
     parts, going = [], _in_progress(arm)
-    not_run = arm.not_run - sum(going.values())
+    not_run = arm.not_run - sum(going.values()) - arm.not_needed
     for status, number in (("failed", arm.failed), ("error", arm.error), ("not_run", not_run)):
         if number:
             given = [

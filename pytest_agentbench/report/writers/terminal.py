@@ -82,6 +82,7 @@ def _suite(name: str, suite: SuiteFindings) -> Iterator[Line]:
         yield "", ""
         yield from ((line, "") for line in aligned([row[1:] for row in (repeats.header, *repeats.rows)]))
     endings = [f"{arm}: {said}" for arm, found in suite.arms.items() if (said := sentences.endings(found))]
+    endings += sentences.schedule_lines(suite)
     if endings or suite.warnings:
         yield "", ""
     for said in filter(None, (*endings, sentences.never_passed(suite))):

@@ -1,0 +1,268 @@
+import shutil
+import sqlite3
+from collections import Counter
+
+import pytest
+
+from pytest_agentbench import read_results
+from tests.support.project import echo_task
+
+NO_BREAK, NO_SLIP = "--gate=pr.broken_tasks == 0", "--gate=high(pr.pass_rate - main.pass_rate) >= 0"
+SCRIPT = """
+    from pathlib import Path
+
+    def reply(conversation):
+        outage = Path(__file__).with_name("outage")  # No part of any fingerprint, as a provider's state is not.
+        failing = conversation.system.split() + (outage.read_text().split() if outage.exists() else [])
+        unlucky = conversation.task.startswith("coin") and conversation.random.random() < 0.5
+        return "no" if conversation.task in failing or unlucky else "yes"
+"""
+
+
+def write_suite(project, main="Hello.", pr="Hi.", tasks=("a", "b", "c"), **keys):
+    """An arm fails the tasks that its system prompt names."""
+    project.write("bench/script.py", SCRIPT)
+    project.suite(
+        models={
+            "m": {
+                "api": "scripted",
+                "script": "script.py",
+                "max_output": 2,
+                "price": {"input": 0, "output": 4},
+            }
+        },
+        arms={
+            name: {"agent": "chat", "model": "m", "system": text}
+            for name, text in (("main", main), ("pr", pr))
+        },
+        tasks=[echo_task(task) if isinstance(task, str) else task for task in tasks],
+        jail={"kind": "none"},
+        **keys,
+    )
+
+
+def make_history(project, trials=4, name="main"):
+    return project.pytest("--arms=main", f"--trials={trials}", into=f"history/{name}")
+
+
+def bought(run):
+    return Counter((cell["arm"], cell["role"]) for cell in run.cells if not cell["reused_from"])
+
+
+def reused(run):
+    return Counter(cell["arm"] for cell in run.cells if cell["reused_from"])
+
+
+def outcomes(run):
+    return Counter((cell["task"], cell["arm"], cell["role"], cell["status"]) for cell in run.cells)
+
+
+def said(run):
+    return " ".join(run.output.split())
+
+
+def findings(run, arm="pr"):
+    return run.report["suites"]["bench"]["arms"][arm]
+
+
+def test_a_broken_task_is_named_alike_in_every_way_of_running(project):
+    write_suite(project, pr="b")
+    history = make_history(project)
+    runs = [
+        project.pytest("--reuse=history", "--confirm", NO_BREAK, way) for way in ("-n0", "--jobs=3", "-n2")
+    ]
+    for run in runs:
+        assert (run.code, findings(run)["broken_tasks"], run.report["complete"]) == (1, ["b"], True), run
+        assert bought(run) == {
+            ("pr", "trial"): 3,
+            ("pr", "confirm"): 7,
+            ("main", "recheck"): 1,
+            ("main", "confirm"): 4,
+        }
+        assert run.endings == runs[0].endings
+        assert "skipped" not in run.output
+        assert "[100%]" in run.output
+    run = runs[0]
+    assert {cell["reused_from"] for cell in run.cells} == {None, history.report["run"]["id"]}
+    assert (findings(run)["planned"], findings(run)["pass_rate"]["value"]) == (3, pytest.approx(2 / 3))
+    assert run.report["spend"]["settled_usd"] == pytest.approx(
+        sum(c["cost_usd"] for c in run.cells if not c["reused_from"])
+    )
+    assert findings(run, "main")["reused"]["saved_usd"] == history.report["spend"]["settled_usd"]
+    assert "pr broke 1 task: b." in said(run)
+    assert "main: 12 cells reused from 1 run" in said(run)
+    shutil.rmtree(history.folder)
+    (broken,) = findings(run)["confirmation"]["broken"]
+    for cell, word in ((broken["before"], "yes"), (broken["after"], "check_failed"), ("a[main-1]", "yes")):
+        assert word in project.agentbench("show", run.folder, cell).output
+
+
+def test_older_history_picks_suspects_and_a_control_that_fails_too_clears_the_arm(project):
+    write_suite(project, main="d", tasks="abcd")
+    make_history(project)
+    write_suite(project, main="b d", pr="b c", tasks="abcde")
+    run = project.pytest("--reuse=history", "--confirm", NO_BREAK)
+    found = findings(run)["confirmation"]
+    assert [
+        findings(run)["broken_tasks"],
+        *map(found.get, ("control_fails", "newly_passing", "unjudged")),
+    ] == [["c"], ["b"], ["d"], ["e"]], run
+    assert (reused(run), bought(run)["main", "trial"]) == ({}, 1)
+    assert "main now fails too, so pr is not to blame: b." in said(run)
+    assert "the arm has changed (system prompt)" in said(run)
+
+
+def test_with_no_history_the_gate_is_undecided_and_says_how_to_make_some(project):
+    write_suite(project, pr="a", trials=5)
+    run = project.pytest("--reuse", "bench", "--confirm", NO_BREAK)
+    assert (run.code, len(run.cells)) == (10, 6), run
+    assert "--arms=main --trials=10" in said(run)
+
+
+def test_only_what_changed_runs_and_a_changed_check_regrades(project):
+    write_suite(project, reuse={"recheck": 0})
+    project.pytest("--trials=2", into="history/one")
+    tasks = [echo_task("a", prompt="Say it now."), echo_task("b", wanted="no"), "c"]
+    write_suite(project, tasks=tasks, reuse={"recheck": 0})
+    run = project.pytest("--reuse=history", "--jobs=2", into="history/two")
+    assert [cell["task"] for cell in run.cells if not cell["reused_from"]] == ["a", "a"], run
+    assert [cell["status"] for cell in run.cells if cell["task"] == "b"] == ["failed"] * 4
+    assert "since the task has changed (prompt)" in said(run)
+    again = project.pytest("--reuse=history")
+    assert (bought(again), again.endings, findings(again)["reused"]["regraded"]) == ({}, run.endings, 0), (
+        again
+    )
+
+
+def test_each_result_counts_once_under_whatever_name_and_damage_is_passed_over(project):
+    write_suite(project, reuse={"recheck": 0})
+    history = make_history(project, 2).folder
+    project.pytest("--reuse=history", "--arms=main", "--trials=3", into="history/more")
+    for name in ("copy", "cut", "garbled"):
+        shutil.copytree(history, history.with_name(name))
+    (history.with_name("cut") / "journal.sqlite").write_bytes(
+        (history / "journal.sqlite").read_bytes()[:5000]
+    )
+    with sqlite3.connect(history.with_name("more") / "journal.sqlite") as connection:
+        connection.execute("UPDATE results SET outcome = json_set(outcome, '$.seconds', 'x') WHERE id = 1")
+    connection.close()
+    (history.with_name("garbled") / "journal.sqlite").unlink()
+    write_suite(project, main="New.", pr="Hello.", reuse={"recheck": 0})
+    run = project.pytest("--reuse=history")
+    assert reused(run) == {"pr": 6}, run
+    assert all(f"history/{name} was passed over" in said(run) for name in ("cut", "garbled", "more"))
+
+
+def test_running_a_pull_request_again_rolls_nothing_again(project):
+    write_suite(project, pr="a", tasks=["a", "coin1", "coin2"], reuse={"recheck": 0})
+    make_history(project)
+    options = ("--reuse=history", "--confirm", "--trials=auto", NO_BREAK, NO_SLIP)
+    first = project.pytest(*options, into="history/first")
+    second = project.pytest(*options, "--seed=1", into="history/second")
+    assert (bought(second), outcomes(second), second.code) == ({}, outcomes(first), 1), second
+    assert bought(first)["pr", "extra"] > 0
+    write_suite(project, main="a", pr="Next.", tasks=["a", "coin1", "coin2"], reuse={"recheck": 0})
+    assert reused(project.pytest("--reuse=history")) == {"main": 3}
+
+
+def test_arms_that_are_the_same_buy_nothing_and_pass_their_gates(project):
+    write_suite(project, pr="Hello.", reuse={"recheck": 0})
+    make_history(project)
+    run = project.pytest("--reuse=history", "--confirm", "--trials=auto", NO_BREAK, NO_SLIP)
+    assert (run.code, bought(run), run.report["spend"]["settled_usd"]) == (0, {}, 0), run
+    assert "pr is the same arm as main" in said(run)
+
+
+def test_a_recheck_that_disagrees_ends_the_reuse_for_good(project):
+    write_suite(project, tasks="abcde")
+    make_history(project)
+    project.write("bench/outage", "a b c d e")
+    run = project.pytest("--reuse=history", "--trials=2", NO_SLIP, into="history/drifted")
+    assert (run.code, reused(run), findings(run, "main")["failed"]) == (0, {}, 10), run
+    assert "drift: the recheck of main disagrees with its history" in said(run)
+    later = project.pytest("--reuse=history", "--arms=main")
+    assert {cell["status"] for cell in later.cells} == {"failed"}
+
+
+def test_results_that_are_too_old_or_of_another_model_version_are_not_reused(project):
+    write_suite(project, reuse={"max_age": "0d"})
+    history = make_history(project, 2).folder
+    old = project.pytest("--reuse=history")
+    assert (reused(old), "older than the suite's reuse.max_age" in said(old)) == ({}, True), old
+    write_suite(project, reuse={"recheck": 0})
+    with sqlite3.connect(history / "journal.sqlite") as connection:
+        connection.execute("UPDATE requests SET trace = json_set(trace, '$.served', 'm-2020')")
+    connection.close()
+    run = project.pytest("--reuse=history")
+    assert (reused(run), bought(run)) == ({}, {("main", "trial"): 3, ("pr", "trial"): 3}), run
+    assert "now serves m for m, where it served m-2020" in said(run)
+
+
+def test_a_run_that_was_interrupted_while_confirming_is_undecided_and_resumes_to_the_same_end(project):
+    write_suite(project, pr="b")
+    make_history(project)
+    options = ("--reuse=history", "--confirm", NO_BREAK)
+    whole = project.pytest(*options)
+    project.write(
+        "conftest.py",
+        "def pytest_runtest_setup(item):\n    if item.name == 'b[pr-4]':\n        raise KeyboardInterrupt",
+    )
+    cut = project.pytest(*options, into="cut")
+    assert (cut.report["complete"], cut.report["suites"]["bench"]["gates"][0]["outcome"]) == (
+        False,
+        "undecided",
+    ), cut
+    project.write("conftest.py", "")
+    assert project.pytest("--resume", "--trials=2", into="cut").code == 4
+    resumed = project.pytest("--resume", "--jobs=2", into="cut")
+    assert (resumed.code, resumed.endings, resumed.report["complete"]) == (1, whole.endings, True), resumed
+
+
+def test_auto_gives_noisy_tasks_more_trials_and_each_task_the_same_weight(project):
+    write_suite(project, tasks=["a", "b", "coin1", "coin2"], max_trials=6, reuse={"recheck": 0})
+    make_history(project, 8)
+    run = project.pytest("--reuse=history", "--trials=auto")
+    passes = {
+        task: [c["status"] == "passed" for c in run.cells if (c["task"], c["arm"]) == (task, "pr")]
+        for task in ("a", "b", "coin1", "coin2")
+    }
+    assert len(passes["a"]) < max(map(len, passes.values())) == 6, run
+    assert findings(run)["pass_rate"]["value"] == pytest.approx(
+        sum(sum(each) / len(each) for each in passes.values()) / 4
+    )
+    budget = run.report["spend"]["settled_usd"] * 0.7
+    short = project.pytest("--reuse=history", "--trials=auto", f"--budget={budget:.9f}")
+    assert (short.report["complete"], short.report["suites"]["bench"]["schedule"]["ended_by"]) == (
+        True,
+        "budget",
+    ), short
+
+
+def test_python_tasks_are_confirmed_too(project):
+    write_suite(project, pr="test_says[b]", tasks=())
+    test = """
+        import pytest
+
+        @pytest.fixture(scope="module")
+        def wanted():
+            return "yes"
+
+        @pytest.mark.agentbench
+        @pytest.mark.parametrize("word", ["a", "b"])
+        def test_says(agent, word, wanted):
+            assert agent.run(word) == wanted
+    """
+    project.write("bench/test_one.py", test)
+    project.write("bench/test_two.py", test.replace("test_says", "test_more"))
+    make_history(project, 3)
+    run = project.pytest("--reuse=history", "--confirm", NO_BREAK)
+    assert (run.code, findings(run)["broken_tasks"]) == (1, ["test_says[b]"]), run
+    assert {cell.outcome.reason for cell in read_results(run.folder).cells} == {None, "check_failed"}
+
+
+@pytest.mark.parametrize(
+    "options", [("--reuse", "--shard=1/2"), ("--confirm", "--replay=x"), ("--reuse=pytest.ini",)]
+)
+def test_options_that_do_not_go_together_are_refused(project, options):
+    write_suite(project)
+    assert project.pytest(*options).code == 4
