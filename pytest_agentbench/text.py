@@ -47,6 +47,15 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:head]}\n[... {len(text) - limit:,} characters left out ...]\n{text[head - limit :]}"
 
 
+def gist(detail: str) -> str:
+    """One line: a traceback's last, or else the first that says something."""
+    lines = [line.strip() for line in detail.splitlines() if line.strip()]
+    if "Traceback (most recent call last):" in detail:
+        lines = lines[-1:]
+    line = " ".join(lines[:2] if lines and lines[0].endswith(":") else lines[:1])
+    return line if len(line) <= 300 else f"{line[:300]}..."
+
+
 def slug(name: str) -> str:
     """A file name for any id. Ids that differ give names that differ, even where letter case is ignored."""
     plain = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:60].strip("_-")

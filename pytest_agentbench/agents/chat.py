@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.client import declining_as_no_answer
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.llm.conversation import Message
 
@@ -14,6 +15,8 @@ class ChatAgent(Agent):
     def act(self, cell: Cell) -> str:
         messages: list[Message] = cell.state.setdefault("messages", [])
         messages.append(Message("user", cell.prompt))
-        reply = cell.model().chat(messages, system=cell.system)
-        messages.append(reply.message)
-        return reply.text
+        with declining_as_no_answer(cell.notes):
+            reply = cell.model().chat(messages, system=cell.system)
+            messages.append(reply.message)
+            return reply.text
+        return ""

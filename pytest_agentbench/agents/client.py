@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import http.client
 import socket
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
@@ -20,6 +20,7 @@ from pytest_agentbench.llm.apis.api import Api
 from pytest_agentbench.llm.apis.response import ResponseReader
 from pytest_agentbench.llm.conversation import Conversation, Message, Reply, Tool
 from pytest_agentbench.llm.json_values import Object, dump, load
+from pytest_agentbench.store.records import DECLINED
 from pytest_agentbench.text import clip
 
 ASKS_FOR_RESPONSES = "/v1/responses"
@@ -54,6 +55,19 @@ class ModelError(CellFault):
 
     An arm may catch it and ask another model. A limit of the cell or the run is a plain `CellFault`.
     """
+
+
+class Declined(ModelError):
+    """A request that the provider's safety or content policy blocked."""
+
+
+@contextmanager
+def declining_as_no_answer(notes: Notes) -> Iterator[None]:
+    """A built-in agent has not crashed when its model will not answer."""
+    try:
+        yield
+    except Declined:
+        notes.labels.setdefault(DECLINED, "yes")
 
 
 class ModelClient:
@@ -139,7 +153,7 @@ class ModelClient:
             failure = classify(
                 response.status, reader.error, {key.lower(): value for key, value in response.getheaders()}
             )
-            raise self._failed(failure.reason or "agent_error", failure.detail)
+            raise self._failed(failure.reason, failure.detail)
         if not (response and reader.finished):
             raise self._failed("provider", "the reply broke off")
         return reader
@@ -172,7 +186,8 @@ class ModelClient:
                 reader.error = {"message": content.decode(errors="replace"), **(load(content) or {})}
         return response
 
-    def _failed(self, reason: str, detail: str) -> ModelError:
+    def _failed(self, reason: str | None, detail: str) -> ModelError:
         detail = clip(detail, 600)
         self._cell.notes.say("error", detail, self.role)
-        return ModelError(reason, f"model '{self._access.route.name}': {detail}")
+        kind = ModelError if reason else Declined
+        return kind(reason or "agent_error", f"model '{self._access.route.name}': {detail}")

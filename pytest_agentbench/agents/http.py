@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _NOT_THE_AGENTS = {401: "setup", 403: "setup", 404: "setup", 405: "setup", 429: "rate_limit"}
 _NOT_THE_AGENTS |= dict.fromkeys((502, 503, 504), "provider")
 """Of a service that we did not start: these tell of its address, its key or its host."""
+_WRONG_REQUEST = dict.fromkeys((301, 302, 307, 308), "url") | {415: "headers", 422: "body"}
 
 
 @dataclass
@@ -90,6 +91,8 @@ class HttpAgent(Agent):
         status, text = self._send(cell, talk)
         if status >= 300:
             reason = "agent_error" if talk.in_jail else _NOT_THE_AGENTS.get(status, "agent_error")
+            if status in _WRONG_REQUEST:
+                reason, text = "setup", f"Check the arm's {_WRONG_REQUEST[status]}.\n{text}"
             raise CellFault(reason, f"the service answered HTTP {status}\n{clip(text, 2000)}".strip())
         answer = text if self._service.answer is None else _answer_in(text, self._service.answer)
         talk.messages.append({"role": "assistant", "content": answer})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.toolbox import NAMES, Toolbox
@@ -105,6 +106,11 @@ class ToolLoop:
         if call.arguments is None:
             raise ToolError("the arguments were not a JSON object")
         result = functions[call.name](call.arguments)
+        if inspect.iscoroutine(result):
+            import asyncio
+
+            with ThreadPoolExecutor(1) as pool:  # This thread may have an event loop running.
+                result = pool.submit(asyncio.run, result).result()
         return "" if result is None else str(result)
 
     def _size(self) -> int:

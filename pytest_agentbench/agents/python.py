@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import importlib.util
 import inspect
+import json
+import re
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.loop import loop_defaults
@@ -19,6 +25,8 @@ from pytest_agentbench.errors import CellFault, Unavailable, suggest
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.store.source_files import SUITE_PACKAGE, Sources
 from pytest_agentbench.suite.tasks import Task
+
+_MACHINERY = re.compile(r"importlib|/asyncio/")
 
 
 class PythonAgent(Agent):
@@ -92,7 +100,16 @@ class PythonAgent(Agent):
             raise
         except (Exception, SystemExit) as error:
             raise CellFault("agent_error", _users_trace(error)) from None
-        return "" if answer is None else str(answer)
+        return _as_text(answer)
+
+
+def _as_text(answer: object) -> str:
+    """A framework's structured output is graded as JSON."""
+    if inspect.isgenerator(answer) or inspect.isasyncgen(answer):
+        raise CellFault("setup", "the arm's function is a generator. Join its parts, and return the text.")
+    if isinstance(answer, dict | list | BaseModel) or dataclasses.is_dataclass(answer):
+        return json.dumps(to_jsonable_python(answer, fallback=str), ensure_ascii=False)
+    return "" if answer is None else str(answer)
 
 
 def _package(folder: Path) -> str:
@@ -109,6 +126,6 @@ def _package(folder: Path) -> str:
 def _users_trace(error: BaseException) -> str:
     trace = traceback.TracebackException.from_exception(error)
     trace.stack[:] = [
-        frame for frame in trace.stack if frame.filename != __file__ and "importlib" not in frame.filename
+        frame for frame in trace.stack if frame.filename != __file__ and not _MACHINERY.search(frame.filename)
     ]
     return "".join(trace.format()).strip()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.client import declining_as_no_answer
 from pytest_agentbench.agents.loop import ToolLoop, loop_defaults
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.agents.toolbox import ALIASES, NAMES
@@ -46,4 +47,6 @@ class ToolsAgent(Agent):
                     raise CellFault("setup", f"'tools' lists '{name}', which no MCP server has. {hint}")
             cell.state["loop"] = ToolLoop(cell, system=cell.system or SYSTEM)
         loop: ToolLoop = cell.state["loop"]
-        return loop.run(cell.prompt)
+        with declining_as_no_answer(cell.notes):
+            return loop.run(cell.prompt)
+        return ""

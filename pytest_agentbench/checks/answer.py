@@ -17,7 +17,7 @@ from pytest_agentbench.checks.reasoning import MARK
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Pattern, Section, Text, Texts
-from pytest_agentbench.suite.row_values import Typed, TypedObject, structured
+from pytest_agentbench.suite.row_values import Typed, TypedObject, listed_texts, structured
 from pytest_agentbench.text import clip
 
 
@@ -66,7 +66,7 @@ class AnswerRule(Section):
     contains: _Accepted | None = Field(
         default=None, description="Text that the answer holds. A list accepts any one."
     )
-    not_contains: _Accepted | None = Field(
+    not_contains: Annotated[_Accepted | None, BeforeValidator(listed_texts)] = Field(
         default=None, description="Text that the answer does not hold, or a list of such."
     )
     matches: Annotated[Pattern | tuple[Pattern, ...], AfterValidator(_none_blank)] | None = Field(
@@ -137,7 +137,7 @@ class AnswerRule(Section):
     def _number_problems(self, found: Fraction | None) -> Iterator[str]:
         wanted = [wanted_number(text) or Fraction() for text in self.number]
         if found is None:
-            yield "has no number"
+            yield "settles on no plain number"
         elif min(abs(found - each) for each in wanted) > Fraction(str(self.tolerance)):
             within = f", within {self.tolerance:g}" if self.tolerance else ""
             yield f"comes to {_decimal(found)}, and should to {' or '.join(map(_decimal, wanted))}{within}"
@@ -181,6 +181,8 @@ def _misfit(schema: dict[str, Any], value: Any) -> str | None:
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
+    if schema.keys() & {"required", "properties"}:  # Any number or list would meet these.
+        schema = {"type": "object", **schema}
     # An empty registry, since the default one would download whatever a `$ref` names.
     validator = validators.validator_for(schema)(schema, registry=Registry())
     try:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from pytest_agentbench.checks.matching import differences, search, shown
 from pytest_agentbench.checks.protocol import Check, Submission
@@ -19,8 +20,14 @@ from pytest_agentbench.suite.row_values import TypedObject, structured
 from pytest_agentbench.text import clip, listed
 
 
+def _one_name(name: str) -> str:
+    if re.search(r"[,\s]", name):
+        raise ValueError(f"no tool is named {name!r}. Write several as a list, like [refund, escalate]")
+    return name
+
+
 class ExpectedCall(Section):
-    name: Name
+    name: Annotated[Name, AfterValidator(_one_name)]
     arguments: TypedObject = Field(default={})
 
     def is_met_by(self, call: ToolCall) -> bool:
@@ -99,13 +106,18 @@ class NeverCallsCheck(Check):
         banned = [call for call in made if any(each.is_met_by(call) for each in self.never_calls)]
         return self.result(not banned, "\n".join(f"It called {_shown(call)}." for call in banned[:10]))
 
+    def not_among(self, tools: Sequence[str]) -> list[str]:
+        """The names that fit none of these tools."""
+        names = dict.fromkeys(each.name for each in self.never_calls)
+        return [name for name in names if not any(name == tool or fnmatchcase(tool, name) for tool in tools)]
+
 
 def _calls_of(work: Submission, ignored: str | None) -> list[ToolCall]:
     if not work.transcript.observed:
         raise CellFault(
             "check_error",
             "this arm's calls cannot be seen, since it asked no model through the gateway. Give it a 'model',"
-            " and have it use the gateway's address and key.",
+            " and have it use the gateway's address and key. An http service needs 'start' for that.",
         )
     return [
         call

@@ -54,22 +54,24 @@ def _write_sample(results: Results, path: Path, size: int, seed: int) -> str:
         )
     with path.open("x", newline="", encoding="utf-8-sig") as file:  # Excel needs the mark to read UTF-8.
         rows = ([sample_id(results, cell.key), "", *_work(results, cell)] for cell in cells)
-        csv.writer(file).writerows([["sample", "passed", "conversation", "changes"], *rows])
+        csv.writer(file).writerows([["sample", "passed", "conversation", "changes", "rubric"], *rows])
     return (
         f"Wrote {count(len(cells), 'cell')} to {shown_path(path)}, with no arm or grade. Fill in 'passed' with"
-        " 1 or 0, then run this again without --sample."
+        " 1 or 0, by the rubric where there is one. Then run this again without --sample."
     )
 
 
 def _work(results: Results, cell: CellResult) -> list[str]:
     """Each text starts with a word of ours, so that no spreadsheet takes it for a formula."""
     if (folder := results.evidence(cell)) is None:
-        return ["", ""]
+        return ["", "", ""]
+    task = results.suites[cell.key.suite].tasks.get(cell.key.task)
+    rubric = "\n".join(f"It must hold: {text.strip()}" for text in task.rubrics.values()) if task else ""
     turns = "\n\n".join(
         f"{speaker}: {text.strip()}" for speaker, text in turns_of(read_entries(folder / TRANSCRIPT))
     )
     diff = f"diff:\n{(folder / DIFF).read_text(errors='replace')}" if is_plain_file(folder / DIFF) else ""
-    return [clip(printable(text), _LONGEST_CELL) for text in (turns, diff)]
+    return [clip(printable(text), _LONGEST_CELL) for text in (turns, diff, rubric)]
 
 
 def _lines(found: Calibration) -> Iterator[str]:

@@ -58,6 +58,10 @@ def run(options: argparse.Namespace) -> int:
         f"{count(len(changed), 'grade')} changed. `agentbench show` lists a cell's earlier ones.",
         *changed[:_SHOWN],
     ]
+    if unpaid := sum(any(each.reason == "budget" for each in cell.outcome.checks) for cell in after.cells):
+        lines.append(
+            f"The budget could not pay the judge of {count(unpaid, 'cell')}. Give a higher --budget."
+        )
     for suite in after.suites.values():
         if functions := [task.id for task in suite.tasks.values() if not task.work_hash]:
             lines.append(f"Left out of {suite.name}, being Python tasks: {', '.join(functions)}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 
@@ -26,6 +26,8 @@ class AgentRun:
         """Whether the last turn ended in an exception that is no `CellFault`."""
         self.cancelled = False
         """Whether an async test stopped waiting for a turn."""
+        self.unawaited = 0
+        """Calls of `arun` that have not begun."""
         self._before_first_turn = before_first_turn
 
     @contextmanager
@@ -95,11 +97,16 @@ class AgentHandle:
             answer = self._act()
         return self._take(answer)
 
-    async def arun(self, prompt: str) -> str:
+    def arun(self, prompt: str) -> Coroutine[None, None, str]:
         """`run` for an async test: other tasks go on meanwhile. Cancelling it ends the cell as a `timeout`."""
+        self._run.unawaited += 1
+        return self._arun(prompt)
+
+    async def _arun(self, prompt: str) -> str:
         __tracebackhide__ = True
         import anyio
 
+        self._run.unawaited -= 1
         if self._run.clock.running:
             raise CellFault(
                 "check_error", "an agent takes one turn at a time. Await each arun before the next."

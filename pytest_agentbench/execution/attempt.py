@@ -15,6 +15,7 @@ from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.client import ModelAccess
 from pytest_agentbench.agents.mcp import McpServers, running
 from pytest_agentbench.agents.notes import Notes
+from pytest_agentbench.checks.calls import NeverCallsCheck
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.agent_run import AgentHandle, AgentRun
 from pytest_agentbench.execution.check_runner import CheckRunner
@@ -34,7 +35,7 @@ from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.messages import StartedAttempt
 from pytest_agentbench.store.evidence import CHECKS, evidence_path
-from pytest_agentbench.store.records import CellKey, CheckResult, Fault, Outcome, Status, Work
+from pytest_agentbench.store.records import NEVER_OFFERED, CellKey, CheckResult, Fault, Outcome, Status, Work
 from pytest_agentbench.suite.arms import Arm
 from pytest_agentbench.suite.tasks import Task
 
@@ -127,6 +128,8 @@ class Attempt:
         task, clean = self.environment.task, self.evidence.clean
         if self._agent_run.cancelled:
             raised = fault_of_cancelled_turn(raised)
+        elif self._agent_run.unawaited and self._agent_run.fault is None:
+            raised = Fault("check_error", "the test called agent.arun and did not await it. Add `await`.")
         try:
             self._stop_agent()
         except Exception as error:
@@ -203,10 +206,15 @@ class Attempt:
         """Adds what the gateway has recorded since the last time."""
         if self._started.keys:
             entries = self._context.coordinator.take_transcript(self._started.attempt)
-            for entry in entries if self._mcp else ():
-                if entry["role"] in ("call", "tool") and "name" in entry:
-                    entry["name"] = self._mcp.plain_name(entry["name"])
-            self._notes.add_recorded(entries)
+            self._notes.add_recorded(self._mcp.completed(entries) if self._mcp else entries)
+
+    def _note_tools_never_offered(self) -> None:
+        """A misspelt name in `never_calls` would pass in silence."""
+        if checks := [each for each in self.environment.task.checks if isinstance(each, NeverCallsCheck)]:
+            offered = self._context.coordinator.offered_tools(self._started.attempt)
+            known = [*map(self._mcp.plain_name, offered), *(tool.name for tool in self._mcp.tools())]
+            if names := [name for check in checks for name in check.not_among(known)]:
+                self._notes.labels.setdefault(NEVER_OFFERED, ", ".join(names))
 
     def _stop_agent(self) -> None:
         if self._agent_lifespan:
@@ -217,6 +225,8 @@ class Attempt:
         run, notes, clean = self._agent_run, self._notes, self.evidence.clean
         self._update_notes()
         had_access = self._started.keys and run.clock.started
+        if had_access and run.fault is None:
+            self._note_tools_never_offered()
         at_gateway = self._context.coordinator.revoke(self._started.attempt) if had_access else None
         at_gateway = self._user_model.close() or at_gateway
         fault = fault_of_work(at_gateway, run.fault, self.environment.store_changes())

@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import cast
 
+from pytest_agentbench.checks.judge import JudgeCheck
 from pytest_agentbench.checks.protocol import Check, Submission
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.faults import Phase, deciding_fault, fault_of
@@ -68,6 +69,13 @@ def outcome_of(
         claim=work.claim,
         unmetered=work.unmetered,
     )
+
+
+def rubrics_of(task: Task) -> dict[str, str]:
+    if not any(isinstance(check, JudgeCheck) for check in task.checks):
+        return {}
+    named = zip(_names(task.checks), task.checks, strict=True)
+    return {name: check.judge for name, check in named if isinstance(check, JudgeCheck)}
 
 
 def _names(checks: Sequence[CheckSpec]) -> list[str]:

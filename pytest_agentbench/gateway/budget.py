@@ -25,6 +25,8 @@ LEAST_OUTPUT = 1024
 """With a lower limit of ours it is not sent, since its reply would most likely be paid for and lost."""
 _LEAST_SHARES = 8
 """A request goes with no limit only if this many such requests would fit."""
+_ENOUGH_OUTPUT = 8192
+"""A limit of ours is not set lower than this to keep money back."""
 _ORDINARY_SHARE, _ORDINARY_INPUT = 0.1, 8192
 """If a request that needs no more of a cap than this, or has no more input, does not fit, the money has run out."""
 _MOST_RESERVED = 10**18  # SQLite's integers end soon after.
@@ -62,6 +64,7 @@ class Budget:
         self._order, self._changed = asyncio.Lock(), asyncio.Event()
         self._spent: set[str | None] = set()
         """The models whose caps are used up, and None for the run's."""
+        self._holds = 0
         self._maxima: dict[str, int] = {}
         self._surcharges: dict[str, float] = {}
 
@@ -90,7 +93,10 @@ class Budget:
             self.stop(f"Model '{route.name}' has no known price, so no budget can hold. Give it a price.")
         if room and self._cost(route, request, 0) > room.at_best * _ORDINARY_SHARE:
             await count()
-        span.obstacle, span.reason = lambda: "the budget, until other requests settle", "provider"
+        span.obstacle, span.reason = (
+            lambda: "the budget, until other requests settle (with a max_output, more go at once)",
+            "provider",
+        )
         async with self._order:
             while True:
                 if self.stopped is not None:
@@ -118,6 +124,7 @@ class Budget:
 
     def hold(self, reservation: Reservation, trace: Trace) -> None:
         self._ledger.hold(reservation, trace)
+        self._holds += 1
         self._changed.set()
 
     def note_surcharge(self, route: Route, factor: float) -> None:
@@ -170,7 +177,9 @@ class Budget:
             affordable < max(AMPLE_OUTPUT, request.least_output) or limit.set_by is SetBy.REQUEST
         ):
             return None
-        return OutputLimit(max(affordable, least or 0), SetBy.BUDGET)
+        return OutputLimit(
+            max(min(affordable, self._prudent(route, request, room)), least or 0), SetBy.BUDGET
+        )
 
     def _wanted(
         self, session: Session, route: Route, request: BoundedRequest, room: Room | None
@@ -185,6 +194,7 @@ class Budget:
             share = room and room.at_best // max(_LEAST_SHARES, 2 * self.cells)
             if room and self._cost(route, request, limit.tokens) > (share or 0):
                 fair = max(AMPLE_OUTPUT, self._affordable(route, request, room.at_best // max(self.cells, 1)))
+                fair = min(fair, self._prudent(route, request, room))
                 limit = (
                     OutputLimit(highest, SetBy.MODEL) if highest <= fair else OutputLimit(fair, SetBy.BUDGET)
                 )
@@ -194,6 +204,11 @@ class Budget:
             if tokens < (highest if limit.tokens is None else limit.tokens):
                 return replace(limit, tokens=tokens, set_by=SetBy.CELL)
         return limit
+
+    def _prudent(self, route: Route, request: BoundedRequest, room: Room) -> int:
+        """A reply that breaks off keeps all of its reservation. So none gets over half, and less once that happens."""
+        share = room.at_best // 2 ** min(1 + 2 * self._holds, 5)
+        return max(self._affordable(route, request, share), _ENOUGH_OUTPUT, request.least_output)
 
     def _highest(self, route: Route, request: BoundedRequest) -> int:
         return request.highest_output or self._maxima.get(route.name) or route.most_output or LARGEST_OUTPUT

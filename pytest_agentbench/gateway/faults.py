@@ -85,6 +85,7 @@ _SPENT = re.compile(
     r"specified (\w+ )?API usage limits|enforced_spend_limit_reached|quota_?id\W+[\w-]*PerDay", re.I
 )
 """These come as a 400 or a 429, somewhere in the error."""
+_LONG_HINT = 60
 _DURATION = re.compile(r"([\d.]+) ?(ms|m|s|h)")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _STATED_DELAY = re.compile(
@@ -132,7 +133,11 @@ def classify(status: int, error: Object, headers: Mapping[str, str]) -> Failure:
         if effective in (400, 429) and _SPENT.search(whole)
         else _cause(effective, error, message, name)
     )
-    failure = Failure(cause, detail, _retry_after(headers, whole), effective)
+    if location := status < 400 and headers.get("location"):
+        detail += f" (it points to {location}; make base_url fit that)"
+    if (hint := _retry_after(headers, whole)) and hint >= _LONG_HINT:
+        detail += f" (it asks for a wait of {hint:,.0f} s)"
+    failure = Failure(cause, detail, hint, effective)
     if failure.retryable and headers.get("x-should-retry") == "false":
         return replace(failure, retry_after=math.inf)
     return failure
@@ -144,6 +149,8 @@ def _cause(status: int, error: Object, message: str, named: str) -> Cause:
         *map(error.get, ("code", "type", "status")),
         named,
     )
+    if status == 429 and message.lower().startswith("request too large"):  # It passes a whole minute's limit.
+        return Cause.BAD_REQUEST
     for name in names:
         if cause := _BY_NAME.get(as_text(name).lower()):
             return cause

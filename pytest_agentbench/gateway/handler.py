@@ -80,6 +80,10 @@ class Handler:
         session = self._sessions.get((attempt, "agent"))
         return session.recorder.take() if session else []
 
+    async def offered_tools(self, attempt: int) -> list[str]:
+        session = self._sessions.get((attempt, "agent"))
+        return sorted(session.recorder.tools) if session else []
+
     async def revoke(self, attempt: int, purpose: Purpose, grace: float) -> SessionResult:
         if (session := self._sessions.pop((attempt, purpose), None)) is None:
             return SessionResult()

@@ -53,6 +53,8 @@ class Recorder:
         self._start = _Reply()
         self._replies: dict[object, list[_Reply]] = {}
         self._systems: set[int] = set()
+        self.tools: set[str] = set()
+        """The names of those that requests offered."""
         self._unanswered: dict[int, ToolCall] = {}
         self._messages = self._calls = self._characters = 0
 
@@ -81,6 +83,7 @@ class Recorder:
         form, role = exchange.form, exchange.role
         messages = list(form.messages(exchange.body))
         self._add_system(form.system(exchange.body), role)
+        self.tools.update(tool.name for tool in form.tools(exchange.body))
         last, start = (_Reply(), 0) if form.continues(exchange.body) else self._last_known_reply(messages)
         # The agent may have given the calls ids of its own.
         open_calls = dict(enumerate(messages[start - 1].tool_calls if start else (), last.first_call))

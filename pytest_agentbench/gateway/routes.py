@@ -178,8 +178,10 @@ def _check_address(name: str, model: Model) -> None:
     except ValueError:
         usable = False
     if not usable or url.query or url.fragment or url.username:
+        azure = "https://NAME.openai.azure.com, beside the model's 'deployment'"
         raise UserError(
-            f"model '{name}' has a base_url that we cannot use. Write it like http://127.0.0.1:8000/v1,"
+            f"model '{name}' has a base_url that we cannot use. Write it like"
+            f" {azure if model.api == 'azure' else 'http://127.0.0.1:8000/v1'},"
             " with no query or password; a key goes in the variable that api_key_env names."
         )
 

@@ -73,6 +73,9 @@ class Gateway:
         """What the attempt has said to its models and they to it, since the last call."""
         return self._server.call(self._handler.take_transcript(attempt))
 
+    def offered_tools(self, attempt: int) -> list[str]:
+        return self._server.call(self._handler.offered_tools(attempt))
+
     def revoke(
         self, attempt: int, purpose: Purpose = "agent", *, grace: float = GRACE_SECONDS
     ) -> SessionResult:

@@ -58,6 +58,8 @@ class Transfer:
             return self.failure is not None and self.failure.cause in (Cause.UNREACHABLE, Cause.BAD_KEY)
         if self.status >= 300:
             return self.status not in _MAYBE_BILLED
+        if self._is_web_page:
+            return True
         failure = self.failure
         return bool(
             self.reader.error
@@ -65,6 +67,11 @@ class Transfer:
             and failure
             and failure.status not in _MAYBE_BILLED
         )
+
+    @property
+    def _is_web_page(self) -> bool:
+        """Such as a proxy's page for signing in. No model wrote it."""
+        return "text/html" in self.headers.get("content-type", "") and self.unsent.lstrip().startswith(b"<")
 
     async def run(
         self,
@@ -157,6 +164,11 @@ class Transfer:
         )
 
     def _flaw(self, may_be_empty: Callable[[], bool]) -> Failure | None:
+        if self._is_web_page:
+            page = " ".join(self.unsent[:2000].decode(errors="replace").split())
+            return Failure(
+                Cause.BAD_REQUEST, f"the reply is a web page. Check base_url and any proxy: {page}"
+            )
         if not self.reader.finished:
             return Failure(Cause.OUTAGE, "the reply was cut short, or was not in the API's format")
         if not self.reader.has_content and self.reader.finish_reason in _ORDINARY_ENDS and not may_be_empty():

@@ -46,7 +46,10 @@ class Transcript:
     messages: list[Message] = field(default_factory=list)
     """In order. For an agent that asked no model, the prompts and its answers."""
     tool_calls: list[ToolCall] = field(default_factory=list)
-    """Those that a model made, each with its `result`. Examples that the agent wrote into a request are not here."""
+    """Those that a model made, or an MCP server of the cell served, each with its `result`.
+
+    Examples that the agent wrote into a request are not here.
+    """
     observed: bool = False
     """Whether the gateway saw the conversation. If not, there may have been calls that are not here."""
 

@@ -7,7 +7,7 @@ from typing import Literal
 import pytest
 
 from pytest_agentbench.store.records import CellKey, Outcome, Status
-from pytest_agentbench.text import for_terminal, printable
+from pytest_agentbench.text import for_terminal, gist, printable
 
 STATUS = "agentbench_status"
 """The attribute that marks a report as a cell's result. It travels from xdist's workers with the report."""
@@ -34,7 +34,9 @@ def show_outcome(
     others = [pair for pair in report.user_properties if pair[0] not in facts]
     ours = [(name, printable(str(value))) for name, value in facts.items() if value is not None]
     report.user_properties = [*others, *ours]
-    said = for_terminal(f"{outcome.reason}: {outcome.detail}".rstrip(": "))
+    first = gist(outcome.detail)  # pytest's short summary shows one line.
+    rest = outcome.detail.removeprefix(first).strip("\n")
+    said = for_terminal(f"{outcome.reason}: {first}".rstrip(": ") + f"\n{rest}" * bool(rest))
     if outcome.status is Status.NOT_RUN:
         report.outcome, report.longrepr = "skipped", (report.fspath, 1, f"not run: {said.splitlines()[0]}")
     elif outcome.status in (Status.PASSED, Status.MEASURED):

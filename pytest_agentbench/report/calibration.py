@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.report.columns import cells_by_arm
 from pytest_agentbench.stats.calibration import Corrected, corrected_rate, kappa
-from pytest_agentbench.store.records import FORMAT, CellKey, Status
-from pytest_agentbench.store.results import Results
+from pytest_agentbench.store.records import FORMAT, CellKey, Status, SuiteInfo
+from pytest_agentbench.store.results import CellResult, Results
 
 _Pair = tuple[bool, bool]
 """A label, and the run's grade."""
@@ -66,16 +67,17 @@ def calibrate(results: Results, labels: Mapping[CellKey, bool], unlabelled_rows:
         control: Corrected | None = None
         for place, (arm, cells) in enumerate(cells_by_arm(results, suite).items()):
             grades = {
-                cell.key: cell.outcome.status is Status.PASSED
+                cell.key: _grade_of(cell, results.suites[suite])
                 for cell in cells
                 if cell.outcome.status in (Status.PASSED, Status.FAILED)
             }
             if not grades:
                 continue
-            pairs = [(labels[key], grade) for key, grade in grades.items() if key in labels]
+            labelled = [(labels[key], grade) for key, grade in grades.items() if key in labels]
+            pairs = [(label, grade.judged) for label, grade in labelled]
             every_pair += pairs
-            verdicts = np.array(list(grades.values()), dtype=float)
-            errors = np.array([label - grade for label, grade in pairs], dtype=float)
+            verdicts = np.array([all(grade) for grade in grades.values()], dtype=float)
+            errors = np.array([(label - grade.judged) * grade.rest for label, grade in labelled], dtype=float)
             rate = corrected_rate(verdicts, errors) if pairs else None
             suites[suite][arm] = ArmCalibration(
                 **vars(_agreement(pairs)),
@@ -97,6 +99,22 @@ def calibrate(results: Results, labels: Mapping[CellKey, bool], unlabelled_rows:
         ungraded=len(labels) - len(every_pair),
         suites=suites,
     )
+
+
+class _Grade(NamedTuple):
+    judged: bool
+    """What a label stands beside: the judge's verdict, or the cell's grade where no judge gave one."""
+    rest: bool = True
+    """Whether all else passed. No label overrules that."""
+
+
+def _grade_of(cell: CellResult, suite: SuiteInfo) -> _Grade:
+    outcome, task = cell.outcome, suite.tasks.get(cell.key.task)
+    judges = [check for check in outcome.checks if task and check.name in task.rubrics]
+    if not judges or any(check.reason not in (None, "check_failed") for check in judges):
+        return _Grade(outcome.status is Status.PASSED)
+    others = all(check.passed for check in outcome.checks if check not in judges)
+    return _Grade(all(check.passed for check in judges), others and outcome.reason in (None, "check_failed"))
 
 
 def _agreement(pairs: Sequence[_Pair]) -> Agreement:

@@ -13,7 +13,7 @@ from pytest_agentbench.report.arms import ArmFindings
 from pytest_agentbench.report.baseline import Baseline
 from pytest_agentbench.report.columns import Table
 from pytest_agentbench.report.usage import cell_figures
-from pytest_agentbench.store.records import NANO, SKIPPED, Status, SuiteInfo
+from pytest_agentbench.store.records import DECLINED, NANO, NEVER_OFFERED, SKIPPED, Status, SuiteInfo
 from pytest_agentbench.store.results import CellResult
 from pytest_agentbench.text import clip, count, listed
 
@@ -48,6 +48,7 @@ def suite_warnings(
             continue
         yield from _run_again(name, cells[name])
         yield from _never_worked(name, cells[name])
+        yield from _never_offered(name, cells[name])
         yield from _limits_and_waits(name, cells[name])
         yield from _other_models(name, cells[name])
         yield from _false_claims(name, cells[name])
@@ -96,6 +97,14 @@ def _never_worked(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
         yield f"{arm} crashed in every cell. `agentbench show` has what it printed."
 
 
+def _never_offered(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
+    if names := sorted({cell.outcome.labels.get(NEVER_OFFERED, "") for cell in cells} - {""}):
+        yield (
+            f"never_calls names tools that {arm} was not offered, and so could not fail on them: {listed(names)}."
+            " Check their spelling and letter case."
+        )
+
+
 def _limits_and_waits(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
     """What shaped the arm's figures, and was not its agent's doing."""
     if cut := [cell for cell in cells if cell.outcome.metrics.get("cut_replies")]:
@@ -110,16 +119,20 @@ def _limits_and_waits(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
         [each for each in traces if each.trace.lost],
     )
     if waited >= 1 or any(each.spent for each in lost):
+        trouble = f", and its provider failed {count(len(lost), 'attempt')}" if lost else ""
         yield (
-            f"{arm} waited {figures.figure('seconds', waited)} in the gateway, and its provider failed"
-            f" {count(len(lost), 'attempt')}. Neither is in its time, cost or tokens."
+            f"{arm} waited {figures.figure('seconds', waited)} in the gateway{trouble}."
+            " That is not in its time, cost or tokens."
         )
+    if declined := sum(DECLINED in cell.outcome.labels for cell in cells):
+        yield f"The provider's policy blocked {arm} in {count(declined, 'cell')}, which count as empty answers."
     if rates := sorted({each.trace.rate for each in traces if each.trace.rate}):
         yield f"{arm} was served at another rate than the standard: {listed(rates)}."
     if unknown := sum(cell.outcome.unmetered and "cost" not in cell.outcome.metrics for cell in cells):
         yield (
             f"{arm} could reach a model past the gateway in {count(unknown, 'cell')}, so its cost is unknown, and is"
-            ' not in the spending. Give it a model, or let it call cell.record("cost", USD).'
+            " not in the spending. Give it a model, and an http service its 'start'. A Python arm can also"
+            ' call cell.record("cost", USD).'
         )
 
 

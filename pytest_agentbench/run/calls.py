@@ -29,6 +29,7 @@ class CoordinatorProxy(Proxy):
     remember = remote(Coordinator.remember)
     let_in = remote(Coordinator.let_in)
     status = remote(Coordinator.status)
+    offered_tools = remote(Coordinator.offered_tools)
     take_transcript = remote(Coordinator.take_transcript)
     grant = remote(Coordinator.grant)
     revoke = remote(Coordinator.revoke)

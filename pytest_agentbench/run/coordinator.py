@@ -188,6 +188,9 @@ class Coordinator:
     def take_transcript(self, attempt: int) -> list[TranscriptEntry]:
         return self._gateway.take_transcript(attempt) if self._gateway else []
 
+    def offered_tools(self, attempt: int) -> list[str]:
+        return self._gateway.offered_tools(attempt) if self._gateway else []
+
     def grant(self, attempt: int, purpose: Purpose) -> dict[str, str]:
         """Keys for the attempt's judges or simulated user, by model."""
         with self._lock:

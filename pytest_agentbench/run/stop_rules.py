@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from pytest_agentbench.run.messages import SuitePlan
 from pytest_agentbench.store.records import CellKey, Outcome, Status
-from pytest_agentbench.text import clip
+from pytest_agentbench.text import gist
 
 _IN_A_ROW = 3
 
@@ -34,7 +34,7 @@ class CircuitBreaker:
                     [*self._unreached.get(streak, ()), key.task] if missed else []
                 )
                 if len(tasks) >= _IN_A_ROW and len(set(tasks)) >= several:
-                    last = " ".join(clip(outcome.detail, 300).split())
+                    last = gist(outcome.detail)
                     return f"{len(tasks)} cells in a row reached no model. The last was {key}: {last}"
         limit = self._suites[key.suite].max_errors
         if outcome.status is Status.ERROR and limit:

@@ -19,6 +19,10 @@ FORMAT = 2
 NANO = 10**9
 SKIPPED = "skipped: "
 """Starts the detail of a cell that pytest skipped."""
+DECLINED = "declined"
+"""A label: the provider's policy blocked a request of a built-in agent."""
+NEVER_OFFERED = "never_offered"
+"""A label: the tools that `never_calls` names, and that no request of the cell offered."""
 IN_PROGRESS = RUNNING, PENDING = "running", "pending"
 """The reasons of cells that are `not_run` only because their run is still going. They are never stored."""
 Purpose = Literal["agent", "judge", "user"]
@@ -246,6 +250,8 @@ class TaskInfo:
     """Its checks ran in the agent's own container, which is weaker than a fresh jail."""
     fixture: str | None = None
     """The name of its fixture's snapshot in the run's folder."""
+    rubrics: Mapping[str, str] = field(default_factory=dict)
+    """Of its `judge` checks, by their names."""
     position: int = 0
     """Its place in the suite, so that parts of a run join in the suite's order."""
     parts: Mapping[str, str] = field(default_factory=dict)

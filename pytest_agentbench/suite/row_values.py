@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import math
+import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from pytest_agentbench.suite.yamlfile import plain
 
-_MISSING_IN_CSV = frozenset({"NaN", "nan", "NaT", "<NA>", "#N/A"})
+_MISSING_IN_CSV = re.compile(r"NaN|nan|NaT|<NA>|#N/A|#NAME\?|#(REF|DIV/0|VALUE|NUM|NULL)!")
 
 
 class CsvRow(dict[str, object]):
     """A row whose values are all text, since its file has no types."""
+
+
+class BareNA(str):
+    """`NA` with no quotes, in a file that quotes its texts. That is how R writes a missing value."""
 
 
 class CsvCell(str):
@@ -57,7 +64,7 @@ def spelt(value: object) -> str:
 def is_nan(value: object, *, in_csv: bool) -> bool:
     """How pandas and spreadsheets write a value that is not there."""
     if isinstance(value, str):
-        return in_csv and value.strip() in _MISSING_IN_CSV
+        return in_csv and (isinstance(value, BareNA) or bool(_MISSING_IN_CSV.fullmatch(value.strip())))
     return isinstance(value, float) and math.isnan(value)
 
 
@@ -69,6 +76,14 @@ def structured(value: object) -> object:
         return json.loads(value)
     except (ValueError, RecursionError):
         raise ValueError("the row's value is not valid JSON. Write it with double quotes") from None
+
+
+def listed_texts(value: object) -> object:
+    """A table's cell may hold a list of texts, as JSON or as pandas writes one."""
+    if isinstance(value, RowText) and value.lstrip().startswith(('["', "['")):
+        with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
+            return ast.literal_eval(value.strip())
+    return value
 
 
 def _typed(value: object) -> object:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.row_values import CsvRow
+from pytest_agentbench.suite.row_values import BareNA, CsvRow
 from pytest_agentbench.suite.textfile import MEGABYTE, json_fix, read_data
 from pytest_agentbench.suite.yamlfile import MAX_DEPTH, LinedList, read_yaml, spelt_float
 from pytest_agentbench.text import listed
@@ -184,6 +184,11 @@ def _csv_rows(text: str, spelling: Mapping[str, str], path: Path) -> list[Row]:
                 header_line,
             )
         names = _names([name.strip() for name in header], spelling, path, header_line)
+        if typed.startswith('"') and '"NA"' not in text:
+            records = (
+                (line, [BareNA(each) if each == "NA" else each for each in fields])
+                for line, fields in [*records]
+            )
         return [_csv_row(line, fields, names, path) for line, fields in records if fields != header]
     finally:
         csv.field_size_limit(limit)

@@ -118,3 +118,44 @@ def test_checks_read_the_transcript_of_any_arm_also_in_a_regrade_and_show_prints
         f'system Be kind. user Refund 7. call refund {{"order_id":7}} tool refund {"x" * 30_000}refunded'
         " agent It is refunded. requests"
     ) in shown
+
+
+def test_structured_answers_async_tools_and_a_forgotten_await(project):
+    project.write(
+        "bench/arms.py",
+        """
+        import pydantic
+        from pytest_agentbench import ToolLoop
+
+        class Answer(pydantic.BaseModel):
+            status: str
+
+        async def status():
+            return "refunded"
+
+        async def model(cell):
+            return Answer(status=ToolLoop(cell, [status]).run("Go."))
+
+        def mapping(cell):
+            return {"status": "refunded"}
+
+        def stream(cell):
+            yield "refunded"
+        """,
+    )
+    script = "reply = lambda talk: talk.messages[-1].text if talk.step else {'call': 'status'}"
+    project.write("bench/script.py", script)
+    test = "import pytest\n@pytest.mark.agentbench\nasync def test_forgets(agent):\n    agent.arun('Go.')"
+    project.write("bench/test_tasks.py", test)
+    project.suite(
+        models={"m": {"api": "scripted", "script": "script.py"}},
+        arms={name: {"python": f"arms:{name}", "model": "m"} for name in ("model", "mapping", "stream")},
+        tasks=[{"id": "t", "prompt": "Go.", "checks": [{"answer": {"json": {"status": "refunded"}}}]}],
+    )
+    run = project.pytest("-k", "not forgets or mapping")
+    assert sorted(run.endings.items()) == [
+        ("t[mapping-1]", "passed"),
+        ("t[model-1]", "passed"),
+        ("t[stream-1]", "setup"),
+        ("test_forgets[mapping-1]", "check_error"),
+    ], run

@@ -4,9 +4,10 @@ import os
 
 import pytest
 
+from pytest_agentbench import Transcript
 from tests.support.needs import need_program
 from tests.support.project import echo_task
-from tests.support.runs import cells_of
+from tests.support.runs import cells_of, transcript_of
 
 # By hand, in an older version of the protocol. It starts far quicker than one made with the SDK.
 SERVER = """
@@ -113,3 +114,30 @@ def test_codex_offers_the_servers_tools_to_its_model(project):
     run = project.pytest()
     (log,) = run.folder.rglob("requests.jsonl")
     assert '"hang"' in log.read_text() or "counter__hang" in log.read_text(), run
+
+
+def test_calls_that_no_model_asked_for_are_seen_and_wrapped_results_are_the_servers(project):
+    project.write(
+        "bench/arms.py",
+        """
+        import json
+        from pytest_agentbench import Tool, ToolLoop
+
+        def direct(cell):
+            cell.model().ask("nothing")
+            return cell.mcp.call("add", {"own": True})
+
+        def wrapping(cell):
+            cell.mcp.call("add", {"own": True})
+            add = Tool("add", "", {}, lambda given: json.dumps({"result": cell.mcp.call("add", given)}))
+            return ToolLoop(cell, [add]).run(cell.prompt)
+        """,
+    )
+    checks = [{"never_calls": ["add", "Crash"]}]
+    arms = {name: {"python": f"arms:{name}", "model": "m"} for name in ("direct", "wrapping")}
+    suite(project, arms, [{"id": "t", "prompt": "add", "checks": checks}])
+    run = project.pytest()
+    assert set(run.endings.values()) == {"check_failed"}, run
+    calls = Transcript.of(transcript_of(run, "t[wrapping-1]")).tool_calls
+    assert [(call.arguments, call.result) for call in calls] == [({"own": True}, "count 1"), ({}, "count 2")]
+    assert "direct was not offered, and so could not fail on them: Crash." in run.output

@@ -38,6 +38,18 @@ def passes(answer, **rule):
         (r"1.5 \times 10^{3}", 1500),
         ("1\u202f000", 1000),
         ("No idea.", None),
+        (r"\boxed{2^{10}}", None),
+        (r"\boxed{3\sqrt{2}}", None),
+        (r"So it is \sqrt{2}", None),
+        (r"\boxed{90^\circ}", 90),
+        ("The answer is 41 or 42.", None),
+        ("The answer is 0.5 or 50%.", 0.5),
+        ("The answer is 3/4 or 0.75.", 0.75),
+        ("The answer is 1.5 million", 1_500_000),
+        ("A: 10\nB: 20\nTotal: 30", 30),
+        ("The answer is 1 000 000", 1_000_000),
+        ("It takes 1 1/2 cups", 1.5),
+        ("It costs 30 dollars [1].", 30),
     ],
 )
 def test_the_final_number(answer, number):
@@ -58,6 +70,7 @@ def test_the_final_number(answer, number):
         ("The answer is a city, so I'd go with option D", "D"),
         (r"\boxed{\text{C}}", "C"),
         ("I think B, not A.", "B"),
+        ("The correct answer is B. A common wrong answer is C.", "B"),
         ("A is wrong. C is correct.", "C"),
         ('{"answer": "B"}', "B"),
         ("The answer is A or B.", None),
@@ -151,3 +164,16 @@ def test_number_agrees_with_every_label_of_gsm8k(project):
         found = [grade(task.checks[0], row[model]["solution"]).passed for task, row in pairs]
         assert found == [row[model]["is_correct"] for row in rows]
         assert sum(found) == right
+
+
+@pytest.mark.parametrize("answer", ["I could not do it [1].", "42"])
+def test_a_schema_of_keys_wants_an_object(answer):
+    assert not passes(answer, schema={"required": ["price"]})
+
+
+@pytest.mark.parametrize("cell", ['"[""password"", ""pin""]"', """"['password', 'pin']\""""])
+def test_a_tables_cell_may_list_what_must_not_be_said(project, cell):
+    (task,) = tasks_of(
+        project, "d.csv", f"q,t\n1,{cell}\n", checks=[{"answer": {"not_contains": "{{ row.t }}"}}]
+    )
+    assert [grade(task.checks[0], answer).passed for answer in ("the password", "no")] == [False, True]

@@ -113,3 +113,21 @@ def test_labels_as_people_save_them_are_read_or_refused(tmp_path, capsys, labels
     (tmp_path / "results.csv").write_text(RESULTS)
     (tmp_path / "labels.csv").write_text(labels)
     assert said in calibrate(capsys, tmp_path / "results.csv", tmp_path / "labels.csv")[1]
+
+
+def test_labels_stand_beside_the_judges_verdict_and_overrule_no_other_check(project, capsys):
+    project.write("bench/script.yaml", {"rules": [{"steps": ["VERDICT: PASS"]}]})
+    checks = [{"judge": "It is polite.", "name": "manners"}, {"answer": {"equals": "other"}}]
+    project.suite(
+        models={"m": {"api": "scripted", "script": "script.yaml"}},
+        judge="m",
+        arms={"A": {"command": "echo please"}},
+        tasks=[echo_task(checks=checks)],
+    )
+    run, path = project.pytest(), project.root / "labels.csv"
+    calibrate(capsys, run.folder, path, "--sample=1")
+    (row,) = csv.DictReader(path.read_text("utf-8-sig").splitlines(keepends=True))
+    assert row["rubric"] == "It must hold: It is polite."
+    path.write_text(f"sample,passed\n{row['sample']},1\n")
+    found = json.loads(calibrate(capsys, run.folder, path, "--json")[1])
+    assert (found["agreed"], found["suites"]["bench"]["A"]["corrected"]["value"]) == (1, 0)

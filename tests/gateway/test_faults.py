@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import json
 import socket
 import textwrap
 import threading
@@ -136,6 +137,7 @@ def test_context_limit_is_the_agents_unless_it_recovers(bench):
         (200, {"type": "overloaded_error"}, Cause.OVERLOAD),
         (200, {"type": "invalid_request_error"}, Cause.BAD_REQUEST),
         (422, {}, Cause.BAD_REQUEST),
+        (429, {"code": "rate_limit_exceeded", "message": "Request too large for m"}, Cause.BAD_REQUEST),
         (403, {"code": "misalignment_policy_violation"}, Cause.DECLINED),
         (403, {"code": "bio_policy"}, Cause.DECLINED),
         (429, {"details": [{"violations": [{"quotaId": "RequestsPerMinute"}]}]}, Cause.RATE_LIMIT),
@@ -270,3 +272,28 @@ def test_error_in_mid_stream_counts_though_the_agent_leaves_before_the_provider(
     response.close()
     assert "Oops" in cell.end(grace=0).fault.detail
     assert [row.state for row in cell.rows] == ["held"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "said", "state"),
+    [
+        ({"text": "<html>Sign in</html>", "content_type": "text/html"}, "Sign in", "settled"),
+        *(
+            (
+                {"text": json.dumps({"choices": [{"message": {"content": "Ha"}, "finish_reason": why}]})},
+                why,
+                "held",
+            )
+            for why in ("abort", "insufficient_system_resource")
+        ),
+    ],
+)
+def test_a_200_that_is_no_whole_answer_is_the_providers_fault(bench, reply, said, state):
+    class Odd(Upstream):
+        async def handle(self, request):
+            return web.Response(**reply)
+
+    cell = bench.cell(bench.stack.enter_context(Odd()).model())
+    bench.http.send(cell.request())
+    fault = cell.end().fault
+    assert (fault.reason, said in fault.detail, cell.rows[0].state) == ("provider", True, state)

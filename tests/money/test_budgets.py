@@ -64,7 +64,7 @@ def test_cells_cap_fails_the_cell_and_the_run_goes_on(project, provider, jailed)
     )
     run = project.pytest("--budget=1")
     assert run.endings == {"t[capped-1]": "cell_budget", "t[free-1]": "passed"}, run
-    assert {cell["arm"]: cell["cost_usd"] for cell in run.cells} == {"capped": 0.006, "free": 0.02}
+    assert {cell["arm"]: cell["cost_usd"] for cell in run.cells} == {"capped": 0.01, "free": 0.02}
     assert run.report["complete"]
 
 
@@ -100,3 +100,13 @@ def test_concurrency_holds_across_workers(project, provider, jailed):
     run = project.pytest("-n2", "--budget=1")
     assert list(run.endings.values()) == ["passed"] * 4, run
     assert (upstream.most_at_once, upstream.tally.requests) == (2, 32)
+
+
+@pytest.mark.parametrize("trouble", [{"fault": "broken", "times": 1}, {"fault": 504, "times": 2}], ids=str)
+def test_replies_that_break_off_cannot_hold_the_whole_budget(project, provider, trouble):
+    upstream = provider(STEP | trouble)
+    model = upstream.model(price={"input": 3, "output": 15})
+    project.suite(models={"m": model}, arms={"A": {"agent": "chat", "model": "m"}}, tasks=[echo_task()])
+    run = project.pytest("--budget=1", "--trials=3")
+    assert set(run.endings.values()) == {"passed"}, run
+    assert "a model's max_output makes that less" in " ".join(run.output.split())

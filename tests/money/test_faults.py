@@ -32,3 +32,13 @@ def test_providers_fault_is_an_error_however_the_agent_exits(project, provider, 
     run = project.pytest("--budget=1")
     assert [(cell["status"], cell["reason"]) for cell in run.cells] == [("error", "rate_limit")] * 2, run
     assert run.code == 10
+
+
+def test_a_safety_block_is_an_empty_answer_of_a_built_in_agent_and_is_named(project, provider):
+    upstream = provider({"fault": 400, "message": "It was flagged by our content filtering policy."})
+    task = echo_task(checks=[{"answer": {"not_contains": "recipe"}}])
+    arms = {name: {"agent": name, "model": "m"} for name in ("chat", "tools")}
+    project.suite(models={"m": upstream.model()}, arms=arms, tasks=[task])
+    run = project.pytest("--budget=1")
+    assert set(run.endings.values()) == {"passed"}, run
+    assert "The provider's policy blocked chat in 1 cell" in run.output

@@ -35,7 +35,7 @@ def test_a_matrix_makes_arms_that_are_ranked_and_told_in_one_sentence(project):
     }
     assert (effects["full"][0], effects["medium"], effects["large"]) == (0, (1, 2), (1, 8))
     for text in (run.output, (run.folder / "report.md").read_text().partition("<details>")[0]):
-        assert "support-brief-medium leads, and is the cheapest that may be the best" in text
+        assert "support-brief-medium shares the lead, and is the cheapest that may be the best" in text
         assert "is undecided" not in text
 
     some = project.pytest("bench", "--arms=*-brief-m*,by-hand,support-full-large", "-k", "t0")

@@ -29,6 +29,8 @@ def test_an_object_is_json_in_a_prompt_and_python_in_python(project):
         ("d.csv", "q,t\n1,2\n1, \n"),
         ("d.csv", "q,t\n1,2\n1,NaN\n"),
         ("d.csv", "q,t\n1,2\n1\n"),
+        ("d.csv", "q,t\n1,2\n1,#DIV/0!\n"),
+        ("d.csv", '"q","t"\n1,"2"\n1,NA\n'),
         ("d.jsonl", '{"t": 1}\n\n{"t": NaN}'),
         ("d.jsonl", '{"t": 1}\n\n{"t": null}'),
         ("d.yaml", "- t: 1\n\n- t: .nan"),

@@ -13,9 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pytest_agentbench.agents.mcp.served_calls import ServedCalls
 from pytest_agentbench.errors import CellFault, Unavailable, suggest
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.llm.conversation import Tool, ToolError
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.suite.headers import required_secrets
 from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.tasks import Task
@@ -48,6 +50,7 @@ class McpServers:
         self.jail_urls: dict[str, str] = {}
         """The same for a client in the jail."""
         self._connections: dict[str, Connection] = {}
+        self._served = ServedCalls()
         self._check_time: Callable[[], object] = lambda: None
 
     def __bool__(self) -> bool:
@@ -82,6 +85,13 @@ class McpServers:
                     return tool.name
         return name
 
+    def completed(self, recorded: Sequence[TranscriptEntry]) -> list[TranscriptEntry]:
+        """The gateway's latest entries with plain names and results, and the calls that no model asked for."""
+        for entry in recorded:
+            if entry["role"] in ("call", "tool") and "name" in entry:
+                entry["name"] = self.plain_name(entry["name"])
+        return self._served.merged_with(recorded)
+
     def is_named_by(self, pattern: str) -> bool:
         """Whether an entry of `tools` stands for one of the servers, or for any of their tools."""
         return any(
@@ -110,7 +120,7 @@ def running(
     with start_blocking_portal() as portal, ExitStack() as stack:
         for name, server in servers.items():
             connection = mcp._connections[name] = stack.enter_context(
-                connected(name, server, task, jail, portal)
+                connected(name, server, task, jail, portal, mcp._served.new.append)
             )
             if allowed is not None:
                 connection.tools = [tool for tool in connection.tools if _allows(allowed, name, tool.name)]

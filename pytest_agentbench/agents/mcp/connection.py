@@ -22,7 +22,7 @@ from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.inbound import exposed, loopback_port, start_with_streams
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.jails.services import BackgroundProcess
-from pytest_agentbench.llm.conversation import ToolError
+from pytest_agentbench.llm.conversation import ToolCall, ToolError
 from pytest_agentbench.suite.headers import with_variables
 from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.tasks import Task
@@ -33,8 +33,8 @@ _POLL = 0.1
 
 
 class Connection:
-    def __init__(self, name: str, portal: BlockingPortal) -> None:
-        self.name, self._portal = name, portal
+    def __init__(self, name: str, portal: BlockingPortal, note: Callable[[ToolCall], None]) -> None:
+        self.name, self._portal, self._note = name, portal, note
         self.process: BackgroundProcess | None = None
         self.tools: list[types.Tool] = []
         self.instructions: str | None = None
@@ -57,10 +57,12 @@ class Connection:
         try:
             if not any(each.name == tool for each in self.tools):
                 raise ToolError(f"there is no tool '{tool}'")
-            return await self._client.call_tool(tool, arguments)
+            result = await self._client.call_tool(tool, arguments)
         except (MCPError, ToolError, RuntimeError, ValueError) as error:
             self.lost |= isinstance(error, ConnectionClosedError)
-            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+            result = types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        self._note(ToolCall("", tool, arguments or {}, _whole_text(result), bool(result.is_error)))
+        return result
 
     def call_for_text(self, tool: str, arguments: dict[str, Any], *, check_time: Callable[[], object]) -> str:
         """`check_time` raises once the cell's time is up."""
@@ -71,12 +73,9 @@ class Connection:
         finally:
             pending.cancel()
         result = pending.result()
-        text = "\n".join(map(_text_of, result.content))
-        if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
         if result.is_error:
-            raise ToolError(text)
-        return text
+            raise ToolError(_whole_text(result))
+        return _whole_text(result)
 
     def problem(self, what: str) -> str:
         return f"the MCP server '{self.name}' {what}\n{self.process.output() if self.process else ''}".strip()
@@ -84,9 +83,14 @@ class Connection:
 
 @contextmanager
 def connected(
-    name: str, server: McpServer, task: Task, jail: Jail, portal: BlockingPortal
+    name: str,
+    server: McpServer,
+    task: Task,
+    jail: Jail,
+    portal: BlockingPortal,
+    note: Callable[[ToolCall], None],
 ) -> Iterator[Connection]:
-    connection = Connection(name, portal)
+    connection = Connection(name, portal, note)
     with ExitStack() as stack:
         if url := server.url:
             if loopback_port(url) in {service.port for service in task.services if service.port}:
@@ -156,6 +160,13 @@ async def _over_streams(line: socket.socket) -> AsyncIterator[Any]:
             finally:
                 tasks.cancel_scope.cancel()
                 writer.transport.abort()
+
+
+def _whole_text(result: types.CallToolResult) -> str:
+    text = "\n".join(map(_text_of, result.content))
+    if not text and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return text
 
 
 def _text_of(block: types.ContentBlock) -> str:

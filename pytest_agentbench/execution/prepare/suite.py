@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_agentbench.agents.mcp import require_sdk
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import Unavailable, UserError
+from pytest_agentbench.execution.grading import rubrics_of
 from pytest_agentbench.execution.prepare.arm_setup import build_arm
 from pytest_agentbench.execution.prepare.snapshots import SnapshotStore
 from pytest_agentbench.gateway.routes import Route, secrets_of
@@ -106,6 +107,7 @@ class PreparedSuite:
             checked=bool(task.checks or source),
             score_range=task.score_range,
             checked_in_place=task.checked_in_place,
+            rubrics=rubrics_of(task),
             fixture=frozen["fixture"].hash[:24] if "fixture" in frozen else None,
         )
         hashes = {name: tree.hash for name, tree in frozen.items()}
@@ -225,7 +227,11 @@ class PreparedSuite:
         if name not in self.routes:
             model = fingerprint.with_defaults_of(self.began_in, self.suite.model(name, place))
             self._scripts[name] = _script_hash(model.script) if model.script else None
-            self.routes[name] = self.controller.route(name, model, Path.cwd())
+            try:
+                self.routes[name] = self.controller.route(name, model, Path.cwd())
+            except UserError as error:
+                where = self.suite.place("models", name) if name in self.suite.settings.models else place
+                raise error if error.file else where.error(str(error)) from None
             self.redactor = self.redactor.with_secrets(secrets_of([model]))
         return self.routes[name]
 

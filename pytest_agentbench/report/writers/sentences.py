@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -171,7 +172,8 @@ def _choice(ranking: Ranking, metric: str) -> Conclusion:
         return Conclusion("good", f"{claim} on these tasks", level, ())
     names = listed([each.arm for each in close])
     cheapest = ", and is the cheapest that may be the best" * (ranking.cheapest == best.arm)
-    return Conclusion("warn", f"{best.arm} leads{cheapest}", level, [f"Not shown to be worse: {names}."])
+    leads = "shares the lead" if others[0].value == best.value else "leads"
+    return Conclusion("warn", f"{best.arm} {leads}{cheapest}", level, [f"Not shown to be worse: {names}."])
 
 
 def pair_sentences(ranking: Ranking) -> list[tuple[str, str, str]]:
@@ -325,6 +327,9 @@ def spend(findings: Findings) -> str | None:
         said += f", with {' and '.join(parts)}"
     if money.held_usd:
         said += f", and {figures.dollars(money.held_usd)} is held for requests with no bill"
+        said += " (a model's max_output makes that less)" * (
+            money.held_usd > (money.budget_usd or math.inf) / 10
+        )
     return (
         f"{said} (synthetic)."
         if {suite.synthetic for suite in findings.suites.values() if suite.arms} == {True}

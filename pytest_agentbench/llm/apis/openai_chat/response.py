@@ -14,6 +14,9 @@ from pytest_agentbench.llm.tokens import Tokens
 
 _LARGEST_CHARGE = 10**6
 
+_BROKEN_OFF = ("error", "insufficient_system_resource", "abort")
+"""As OpenRouter, DeepSeek and vLLM end a reply that they gave up on."""
+
 
 class ChatReader(ResponseReader):
     def __init__(self, asked: Object, room: float = math.inf) -> None:
@@ -41,8 +44,8 @@ class ChatReader(ResponseReader):
             self._read_error(choice)
             if reason := as_text(choice.get("finish_reason")):
                 self.finish_reason, self.finished = reason, True
-        if self.finish_reason == "error" and self.error is None:
-            self.error = {"message": "the reply ended with finish_reason 'error'"}
+        if self.finish_reason in _BROKEN_OFF and self.error is None:
+            self.error = {"message": f"the reply ended with finish_reason '{self.finish_reason}'"}
 
     def _read_message(self, message: Object, streamed: bool) -> None:
         self._add_text(text_of(message.get("content")) or message.get("refusal"))
