@@ -17,7 +17,7 @@ COMMANDS = {
     "init": "write a small suite that runs at once, and a CI workflow",
     "check": "with no model call: each task fails untouched, and passes with its solution",
     "plan": "the schedule, a cost estimate, and what this many trials can detect",
-    "report": "build the reports from a run, or from another harness's CSV or JSON Lines",
+    "report": "build the reports from a run, a table, or the logs of Inspect, Harbor or promptfoo",
     "compare": "pair two runs task by task",
     "show": "one cell's prompt, requests, diff and check output",
     "runs": "list the runs: date, commit, arms, verdict and cost",

@@ -11,8 +11,8 @@ from pytest_agentbench.report.sources import as_baseline_of, read_source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", type=Path, help="the earlier run or table, which gates call 'baseline'")
-    parser.add_argument("new", type=Path, help="the later run or table")
+    parser.add_argument("old", type=Path, help="the earlier run, table or log, which gates call 'baseline'")
+    parser.add_argument("new", type=Path, help="the later run, table or log")
     add_report_options(parser)
 
 

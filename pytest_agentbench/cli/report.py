@@ -1,4 +1,4 @@
-"""`agentbench report`: the reports from a run, or from another harness's table."""
+"""`agentbench report`: the reports from a run, or from another harness's table or logs."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ from pytest_agentbench.store.results import Results
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", type=Path, help="a run's folder, or a table with task, arm, trial and passed"
+        "source",
+        type=Path,
+        nargs="+",
+        help="a run's folder; a table with task, arm, trial and passed; or logs of Inspect, Harbor or promptfoo",
     )
     parser.add_argument("--baseline", type=Path, metavar="SOURCE", help="an earlier run to compare against")
     add_report_options(parser)
@@ -39,9 +42,9 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     with gc_paused():
-        results = read_source(options.source)
+        results = read_source(*options.source)
         baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
-        return report(results, baseline, options, [options.source, options.baseline])
+        return report(results, baseline, options, [*options.source, options.baseline])
 
 
 def report(

@@ -1,4 +1,4 @@
-"""What the commands report on: a run's folder or an external table, narrowed to some arms and given gates."""
+"""What the commands report on: a run, a table or another harness's logs, with chosen arms and gates."""
 
 from __future__ import annotations
 
@@ -20,9 +20,21 @@ from pytest_agentbench.suite.matrix import select
 _OUR_TABLES = ("results.jsonl", "cells.csv")
 
 
-def read_source(path: Path) -> Results:
-    if path.name == JOURNAL:
-        return read_results(path.parent)
+def read_source(path: Path, *more: Path) -> Results:
+    """Several paths must all be other harnesses' logs."""
+    if not more and (path.name == JOURNAL or (path / JOURNAL).exists()):
+        return read_results(path if path.is_dir() else path.parent)
+    from pytest_agentbench.report.logs import logs_at, results_of_logs
+
+    found = {each: logs_at(each) for each in (path, *more)}
+    if all(found.values()):
+        return results_of_logs([log for logs in found.values() for log in logs], path.resolve().stem)
+    if more:
+        raise UserError(
+            "this is no log of Inspect, Harbor or promptfoo, and only those are read several at once. Give one run"
+            " or table; `agentbench merge` joins runs, and `agentbench compare` pairs them.",
+            next(each for each, logs in found.items() if not logs),
+        )
     return read_results(path) if path.is_dir() else _with_plan(read_table(path), path)
 
 

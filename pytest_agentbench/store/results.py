@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.store.evidence import JOURNAL, evidence_path
 from pytest_agentbench.store.folder import is_locked
 from pytest_agentbench.store.journal import Journal
@@ -44,6 +45,8 @@ class CellResult:
     role: Role = "trial"
     reused_from: str | None = None
     """The id of the run that it first ran in."""
+    stated_transcript: Callable[[], Iterable[TranscriptEntry]] | None = field(default=None, compare=False)
+    """Reads the transcript from another harness's log."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Results:
     """One for each planned cell, in order."""
     folder: Path | None = None
     revision: Revision | None = field(default=None, compare=False)
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether its cells have more to show than their figures."""
+        return self.folder is not None or any(cell.stated_transcript for cell in self.cells)
 
     def evidence(self, cell: CellResult) -> Path | None:
         """The folder of the cell's transcript, diff and logs, if it has run."""

@@ -23,7 +23,7 @@ def html_chunks(results: Results, findings: Findings, baseline: Results | None =
         findings=findings,
         grid=lambda name: grid_of(results, name, findings.suites[name], baseline),
         excerpts=_excerpts(results, baseline),
-        has_evidence=results.folder is not None,
+        has_evidence=results.has_evidence,
     )
 
 
@@ -45,9 +45,9 @@ def _by_priority(results: Results, baseline: Results | None) -> list[_Owned]:
     """Blocks in which the arms differ, then those that all failed, then the rest. A block stays together."""
     blocks: dict[tuple[str, str, int], list[_Owned]] = {}
     for run in filter(None, (results, baseline)):
-        for cell in run.cells if run.folder else ():
+        for cell in run.cells if run.has_evidence else ():
             block = (cell.key.suite, cell.key.task, cell.key.trial)
-            if cell.attempt is not None and (run is results or block in blocks):
+            if (cell.attempt is not None or not run.folder) and (run is results or block in blocks):
                 blocks.setdefault(block, []).append((run, cell))
 
     def rank(block: list[_Owned]) -> tuple[bool, bool, int]:

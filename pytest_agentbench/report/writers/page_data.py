@@ -103,7 +103,7 @@ def evidence_of(results: Results, cell: CellResult, limit: int) -> dict[str, obj
         **outcome.labels,
         **{name: figures.figure(name, value) for name, value in outcome.metrics.items()},
     }
-    entries = _entries(folder, cell) if folder else ()
+    entries = _entries(folder, cell) if folder else cell.stated_transcript() if cell.stated_transcript else ()
     has_ended = outcome.reason not in IN_PROGRESS and outcome.status.final
     return {
         "detail": excerpts.detail,
