@@ -80,6 +80,8 @@ def _cell(runs: Runs, query: Query) -> str:
     if arm.startswith(BASELINE) and (baseline := _baseline(runs, query)):
         run, arm = baseline, arm.removeprefix(BASELINE)
     results = read_results(run.folder, of_task(query["suite"], query["task"]))
+    if (info := results.suites.get(query["suite"])) and info.schedule:
+        arm = info.schedule.same_as.get(arm, arm)
     for cell in results.cells:
         if (cell.key.arm, str(cell.key.trial)) == (arm, query["trial"]):
             if (folder := results.evidence(cell)) and not runs.holds(folder):

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.run.test_reuse import make_history, write_suite
 from tests.support.pages import AS_TEXT, LOOKS, ROWS, assert_sound, set_look
 from tests.support.project import echo_task, finish, wait_until
 
@@ -103,3 +104,25 @@ def test_a_run_that_is_going_shows_its_cells_transcripts_and_spending_as_they_co
         for name in ("go-one", "go-two"):
             project.write(name, "")
         assert finish(process, root).code == 0
+
+
+def test_a_broken_task_links_to_its_cells_before_and_after_and_reused_ones_are_marked(page, serve, project):
+    write_suite(project, pr="b")
+    history = make_history(project).report["run"]["id"]
+    folder = project.pytest("--reuse=history", "--confirm", into="history/pr").folder
+    for address in ((folder / "report.html").as_uri(), f"{serve(folder.parent)}run?run=pr"):
+        page.goto(address)
+        see_what_broke(page, history)
+
+
+def see_what_broke(page, history):
+    expect(page.locator(f"{ROWS} .mark.P.reused")).to_have_count(12)
+    expect(page.get_by_text("main: 12 cells reused from 1 run")).to_be_visible()
+    page.get_by_label("Which tasks").select_option("broken")
+    expect(page.locator(f"{ROWS} th")).to_have_text(["b"])
+    assert_sound(page)
+    page.get_by_label("Tasks that pr broke").get_by_role("link").click()
+    expect(page.locator(".step.agent > p")).to_have_text(["yes", "no"])
+    page.get_by_label("Trial beside it").select_option(index=0)
+    expect(page.locator(".side").first).to_contain_text(f"reused from {history}")
+    expect(page.locator(".step.agent > p")).to_have_text(["yes", "no"])

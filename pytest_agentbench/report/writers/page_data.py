@@ -21,6 +21,7 @@ from pytest_agentbench.text import clip, printable
 BASELINE = "baseline."
 """Starts the name of a baseline's column."""
 _FIGURES = ("score", "seconds", "cost", "tokens")
+_ROLES = {"recheck": "run to see drift", "confirm": "run to confirm, and in no figure"}
 LETTERS = dict(zip(Status, "PFMEN", strict=True))
 
 
@@ -55,9 +56,10 @@ def grid_of(
     )
     rows: dict[str, list[list[object]]] = {task: [] for task in tasks}
     places = {column.name: place for place, column in enumerate(columns)}
+    same_as = info.schedule.same_as if info.schedule else {}
     for cell in own:
-        if cell.key.arm in places:
-            rows[cell.key.task].append(cell_row(cell, places[cell.key.arm]))
+        arms_of_cell = [cell.key.arm, *(arm for arm, original in same_as.items() if original == cell.key.arm)]
+        rows[cell.key.task] += [cell_row(cell, places[arm]) for arm in arms_of_cell if arm in places]
     changed = set(suite.baseline.changed if suite and suite.baseline else ())
     for cell in baseline.cells if baseline else ():
         key = cell.key
@@ -73,6 +75,7 @@ def grid_of(
         "name": name,
         "columns": [column._asdict() for column in columns],
         "scored": suite is not None and suite.headline == "score",
+        "broken": [task for arm in suite.arms.values() for task in arm.broken_tasks or ()] if suite else [],
         "shown": {text: printable(text) for text in (*places, *tasks) if printable(text) != text},
         "tasks": [
             [task, tags.get(task, []) + ["changed since the baseline"] * (task in changed), cells]
@@ -90,7 +93,7 @@ def cell_row(cell: CellResult, column: int | str, number: int | None = None) -> 
         None if (value := known.get(each)) is None else round(value, 9 if each == "cost" else 4)
         for each in _FIGURES
     ]
-    fields.append(None)
+    fields += [cell.reused_from and printable(cell.reused_from), _ROLES.get(cell.role)]
     while fields[-1] is None:
         fields.pop()
     return fields

@@ -7,8 +7,9 @@ let opened = null;
 // The other side is, by default, what the arm is judged against.
 function sidesOf(suite, task) {
   const { address, columns } = suite;
+  const cellsOf = (name) => task.cells[columns.findIndex((column) => column.name === name)] ?? [];
   const find = (name, trial) => {
-    const cells = task.cells[columns.findIndex((column) => column.name === name)] ?? [];
+    const cells = cellsOf(name);
     const usual = cells.find((cell) => cell.status !== "P" && cell.status !== "N") ?? cells[0];
     return cells.find((cell) => cell.trial === +trial) ?? usual;
   };
@@ -20,7 +21,8 @@ function sidesOf(suite, task) {
     others.find((other) => other.name === column.before) ??
     others[0];
   const beside = address.get("beside") ?? usual?.name;
-  const other = find(beside, address.get("beside_trial") ?? chosen.trial);
+  const before = suite.broken.has(task.name) ? cellsOf(beside).findLast((cell) => cell.status === "P") : null;
+  const other = find(beside, address.get("beside_trial") ?? before?.trial ?? chosen.trial);
   const sides = [{ cell: chosen, names: ["arm", "trial"] }, other && { cell: other, names: ["beside", "beside_trial"] }];
   return sides.filter(Boolean).sort((a, b) => a.cell.column - b.cell.column);
 }
@@ -114,6 +116,7 @@ function heading(suite, task, { cell, names: [arm, trial] }, evidence) {
     cell.cost && dollars(cell.cost),
     cell.tokens && `${whole(cell.tokens)} tokens`,
     cell.reused && `reused from ${cell.reused}`,
+    cell.purpose,
   ];
   const lack = "evidence" in dialog.dataset ? "This file had no room for the cell. `agentbench view` has it." : "This report holds no transcripts or logs.";
   return element(

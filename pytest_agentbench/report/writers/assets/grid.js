@@ -2,7 +2,7 @@
 
 const PAGE_SIZE = 50;
 const MOST_MARKS = 20;
-const CELL_FIELDS = ["order", "column", "trial", "status", "reason", "score", "seconds", "cost", "tokens", "reused"];
+const CELL_FIELDS = ["order", "column", "trial", "status", "reason", "score", "seconds", "cost", "tokens", "reused", "purpose"];
 
 function has(cells, status) {
   return cells.some((cell) => cell.status === status);
@@ -12,9 +12,14 @@ function known(cells, field) {
   return cells.map((cell) => cell[field]).filter((value) => value != null);
 }
 
+function spent(cells) {
+  return sum(known(cells.filter((cell) => !cell.reused), "cost"));
+}
+
 class Grid {
   constructor(card, place, data) {
     Object.assign(this, { card, name: data.name, columns: data.columns, scored: data.scored, address: addressOf(place) });
+    this.broken = new Set(data.broken);
     const escaped = new Map(Object.entries(data.shown));
     this.shown = (name) => escaped.get(name) ?? name;
     this.byName = new Map();
@@ -79,6 +84,7 @@ class Grid {
     const only = (place) => (task) => this.places.every((each) => has(task.cells[each], "P") === (each === place));
     return [
       ["", "All tasks", () => true],
+      this.broken.size && ["broken", "Shown to have broken", (task) => this.broken.has(task.name)],
       this.places.length > 1 && ["differ", "Arms differ", (task) => new Set(this.places.map((place) => task.levels[place]).filter((level) => level !== null)).size > 1],
       others.length && ["lost", `Worse than ${control}`, (task) => this.viewOf(task).toControl.some((gap) => gap < 0)],
       others.length && ["won", `Better than ${control}`, (task) => this.viewOf(task).toControl.some((gap) => gap > 0)],
@@ -113,7 +119,7 @@ class Grid {
   }
 
   costOf(task) {
-    return sum(this.own.flatMap((place) => task.costs[place]));
+    return sum(this.own.map((place) => spent(task.cells[place])));
   }
 
   draw({ changed = false } = {}) {
@@ -193,7 +199,8 @@ class Grid {
   button(task, place) {
     const [cells, arm] = [task.cells[place], this.columns[place].name];
     const passes = cells.filter((cell) => cell.status === "P").length;
-    const marks = cells.slice(0, MOST_MARKS).map((cell) => {
+    const drawn = cells.slice(-MOST_MARKS); // The last are this run's own.
+    const marks = drawn.map((cell) => {
       const kinds = [cell.status, cell.reused && "reused", cell.reason === "running" && "running"];
       return element("i", { className: ["mark", ...kinds].filter(Boolean).join(" "), title: `trial ${cell.trial}: ${ending(cell)}` });
     });
@@ -206,7 +213,7 @@ class Grid {
     button.setAttribute("aria-label", `${this.shown(task.name)}, ${this.shown(arm)}: ${said}`);
     button.dataset.key = JSON.stringify([task.name, arm]);
     button.onclick = (event) => {
-      const cell = cells[marks.indexOf(event.target)] ?? cells.find((each) => each.status !== "P") ?? cells[0];
+      const cell = drawn[marks.indexOf(event.target)] ?? cells.find((each) => each.status !== "P") ?? cells[0];
       this.address.set({ ...CLOSED, task: task.name, arm, trial: cell.trial });
     };
     return button;

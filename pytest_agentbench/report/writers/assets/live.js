@@ -7,7 +7,7 @@ function drawTallies(grid) {
   const rows = grid.columns.map((column, place) => {
     const cells = tasks.flatMap((task) => task.cells[place]);
     const [passed, failed, errors] = [..."PFE"].map((status) => cells.filter((cell) => cell.status === status).length);
-    const figures = { passed: `${whole(passed)}/${whole(passed + failed)}`, errors: whole(errors), cost: dollars(sum(known(cells, "cost"))) };
+    const figures = { passed: `${whole(passed)}/${whole(passed + failed)}`, errors: whole(errors), cost: dollars(spent(cells)) };
     const shown = Object.entries(figures).map(([label, text]) => {
       const cell = element("td", {}, text);
       cell.dataset.label = label;
