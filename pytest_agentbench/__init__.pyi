@@ -35,6 +35,7 @@ from pytest_agentbench.llm.tokens import Tokens as Tokens
 from pytest_agentbench.llm.transcript import Transcript as Transcript
 from pytest_agentbench.llm.transcript import TranscriptEntry as TranscriptEntry
 from pytest_agentbench.store.records import ArmInfo as ArmInfo
+from pytest_agentbench.store.records import ArmReuse as ArmReuse
 from pytest_agentbench.store.records import CellKey as CellKey
 from pytest_agentbench.store.records import CheckResult as CheckResult
 from pytest_agentbench.store.records import Claim as Claim
@@ -42,6 +43,7 @@ from pytest_agentbench.store.records import ModelInfo as ModelInfo
 from pytest_agentbench.store.records import Outcome as Outcome
 from pytest_agentbench.store.records import Request as Request
 from pytest_agentbench.store.records import RunInfo as RunInfo
+from pytest_agentbench.store.records import Schedule as Schedule
 from pytest_agentbench.store.records import Status as Status
 from pytest_agentbench.store.records import SuiteInfo as SuiteInfo
 from pytest_agentbench.store.records import TaskInfo as TaskInfo
@@ -50,6 +52,7 @@ from pytest_agentbench.store.results import CellResult as CellResult
 from pytest_agentbench.store.results import Results as Results
 from pytest_agentbench.store.results import read_results as read_results
 from pytest_agentbench.suite.arms import Arm as Arm
+from pytest_agentbench.suite.arms import Checkout as Checkout
 from pytest_agentbench.suite.arms import Mount as Mount
 from pytest_agentbench.suite.datasets import Dataset as Dataset
 from pytest_agentbench.suite.datasets import Draft as Draft

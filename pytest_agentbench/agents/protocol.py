@@ -46,6 +46,8 @@ class Agent(ABC):
     """Those that it speaks, such as `openai-chat`, if it does not ask through `cell.model()`."""
     is_offline: ClassVar[bool] = False
     """True if it never calls a model. Otherwise, with a network and no model of ours, its cost is unknown."""
+    varies: ClassVar[tuple[str, ...]] = ()
+    """Regular expressions for what it puts in requests that differs from run to run. A replay ignores those parts."""
     metered: bool = True
     """False if it calls a model past the gateway, so that its cost is unknown."""
 

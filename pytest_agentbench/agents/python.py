@@ -10,7 +10,8 @@ import json
 import re
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +20,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.commit_modules import CommitModules
 from pytest_agentbench.agents.loop import loop_defaults
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import CellFault, Unavailable, suggest
@@ -34,6 +36,27 @@ class PythonAgent(Agent):
     runs_on_host = True
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
+        checkout, package = self.arm.checkout, re.split(r"[.:]", self.arm.python or "")[0]
+        self._modules = checkout and CommitModules(checkout, package)
+        with self._own_modules():
+            return self._load()
+
+    @contextmanager
+    def lifespan(self, cell: Cell) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._leave()  # A function that has timed out is still running.
+
+    @contextmanager
+    def _own_modules(self) -> Iterator[None]:
+        leave = self._leave = self._modules.enter() if self._modules else lambda: None
+        try:
+            yield
+        finally:
+            leave()
+
+    def _load(self) -> Install:
         place = self.arm.place
         name, _, function = (self.arm.python or "").partition(":")
         name = name.removesuffix(".py")
@@ -91,11 +114,12 @@ class PythonAgent(Agent):
 
     def act(self, cell: Cell) -> str:
         try:
-            answer = self._function(cell)
-            if inspect.iscoroutine(answer):
-                import asyncio
+            with self._own_modules():
+                answer = self._function(cell)
+                if inspect.iscoroutine(answer):
+                    import asyncio
 
-                answer = asyncio.run(answer)
+                    answer = asyncio.run(answer)
         except CellFault:
             raise
         except (Exception, SystemExit) as error:

@@ -20,6 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add transcripts, diffs, check logs and requests; read them first",
     )
+    parser.add_argument(
+        "--recording",
+        action="store_true",
+        help="add whole requests and replies, for --replay; read them first",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -30,7 +35,13 @@ def run(options: argparse.Namespace) -> int:
     if not path.name.endswith((".tar.gz", ".tgz")):
         raise UserError("the archive is a gzipped tar file. Give --out a name that ends in .tar.gz.", path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_archive(results, recorded_baseline(results), path, with_evidence=options.evidence)
+    write_archive(
+        results,
+        recorded_baseline(results),
+        path,
+        with_evidence=options.evidence,
+        with_recording=options.recording,
+    )
     with path.open("rb") as file:
         print(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {shown_path(path)}")
     return 0

@@ -80,6 +80,6 @@ class _SideClient(ModelClient):
         try:
             return super().chat(messages, **options)
         except CellFault as fault:
-            if status_of(fault.reason) is Status.NOT_RUN:
+            if status_of(fault.reason) is Status.NOT_RUN or fault.reason == "not_recorded":
                 raise
             raise CellFault(_REASONS[self._purpose], f"the {self._purpose}'s {fault.detail}") from None

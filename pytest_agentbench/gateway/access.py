@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +11,13 @@ from pytest_agentbench.store.records import CellKey, Fault, Purpose
 
 ANY_MODEL_PATH = "/any-model"
 """Below this path a request goes to its key's model, whichever it names."""
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    files: Sequence[Path]
+    """The recordings that may answer, the likeliest first."""
+    ignore: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +33,7 @@ class Grant:
     max_requests: int | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)
     purpose: Purpose = "agent"
+    replay: Replay | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ from pytest_agentbench.gateway.faults import REASON_HEADER
 from pytest_agentbench.gateway.limiter import Limiter
 from pytest_agentbench.gateway.model_list import describe_models, presented_key
 from pytest_agentbench.gateway.providers.base import SignInError
+from pytest_agentbench.gateway.recording import NotRecorded
 from pytest_agentbench.gateway.relay import Relay, Services
 from pytest_agentbench.gateway.routes import Route, provider_of
 from pytest_agentbench.gateway.session import Session
@@ -183,11 +184,16 @@ class Handler:
     ) -> web.StreamResponse:
         body, request = target.api.request.addressed(body, route.model.id), client.request
         try:
-            response = await self._services.upstream.fetch(
-                session, route, target, body, request.headers, request.query
-            )
-        except (TimeoutError, httpx.HTTPError, SignInError) as error:
+            if session.grant.replay:
+                response = session.recording.answer(route, target, body)
+            else:
+                response = await self._services.upstream.fetch(
+                    session, route, target, body, request.headers, request.query
+                )
+        except (TimeoutError, httpx.HTTPError, SignInError, NotRecorded) as error:
             raise Refusal(f"the provider did not count the tokens ({type(error).__name__}).", 502) from None
+        kind = response.headers.get("content-type", "")
+        session.recording.add(route, target, body, response.status_code, kind, response.content)
         return await client.answer(
             response.status_code, self._redactor.data(response.content), response.headers
         )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
 
+import httpx
 from aiohttp import web
 
 from pytest_agentbench.gateway import prices
@@ -20,6 +21,7 @@ from pytest_agentbench.gateway.client import Client
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
 from pytest_agentbench.gateway.limiter import Limiter, Retries
 from pytest_agentbench.gateway.recorder import Exchange
+from pytest_agentbench.gateway.recording import NotRecorded
 from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.transfer import Transfer
 from pytest_agentbench.gateway.upstream import Upstream
@@ -82,6 +84,7 @@ class Relay:
                     self._log(transfer, reservation)
                     await asyncio.sleep(pause)
             self._end(transfer, reservation, limit)
+            self._record(transfer)
             try:
                 return await self._answer(transfer)
             finally:
@@ -104,6 +107,7 @@ class Relay:
             system_hash=self._request.system_hash,
             purpose=session.grant.purpose,
         )
+        recorded = self._recorded() if session.grant.replay else None
         obstacle = span.obstacle if self._retries.count else lambda: self._limiter.obstacle
         span.obstacle = obstacle
         async with self._limiter.slot():
@@ -118,8 +122,12 @@ class Relay:
             transfer = self._transfer = Transfer(
                 self._target.api, self._asked, client, session.redactor, span, whole=whole
             )
-            send = self._services.upstream.send(
-                session, route, self._target, body, client.request.headers, client.request.query
+            send = (
+                asyncio.sleep(0, recorded)
+                if recorded
+                else self._services.upstream.send(
+                    session, route, self._target, body, client.request.headers, client.request.query
+                )
             )
             with session.sending():
                 try:
@@ -132,6 +140,7 @@ class Relay:
                 except BaseException:
                     self._settle(transfer, reservation, trace, "the cell ended before the reply did")
                     self._log(transfer, reservation)
+                    self._record(transfer)
                     raise
             pause = self._pause_after(transfer, limit)
             self._settle(
@@ -143,6 +152,12 @@ class Relay:
             )
         self._retries.count += 1
         return transfer, reservation, limit, pause
+
+    def _recorded(self) -> httpx.Response:
+        try:
+            return self._session.replay(self._route, self._target, self._asked)
+        except NotRecorded as miss:
+            raise self._session.refuse("not_recorded", str(miss)) from None
 
     def _pause_after(self, transfer: Transfer, limit: OutputLimit) -> float | None:
         failure, route = transfer.failure, self._route
@@ -218,7 +233,10 @@ class Relay:
         )
         surcharge, cost = 1.0, None
         stated = reader.charge is not None and route.model.api == "openrouter"
-        if was_counted := trace.finished and (stated or reader.tokens.total is not None):
+        was_counted = trace.finished and (stated or reader.tokens.total is not None)
+        if self._session.grant.replay:
+            cost = 0
+        elif was_counted:
             cost, surcharge = bill_of(route, reader, seconds, self._session.grant.routes.values())
         elif transfer.is_free or (route.price and prices.is_free(route.price)):
             cost = 0
@@ -303,6 +321,21 @@ class Relay:
             if not client.takes_whole and (client.wants_stream or was_accepted or was_held_up):
                 await asyncio.shield(client.keep_alive())
             await asyncio.sleep(KEEP_ALIVE_SECONDS)
+
+    def _record(self, transfer: Transfer) -> None:
+        """A reply, or a refusal that the request itself caused. A provider's trouble is not played again."""
+        failure = transfer.failure
+        if self._session.recording.holds_secret(repr(transfer.reader.message())):
+            return  # A stream may have it in pieces, which no filter finds.
+        if transfer.status and (
+            failure.reason in (None, "context_limit") and transfer.was_read
+            if failure
+            else transfer.reader.finished
+        ):
+            kind = transfer.headers.get("content-type", "")
+            self._session.recording.add(
+                self._route, self._target, self._asked, transfer.status, kind, bytes(transfer.received)
+            )
 
     def _log(self, transfer: Transfer, reservation: Reservation) -> None:
         message = transfer.reader.message()

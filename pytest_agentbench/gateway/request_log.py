@@ -34,7 +34,7 @@ class RequestLog:
         previous, self._previous[role] = self._previous.get(role, {}), body
         repeated = [key for key, value in body.items() if key != history and previous.get(key, ...) == value]
         sent = {key: value for key, value in body.items() if key not in repeated}
-        if earlier := _shared_start(previous.get(history), body.get(history)):
+        if earlier := shared_start(previous.get(history), body.get(history)):
             sent[history] = sent[history][earlier:]
         record = {"request": request, "role": role, "repeated": repeated, "earlier": earlier}
         record |= {"sent": self._safe(sent), "reply": self._safe(reply)}
@@ -70,7 +70,7 @@ class RequestLog:
         return value
 
 
-def _shared_start(before: object, now: object) -> int:
+def shared_start(before: object, now: object) -> int:
     if not (isinstance(before, list) and isinstance(now, list)):
         return 0
     differing = (index for index, (old, new) in enumerate(zip(before, now, strict=False)) if old != new)

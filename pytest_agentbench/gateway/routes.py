@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -123,6 +123,12 @@ def resolve_route(name: str, model: Model, *, offline: bool = False) -> Route:
     if model.provider_tools and route.paid and route.price and route.price.tool_call is None:
         raise UserError(f"model '{name}' allows provider_tools at an unknown price. Add price.tool_call.")
     return route
+
+
+def replayed_route(name: str, model: Model) -> Route:
+    """It needs no key and no budget."""
+    free = Price(input=Decimal(0), output=Decimal(0))
+    return replace(resolve_route(name, model, offline=True), price=free, price_source="replay", _listed=None)
 
 
 def missing_key(model: Model) -> str | None:

@@ -6,14 +6,20 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import httpx
+
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.gateway.access import Grant, SessionResult, SessionStatus
 from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
 from pytest_agentbench.gateway.prices import nano, shown
 from pytest_agentbench.gateway.recorder import Recorder
+from pytest_agentbench.gateway.recording import Recording
 from pytest_agentbench.gateway.request_log import RequestLog
+from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.gateway.waits import WaitLog
+from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.request import Refusal
+from pytest_agentbench.llm.json_values import Object
 from pytest_agentbench.store.ledger import Payer
 from pytest_agentbench.store.records import Fault
 from pytest_agentbench.text import Redactor, clip
@@ -26,6 +32,7 @@ class Session:
         self.grant = grant
         self.redactor = redactor
         self.log = RequestLog(grant.evidence, redactor, grant.secrets)
+        self.recording = Recording(grant, redactor)
         self.waits = WaitLog()
         self.cut_replies = 0
         self.left = grant.budget
@@ -60,6 +67,10 @@ class Session:
         route = self.grant.routes[role]
         model_cap = None if route.model.budget is None else nano(route.model.budget)
         return Payer(self.grant.attempt, route.name, role, model_cap)
+
+    def replay(self, route: Route, target: Target, asked: Object) -> httpx.Response:
+        self._reached_model = True  # A miss in one cell is no reason to stop the others.
+        return self.recording.answer(route, target, asked)
 
     def take_turn(self) -> None:
         limit = self.grant.max_requests

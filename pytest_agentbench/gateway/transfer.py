@@ -40,6 +40,8 @@ class Transfer:
         self.headers = httpx.Headers()
         self.unsent = bytearray()
         """What the provider has sent and the client has not got, with secrets removed."""
+        self.received = bytearray()
+        """All of the reply, for the recording."""
         self.was_read = False
         """Whether the response was read to its last byte."""
         self.failure: Failure | None = None
@@ -122,6 +124,7 @@ class Transfer:
                 splitter = self._framing.splitter()
                 async for chunk in response.aiter_bytes():
                     note_bytes()
+                    self.received += chunk if len(self.received) < LARGEST_BODY else b""
                     await self._pass_on(splitter.feed(chunk), on_end)
                     _check_size(splitter.pending)
                 await self._pass_on(splitter.flush(), on_end)
@@ -131,6 +134,7 @@ class Transfer:
                     self.unsent += chunk
                     _check_size(len(self.unsent))
                 self.reader.feed_whole(content := bytes(self.unsent))
+                self.received += content
                 self.unsent[:] = self._redactor.data(content)
                 self._note_content()
         finally:

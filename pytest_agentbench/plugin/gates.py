@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from pytest_agentbench.errors import UserError
@@ -42,7 +43,13 @@ def _all_arms(entry: SuiteEntry) -> list[str]:
     swapped = [
         f"{arm}@{model}" for arm in (*suite.arms, *suite.written_arms) for model in suite.settings.models
     ]
-    return list(dict.fromkeys([*_chosen_arms(entry), *suite.arms, *swapped]))
+    named = [
+        arm
+        for gate in suite.gates
+        for arm in re.findall(r"['\"]([^'\"]+:[^'\"]+)['\"]", gate)
+        if suite.has_arm(arm)
+    ]
+    return list(dict.fromkeys([*_chosen_arms(entry), *suite.arms, *swapped, *named]))
 
 
 def _mistake(gate: str, entry: SuiteEntry, arms: Sequence[str], options: RunOptions) -> str | None:

@@ -13,7 +13,7 @@ TAKEN = pytest.StashKey[list[str]]()
 OPTIONS: dict[str, dict[str, Any]] = {
     "arms": {
         "metavar": "A,B",
-        "help": "the arms to run, the control first; a matrix or a glob names several, and ARM@MODEL swaps the model",
+        "help": "the arms to run, the control first: a name, a matrix, a glob, ARM@MODEL, or ARM:REF at a git commit",
     },
     "trials": {
         "metavar": "N",

@@ -23,13 +23,13 @@ def prepare_suite(
 ) -> PreparedSuite:
     keys: list[CellKey] = [item.stash[CELL] for item in items]
     named = {key.arm for key in keys}
-    arms = [arm for arm in entry.arms if arm.name in named]
+    arms = [prepared.at_ref(arm) for arm in entry.arms if arm.name in named]
     for arm in arms:
-        if registry.agent_kind(entry.suite, arm).needs_model and not arm.model:
+        if registry.agent_kind(prepared.suite, arm).needs_model and not arm.model:
             raise arm.place.error(
                 f"arm '{arm.name}' needs a model. Add 'model', or run it as {arm.name}@MODEL."
             )
-    require_keys_and_programs(entry.suite, arms, prepared.controller)
+    require_keys_and_programs(prepared.suite, arms, prepared.controller)
     chosen = {key.task for key in keys}
     judged = {item.stash[CELL].task for item in items if "judge" in getattr(item, "fixturenames", ())}
     for name, placed in entry.tasks.items():
@@ -41,7 +41,7 @@ def prepare_suite(
             if task.user and not registry.settings.run.regrade:
                 prepared.add_side_model(task.user.model, placed.place)
     for arm in arms:
-        prepared.add_arm(arm, registry.agent_kind(entry.suite, arm), max(key.trial for key in keys))
+        prepared.add_arm(arm, registry.agent_kind(prepared.suite, arm), max(key.trial for key in keys))
     for item, key in zip(items, keys, strict=True):
         ready = prepared.tasks[key.task]
         if lacking := ready.jail.kind.missing_programs(ready.task.jail, ready.task.needs):
@@ -83,7 +83,15 @@ def plan_of(
     )
     access = {name: arm.access for name, arm in prepared.arms.items()}
     trials = settings.max_trials if options.auto else entry.trials
-    return SuitePlan(info, access, settings.max_errors, prepared.side_routes, trials, settings.reuse)
+    return SuitePlan(
+        info,
+        access,
+        settings.max_errors,
+        prepared.side_routes,
+        trials,
+        settings.reuse,
+        settings.replay.ignore,
+    )
 
 
 def secret_paths(

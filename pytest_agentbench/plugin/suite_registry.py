@@ -83,6 +83,8 @@ class SuiteRegistry:
             return self.settings.trials or CHECK_TRIALS
         if earlier and earlier.trials:
             return earlier.trials
+        if recorded := self.resolved.recorded_trials.get(suite.name):
+            return recorded
         return 1 if options.confirm and not options.stop_early else suite.settings.trials
 
     def load_tasks(self, entry: SuiteEntry) -> list[PlacedTask]:

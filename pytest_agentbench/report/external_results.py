@@ -73,6 +73,8 @@ def read_table(path: Path) -> Results:
     tasks: dict[str, dict[str, TaskInfo]] = defaultdict(dict)
     controls: dict[str, str] = {}
     for row in rows:
+        if row.values.get("role") == "confirm":  # Of our own table: a rerun that a failure chose.
+            continue
         reader = RowReader(row, path, marks)
         cell = reader.cell(default_suite, len(cells) + 1)
         key = cell.key

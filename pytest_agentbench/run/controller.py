@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.gateway.routes import Route, missing_key, resolve_route
+from pytest_agentbench.gateway.routes import Route, missing_key, replayed_route, resolve_route
 from pytest_agentbench.run import compatibility
 from pytest_agentbench.run.coordinator import Coordinator
 from pytest_agentbench.run.messages import OpenedRun, Plan, ResolvedOptions, RunOptions
@@ -16,6 +16,7 @@ from pytest_agentbench.run.run_folder import RunFolder
 from pytest_agentbench.run.scratch import Scratch
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import fixture_path
+from pytest_agentbench.store.recordings import Recordings
 from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.suite.models import Model
@@ -27,7 +28,8 @@ class Controller:
 
     def __init__(self, options: Callable[[], RunOptions]) -> None:
         self._options = options
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._recordings: Recordings | None = None
         self._scratch: Scratch | None = None
         self._resolved: ResolvedOptions | None = None
         self._routes: dict[tuple[str, str], Route] = {}
@@ -42,7 +44,11 @@ class Controller:
         with self._lock:
             if self._resolved is None:
                 self.folder = RunFolder(self._options())
-                self._resolved = self.folder.resolved()
+                resolved = self.folder.resolved()
+                if replay := self.folder.options.replay:
+                    self._recordings = Recordings(replay, self.scratch())
+                    resolved = replace(resolved, recorded_trials=self._recordings.trials())
+                self._resolved = resolved
                 if baseline := self.folder.options.baseline:
                     self.baseline = read_results(baseline)
             return self._resolved
@@ -54,7 +60,7 @@ class Controller:
 
     def missing_key(self, model: Model) -> str | None:
         """Keys are needed where the gateway is, and nowhere else."""
-        return missing_key(model)
+        return None if self._recordings else missing_key(model)
 
     def route(self, name: str, model: Model, origin: Path) -> Route:
         """Resolved once, so that every worker has the same price and none loads the table.
@@ -66,7 +72,7 @@ class Controller:
             model = model.model_copy(update={"script": here}) if here.exists() else model
         with self._lock:
             if (key := (name, model.model_dump_json())) not in self._routes:
-                self._routes[key] = resolve_route(name, model)
+                self._routes[key] = (replayed_route if self._recordings else resolve_route)(name, model)
             return self._routes[key]
 
     def add_header_lines(self, lines: list[str]) -> None:
@@ -93,6 +99,7 @@ class Controller:
                 plan,
                 self.baseline,
                 self.folder.chosen,
+                self._recordings,
                 regrade=self.folder.options.regrade,
             )
             self.plan = plan

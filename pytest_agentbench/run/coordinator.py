@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.gateway.access import Grant, SessionStatus
+from pytest_agentbench.gateway.access import Grant, Replay, SessionStatus
 from pytest_agentbench.gateway.routes import secrets_of
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.cell_plan import Chosen
@@ -26,6 +26,7 @@ from pytest_agentbench.run.steps import is_fixed
 from pytest_agentbench.run.stop_rules import CircuitBreaker
 from pytest_agentbench.store.evidence import evidence_path
 from pytest_agentbench.store.journal import Journal, JournalError
+from pytest_agentbench.store.recordings import Recordings, recorded_seed
 from pytest_agentbench.store.records import (
     SKIPPED,
     CellKey,
@@ -76,6 +77,7 @@ class Coordinator:
         plan: Plan,
         baseline: Results | None,
         chosen: Mapping[str, Chosen],
+        recordings: Recordings | None,
         *,
         regrade: bool,
     ) -> None:
@@ -92,7 +94,7 @@ class Coordinator:
         self._passes = {arm.name: (0, 0) for suite in plan.suites for arm in suite.info.arms}
         self._halt: Outcome | None = None
         self._stop_reason: str | None = None
-        self._regrade = regrade
+        self._regrade, self._recordings = regrade, recordings
         self.on_wait: Callable[[str], None] = lambda _: None
         recorded = journal.suites()
         self._schedules = {name: info.schedule for name, info in recorded.items()}
@@ -326,7 +328,19 @@ class Coordinator:
         return Outcome.of("stopped", why)
 
     def _seed(self, key: CellKey) -> int:
+        replay = self._replay(key)
+        if replay and replay.files and (seed := recorded_seed(replay.files[0])) is not None:
+            return seed
         return cell_seed(self._run.seed, key, self._schedules[key.suite])
+
+    def _replay(self, key: CellKey) -> Replay | None:
+        if self._recordings is None:
+            return None
+        suite = self._suites[key.suite]
+        fingerprint = next(arm.hash for arm in suite.info.arms if arm.name == key.arm)
+        return Replay(
+            self._recordings.files(key, fingerprint), (*suite.access[key.arm].varies, *suite.varies)
+        )
 
     def _grant(self, attempt: int, access: ArmAccess | None, purpose: Purpose = "agent") -> dict[str, str]:
         """Gateway keys by role, for any attempt that has not finished. They hold until `revoke` or `finish`."""
@@ -352,4 +366,6 @@ class Coordinator:
         evidence = self._folder / evidence_path(key, attempt)
         seed = self._seed(key)
         limits = (access.budget, access.max_requests, access.secrets)
-        return self._gateway.grant(Grant(attempt, key, seed, access.routes, evidence, *limits, purpose))
+        return self._gateway.grant(
+            Grant(attempt, key, seed, access.routes, evidence, *limits, purpose, self._replay(key))
+        )

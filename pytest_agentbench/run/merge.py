@@ -79,6 +79,7 @@ def _joined_run(sources: Sequence[_Source]) -> RunInfo:
         shard=None,
         shard_of=None,
         format=min((run.format for run in runs if run.format), default=None),
+        replay_of=next((run.replay_of for run in runs if run.replay_of), None),
         reusable=all(run.reusable for run in runs),
     )
 

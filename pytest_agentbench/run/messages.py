@@ -51,6 +51,8 @@ class ResolvedOptions:
     options: RunOptions
     """With what a resumed run had recorded filled in."""
     earlier: Mapping[str, ResumedSuite]
+    recorded_trials: Mapping[str, int] = field(default_factory=dict)
+    """By suite, those that a replay has."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class ArmAccess:
     max_requests: int | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """Of the arm's own. They reach its model as they are, and are kept out of the evidence."""
+    varies: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class SuitePlan:
     trials: int = 1
     """With `--trials=auto`, the most for one task."""
     reuse: ReuseSettings = field(default_factory=ReuseSettings)
+    varies: tuple[str, ...] = ()
+    """Patterns for the parts of a request that a replay ignores."""
 
     @property
     def routes(self) -> list[Route]:

@@ -63,7 +63,19 @@ _GRADING = {JUDGES, "checks", "checks' code", "validation", "check_timeout", "pr
 _SOLUTION_KEYS = ("solution", "solution_answer", "solution_command")
 _NOT_OF_TASK = {"id", "tags", "group", "needs", *_SOLUTION_KEYS}
 _NOT_OF_JAIL = {"kind", "required", "dockerfile"}
-_NOT_OF_ARM = {"name", "place", "root", "extends", "replay", "program", "depends", "in_matrix", "factors"}
+_NOT_OF_ARM = {
+    "name",
+    "place",
+    "root",
+    "extends",
+    "replay",
+    "program",
+    "depends",
+    "in_matrix",
+    "factors",
+    "ref",
+    "checkout",
+}
 _NOT_OF_MODEL = {
     "api_key_env",
     "price",

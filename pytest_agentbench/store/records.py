@@ -369,6 +369,7 @@ class SuiteInfo:
 
     @property
     def uneven(self) -> bool:
+        """Whether its arms are compared task by task, and not in pairs."""
         return self.schedule is not None and self.schedule.uneven
 
 

@@ -19,7 +19,7 @@ from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
 
 SUITE_PACKAGE = "agentbench_suite_"
 """Starts the name of the package that holds the modules beside a suite's file."""
-_HARNESS = {"pytest_agentbench", "pytest", "_pytest", "__main__"}
+HARNESS = {"pytest_agentbench", "pytest", "_pytest", "__main__"}
 _NOT_DATA = ("__pycache__", "node_modules", ".pyc", ".log")
 _NOT_DATA_IF_IT_HOLDS = (JOURNAL, SUITE_FILE, TASK_FILE, "pyvenv.cfg")
 
@@ -45,7 +45,7 @@ class Sources:
 
     def add(self, name: str) -> None:
         top, parent = name.partition(".")[0], name.rpartition(".")[0]
-        if name in self._seen or not top or top in _HARNESS or top in sys.stdlib_module_names:
+        if name in self._seen or not top or top in HARNESS or top in sys.stdlib_module_names:
             return
         self._seen.add(name)
         self.add(parent)
@@ -100,7 +100,7 @@ def code_behind(kind: type) -> str | None:
     found: list[object] = []
     for base in kind.__mro__:
         top = base.__module__.partition(".")[0]
-        if top in _HARNESS or top in sys.stdlib_module_names or top == "pydantic":
+        if top in HARNESS or top in sys.stdlib_module_names or top == "pydantic":
             continue
         # pytest gives every conftest.py the same name in sys.modules.
         functions = (inspect.unwrap(each) for each in vars(base).values() if inspect.isfunction(each))

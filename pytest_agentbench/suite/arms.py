@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, WithJsonSchema
 
@@ -76,6 +76,9 @@ def _levels(matrix: object) -> object:
 
 class ArmSection(Section):
     extends: Name | None = Field(default=None, description="The arm whose keys this one starts from.")
+    ref: Text | None = Field(
+        default=None, description="The git branch, tag or commit that its keys, models and files come from."
+    )
     agent: Name | None = Field(
         default=None, description="A built-in agent, or a program that we know how to drive."
     )
@@ -129,6 +132,24 @@ class ArmSection(Section):
     ] = Field(default={}, description="Keys with several values each. Every combination is an arm.")
 
 
+class Checkout(NamedTuple):
+    """A commit's files, laid out apart from the repository's working tree."""
+
+    repository: Path
+    folder: Path
+
+    def place_of(self, path: Path) -> Path:
+        """Where the checkout has a path of the working tree. Any other stays as it is."""
+        for found in (path, path.parent.resolve() / path.name, path.resolve()):
+            if found.is_relative_to(self.repository):
+                return self.folder / found.relative_to(self.repository)
+        return path
+
+    def origin_of(self, path: Path) -> Path:
+        """The reverse of `place_of`."""
+        return self.repository / path.relative_to(self.folder) if path.is_relative_to(self.folder) else path
+
+
 class Arm(ArmSection):
     """An arm with its `extends` resolved."""
 
@@ -137,6 +158,8 @@ class Arm(ArmSection):
     """Where its agent is named. A `python` module is looked for beside that file first."""
     root: Path = Path()
     """pytest's root folder."""
+    checkout: Checkout | None = None
+    """Where the files of its `ref` lie."""
     in_matrix: str | None = None
     """The arm whose `matrix` made it."""
     factors: dict[str, str] = Field(default={})

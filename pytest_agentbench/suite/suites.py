@@ -15,7 +15,17 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, WithJs
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.suite.arms import Arm, ArmSection, extend
 from pytest_agentbench.suite.discovery import nearest_suite
-from pytest_agentbench.suite.fields import AnyPath, Name, Place, Section, Text, Texts, overlay
+from pytest_agentbench.suite.fields import (
+    AnyPath,
+    Name,
+    Pattern,
+    Place,
+    Section,
+    Text,
+    Texts,
+    as_list,
+    overlay,
+)
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.matrix import expand, select
 from pytest_agentbench.suite.models import Api, Model
@@ -58,6 +68,13 @@ class ReuseSettings(Section):
     )
 
 
+class ReplaySettings(Section):
+    ignore: Annotated[tuple[Pattern, ...], BeforeValidator(as_list)] = Field(
+        default=(),
+        description="Regular expressions for the parts of a request that may vary, such as a date.",
+    )
+
+
 class SuiteSection(Section):
     name: Name | None = Field(default=None, description="Default: its folder's name.")
     note: Text | None = Field(default=None, description="A sentence that every report of the suite shows.")
@@ -70,6 +87,7 @@ class SuiteSection(Section):
     reuse: ReuseSettings = Field(
         default=ReuseSettings(), description="What `--reuse` may take from earlier runs."
     )
+    replay: ReplaySettings = Field(default=ReplaySettings(), description="How `--replay` matches requests.")
     models: dict[Name, Model] = Field(default={}, description="Models by name.")
     arms: dict[Name, ArmSection] = Field(default={}, description="Arms by name. The first is the control.")
     judge: Name | None = Field(default=None, description="The model for `judge` checks that name none.")
@@ -143,18 +161,25 @@ class Suite:
         return select(patterns, {name: arm.in_matrix for name, arm in self.arms.items()})
 
     def has_arm(self, name: str) -> bool:
-        return name in self.arms or self._base_of(name) is not None
+        return name in self.arms or self._base_of(name) is not None or all(self._with_ref(name))
 
     def arm(self, name: str) -> Arm:
-        """`ARM@MODEL` is that arm with another model."""
+        """`ARM@MODEL` is that arm with another model, and `ARM:REF` that arm at a git commit."""
         if name in self.arms:
             return self.arms[name]
+        base, ref = self._with_ref(name)
+        if base and ref:
+            return base.model_copy(update={"name": name, "ref": ref, **_NO_MATRIX})
         written, _, model = name.partition("@")
         if (base := self._base_of(name)) is None:
             problem = "name one arm of the matrix" if written in self.written_arms else "unknown arm"
             raise self.place("arms").error(f"{problem} '{written}'. {suggest(written, self.arms)}")
         self.model(model, self.place("models"))
         return base.model_copy(update={"name": name, "model": model, **_NO_MATRIX})
+
+    def _with_ref(self, name: str) -> tuple[Arm | None, str]:
+        written, _, ref = name.partition(":")
+        return self.arms.get(written), ref
 
     def _base_of(self, name: str) -> Arm | None:
         """A matrix of models alone is one arm, once it is given a model."""

@@ -22,6 +22,7 @@ _COUNTED = {"api_retry": "retries", "compact_boundary": "compactions"}
 class ClaudeCode(Program):
     keys = frozenset({"system", "tools", "program", "args", "mcp"})
     executable = "claude"
+    varies = (r"Today's date is [\d/-]+", r"OS Version: .*")
     how_to_install = "npm install -g @anthropic-ai/claude-code"
     wires = ("anthropic",)
     apis = ("anthropic",)

@@ -17,6 +17,7 @@ _NEED_A_NETWORK = ("apps", "plugins", "image_generation", "unbounded_connection_
 class Codex(Program):
     keys = frozenset({"system", "program", "args", "mcp"})
     executable = "codex"
+    varies = (r"<current_date>[\d-]+<", r"(?m)^(Chunk ID|Wall time): .*")
     how_to_install = "npm install -g @openai/codex"
     wires = ("openai",)
     apis = ("openai-responses",)

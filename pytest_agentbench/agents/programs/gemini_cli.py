@@ -16,6 +16,11 @@ _MEMORY = ".gemini/GEMINI.md"
 class GeminiCli(Program):
     keys = frozenset({"system", "tools", "program", "args", "mcp"})
     executable = "gemini"
+    varies = (
+        r"Today's date is .*",
+        r"Process Group PGID: \d+",
+        r"(?s)<available_skills>.*</available_skills>|antigravity-support|skill-creator",  # They come in any order.
+    )
     how_to_install = "npm install -g @google/gemini-cli"
     wires = ("gemini",)
     apis = ("gemini",)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +39,9 @@ class SnapshotStore:
     def __init__(self, folder: Path, hidden: Collection[Path]) -> None:
         self._folder = folder
         self._hidden = {os.path.realpath(path) for path in hidden}
+
+    def hide(self, paths: Iterable[Path]) -> None:
+        self._hidden.update(map(os.path.realpath, paths))
 
     def tree(
         self,

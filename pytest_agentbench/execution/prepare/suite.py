@@ -12,6 +12,7 @@ from pytest_agentbench.agents.mcp import require_sdk
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.execution.grading import rubrics_of
+from pytest_agentbench.execution.prepare import refs
 from pytest_agentbench.execution.prepare.arm_setup import build_arm
 from pytest_agentbench.execution.prepare.snapshots import SnapshotStore
 from pytest_agentbench.gateway.routes import Route, secrets_of
@@ -78,6 +79,13 @@ class PreparedSuite:
             [*likely_secrets(os.environ), *secrets_of(self.suite.settings.models.values())]
         )
 
+    def at_ref(self, arm: Arm) -> Arm:
+        """The arm as its `ref` has it, if it has one. What no jail may see is hidden in that commit too."""
+        self.suite, arm = refs.at_ref(self.suite, arm, self.scratch)
+        if arm.checkout:
+            self._snapshots.hide(map(arm.checkout.place_of, self.secrets))
+        return arm
+
     def add_task(self, task: Task, place: Place, source: str | None = None, *, judged: bool = False) -> None:
         """`source` is a Python task's code, and `judged` says that it takes the `judge` fixture."""
         task = fingerprint.with_defaults_of(self.began_in, task)
@@ -122,7 +130,8 @@ class PreparedSuite:
         self.tasks[task.id] = PreparedTask(task, info, jail)
 
     def add_arm(self, arm: Arm, kind: type[Agent], trials: int) -> None:
-        arm = fingerprint.with_defaults_of(self.began_in, arm).model_copy(update={"root": self.root})
+        arm = fingerprint.with_defaults_of(self.began_in, arm)
+        arm = arm.model_copy(update={"root": arm.checkout.place_of(self.root) if arm.checkout else self.root})
         arm = arm.model_copy(update={"mcp": self._frozen_servers(arm.mcp, arm.place)})
         served = next((name for name, prepared in self.tasks.items() if prepared.task.mcp), None)
         if served and kind.needs_model and "mcp" not in kind.keys:
@@ -177,7 +186,11 @@ class PreparedSuite:
             agent=agent,
             install=install,
             access=ArmAccess(
-                routes, None if arm.budget is None else int(arm.budget * NANO), arm.max_turns, secrets
+                routes,
+                None if arm.budget is None else int(arm.budget * NANO),
+                arm.max_turns,
+                secrets,
+                kind.varies,
             ),
             mounts={
                 **install.mounts,

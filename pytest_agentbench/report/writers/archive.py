@@ -19,6 +19,7 @@ from pytest_agentbench.report.writers.files import drafted, report_files
 from pytest_agentbench.report.writers.json import cell_rows, plain
 from pytest_agentbench.store import evidence
 from pytest_agentbench.store.evidence import is_plain_file
+from pytest_agentbench.store.recordings import INDEX, index_of
 from pytest_agentbench.store.records import FORMAT, Status
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import printable, slug
@@ -30,7 +31,15 @@ _PLAN = ("arms", "tasks", "gates", "compare", "settled_after", "schedule", "mode
 Record = Mapping[str, object]
 
 
-def write_archive(results: Results, baseline: Results | None, path: Path, *, with_evidence: bool) -> None:
+def write_archive(
+    results: Results,
+    baseline: Results | None,
+    path: Path,
+    *,
+    with_evidence: bool,
+    with_recording: bool = False,
+) -> None:
+    recorded, folder = index_of(results), results.folder
     results = _publishable(results, with_evidence)
     findings = build_findings(results, baseline)
     top = slug(results.run.id or "run")
@@ -55,6 +64,11 @@ def write_archive(results: Results, baseline: Results | None, path: Path, *, wit
         for name, log in _logs(results):
             with log.open("rb") as content:
                 add(name, content)
+        if with_recording and folder:
+            add(INDEX, _encoded([recorded.model_dump_json()]))
+            for cell in (cell for cell in recorded.cells if is_plain_file(folder / cell.file)):
+                with (folder / cell.file).open("rb") as content:
+                    add(cell.file, content)
         manifest = {
             "format": FORMAT,
             "run": plain(results.run),
