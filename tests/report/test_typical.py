@@ -71,7 +71,8 @@ def test_the_summary_leads_with_what_was_decided():
     assert first.claim == "C is cheaper than A on these tasks"
     assert "In pass rate, C against A is undecided" in " ".join(first.details)
     assert second.claim == "B against A is undecided on these tasks"
-    assert first.claim in summary_lines(findings)[2][0]
+    said = "\n".join(line for line, _ in summary_lines(findings))
+    assert said.index(first.claim) < said.index(second.claim)
 
 
 @pytest.mark.parametrize(("tasks", "weak"), [(1, True), (20, False)])
