@@ -34,7 +34,19 @@ def follow(project, page):
 
 
 @pytest.mark.parametrize(
-    "name", ["tutorial", "tasks", "running", "jails", "extending", "storage", "transcripts", "answers"]
+    "name",
+    [
+        "tutorial",
+        "tasks",
+        "running",
+        "jails",
+        "extending",
+        "storage",
+        "transcripts",
+        "answers",
+        "viewer",
+        "matrix",
+    ],
 )
 def test_a_page_can_be_followed(project, name):
     assert follow(project, ROOT / f"docs/{name}.md")

@@ -82,20 +82,20 @@ class Project:
         options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen(command, cwd=cwd or self.root, env=self.env, text=True, **streams | options)
 
-    def pytest(self, *arguments, into=None, cwd=None):
+    def pytest(self, *arguments, into=None, cwd=None, timeout=400):
         """Runs into a new folder, unless `into` names one or is False."""
         self._runs += 1
         folder = self.root / (into or f".run-{self._runs}")
         place = [] if into is False else [f"--agentbench-run-dir={folder}"]
-        return finish(self.start(*arguments, *place, cwd=cwd), folder)
+        return finish(self.start(*arguments, *place, cwd=cwd), folder, timeout)
 
     def agentbench(self, *arguments, into=""):
         return finish(self.start(*arguments, module="pytest_agentbench"), self.root / into)
 
 
-def finish(process, folder):
+def finish(process, folder, timeout=400):
     try:
-        output, _ = process.communicate(timeout=400)
+        output, _ = process.communicate(timeout=timeout)
     finally:
         process.kill()
     return Run(process.returncode, output, folder)
