@@ -34,7 +34,8 @@ def cell_figures(cell: CellResult) -> dict[str, float]:
     if outcome.unmetered:
         return figures
     if cell.requests:
-        figures = dict.fromkeys(("waited_seconds", "cut_replies"), 0.0) | figures | _metered(cell.requests)
+        figures = {"waited_seconds": 0.0, "cut_replies": 0.0, **figures}
+        _add_metered(figures, cell.requests)
     elif cell.attempt is not None:
         figures |= _NO_REQUESTS
     elif cell.stated_cost is not None:
@@ -69,20 +70,21 @@ def was_answered(request: Request) -> bool:
     return not trace.lost and (trace.error is None if trace.status is None else trace.status < 400)
 
 
-def _metered(requests: Sequence[Request]) -> dict[str, float]:
+def _add_metered(figures: dict[str, float], requests: Sequence[Request]) -> None:
     cost: int | None = 0
     counted = True
-    uncached = output = read = written = retries = tool_calls = 0
+    uncached = output = read = written = retries = tool_calls = kept = 0
     for request in requests:
         trace = request.trace
         retries += trace.retry > 0
         if trace.lost:
             continue
+        kept += 1
         tool_calls += len(trace.tool_calls)
-        if not was_answered(request):
+        tokens = trace.tokens
+        if tokens.input is None and not was_answered(request):
             continue
         cost = None if cost is None or request.cost is None else cost + request.cost
-        tokens = trace.tokens
         if tokens.input is None or tokens.output is None:
             counted = False
             continue
@@ -90,18 +92,13 @@ def _metered(requests: Sequence[Request]) -> dict[str, float]:
         output += tokens.output
         read += tokens.cache_read or 0
         written += tokens.cache_write or 0
-    figures: dict[str, float] = {
-        "requests": sum(not each.trace.lost for each in requests),
-        "retries": retries,
-        "tool_calls": tool_calls,
-    }
+    figures["requests"], figures["retries"], figures["tool_calls"] = kept, retries, tool_calls
     if cost is not None:
         figures["cost"] = cost / NANO
     if counted:
         figures["tokens"] = uncached + output + read + written
         figures["input_tokens"], figures["output_tokens"] = uncached, output
         figures["cache_read_tokens"], figures["cache_write_tokens"] = read, written
-    return figures
 
 
 def _last_attempt(cell: CellResult) -> dict[str, float]:

@@ -84,8 +84,8 @@ def _skipped(cells: Mapping[str, Sequence[CellResult]]) -> Iterator[str]:
 
 
 def _run_again(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
-    if again := sum(
-        any(request.attempt != cell.attempt for request in cell.requests) for cell in cells if cell.attempt
+    if again := len(
+        {cell.key for cell in cells if cell.attempt for each in cell.requests if each.attempt != cell.attempt}
     ):
         yield f"The cost and tokens of {arm} include the lost attempts of {count(again, 'cell')} that ran again."
 
@@ -107,7 +107,8 @@ def _never_offered(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
 
 def _limits_and_waits(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
     """What shaped the arm's figures, and was not its agent's doing."""
-    if cut := [cell for cell in cells if cell.outcome.metrics.get("cut_replies")]:
+    recorded = [cell for cell in cells if cell.outcome.metrics]
+    if cut := [cell for cell in recorded if cell.outcome.metrics.get("cut_replies")]:
         failed = sum(cell.outcome.status is Status.FAILED for cell in cut)
         yield (
             f"{arm} had replies cut at an output limit in {count(len(cut), 'cell')}, of which {failed:,} failed."
@@ -115,7 +116,7 @@ def _limits_and_waits(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
         )
     traces = [request for cell in cells for request in cell.requests]
     waited, lost = (
-        sum(cell.outcome.metrics.get("waited_seconds", 0) for cell in cells),
+        sum(cell.outcome.metrics.get("waited_seconds", 0) for cell in recorded),
         [each for each in traces if each.trace.lost],
     )
     if waited >= 1 or any(each.spent for each in lost):

@@ -94,7 +94,7 @@ def test_a_real_server_judges_and_plays_the_user(project):
     judged = {"judge": "smol", "arms": {"A": {"replay": "rows.json"}}, "datasets": [dataset]}
     project.write("bench/judged/suite.yaml", judged)
     user = {"model": "smol", "goal": "Your kettle leaks and you want your money back.", "max_turns": 2}
-    project.write("bench/talk/suite.yaml", {"tasks": [{"id": "kettle", "user": user}]})
+    project.write("bench/talk/suite.yaml", {"tasks": [{"id": "kettle", "user": user, "checks": "none"}]})
 
     talk = read_results(project.pytest("bench/talk", "--arms=plain").folder)
     (cell,) = talk.cells

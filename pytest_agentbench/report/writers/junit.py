@@ -6,8 +6,6 @@ import shlex
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import starmap
 from typing import Any, BinaryIO, NamedTuple, cast
 
 from lxml import etree
@@ -53,16 +51,37 @@ def _write_suite(xml: Any, name: str, cases: Sequence[_Case]) -> None:
     counts = {"failures": str(tags["failure"]), "errors": str(tags["error"]), "skipped": str(tags["skipped"])}
     seconds = sum(case.seconds for case in cases)
     with xml.element("testsuite", name=name, tests=str(len(cases)), **counts, time=f"{seconds:.3f}"):
+        templates: dict[tuple[str | None, ...], _Template] = {}
         for case in cases:
-            xml.write("\n")
-            with xml.element(
-                "testcase", classname=name, name=printable(case.name), time=f"{case.seconds:.3f}"
-            ):
-                with xml.element("properties"):
-                    xml.write(*starmap(_property, case.properties.items()))
-                if case.tag:
-                    with xml.element(case.tag, type=printable(case.kind), message=printable(case.message)):
-                        xml.write(printable(clip(case.detail, _MOST_DETAIL)))
+            shape = (case.tag, *case.properties)
+            template = templates.get(shape) or templates.setdefault(shape, _Template(name, case))
+            xml.write(template.filled(case))
+
+
+class _Template:
+    """One `testcase` element for all cases of a shape. Making elements takes longer than writing them."""
+
+    def __init__(self, suite: str, like: _Case) -> None:
+        self._case = etree.Element("testcase", classname=suite)
+        self._case.tail = "\n"
+        properties = etree.SubElement(self._case, "properties")
+        self._properties = [etree.SubElement(properties, "property", name=name) for name in like.properties]
+        self._ending = etree.SubElement(self._case, like.tag) if like.tag else None
+        self._values: list[object] = [None] * len(like.properties)
+
+    def filled(self, case: _Case) -> etree._Element:
+        self._case.set("name", printable(case.name))
+        self._case.set("time", f"{case.seconds:.3f}")
+        values = list(case.properties.values())
+        for element, value, before in zip(self._properties, values, self._values, strict=True):
+            if value != before:
+                element.set("value", printable(str(value)))
+        self._values = values
+        if self._ending is not None:
+            self._ending.set("type", printable(case.kind))
+            self._ending.set("message", printable(case.message))
+            self._ending.text = printable(clip(case.detail, _MOST_DETAIL))
+        return self._case
 
 
 def _cases(name: str, suite: SuiteFindings, cells: Sequence[CellResult]) -> list[_Case]:
@@ -104,8 +123,3 @@ def _cell_case(cell: CellResult, *, gated: bool) -> _Case:
 def _gate_case(suite: str, gate: GateAnswer) -> _Case:
     properties = {"suite": suite, "gate": gate.gate, "outcome": gate.outcome}
     return _Case(f"gate: {gate.gate}", properties, 0, _GATE_TAGS[gate.outcome], gate.outcome, gate.reason)
-
-
-@lru_cache(maxsize=8192)
-def _property(name: str, value: object) -> etree._Element:
-    return etree.Element("property", name=name, value=printable(str(value)))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.report import figures
 from pytest_agentbench.report.findings import SuiteFindings
-from pytest_agentbench.report.usage import all_figures
+from pytest_agentbench.report.usage import all_figures, cell_figures
 from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of
 from pytest_agentbench.report.writers.steps import steps_of
 from pytest_agentbench.store.evidence import EXCHANGES, TRANSCRIPT, evidence_path, read_entries
@@ -57,9 +56,12 @@ def grid_of(
     rows: dict[str, list[list[object]]] = {task: [] for task in tasks}
     places = {column.name: place for place, column in enumerate(columns)}
     same_as = info.schedule.same_as if info.schedule else {}
+    columns_of_arm: dict[str, list[int]] = {}
+    for arm in arms:
+        columns_of_arm.setdefault(same_as.get(arm, arm), []).append(places[arm])
     for cell in own:
-        arms_of_cell = [cell.key.arm, *(arm for arm, original in same_as.items() if original == cell.key.arm)]
-        rows[cell.key.task] += [cell_row(cell, places[arm]) for arm in arms_of_cell if arm in places]
+        for place in columns_of_arm.get(cell.key.arm, ()):
+            rows[cell.key.task].append(cell_row(cell, place))
     changed = set(suite.baseline.changed if suite and suite.baseline else ())
     for cell in baseline.cells if baseline else ():
         key = cell.key
@@ -86,7 +88,8 @@ def grid_of(
 
 def cell_row(cell: CellResult, column: int | str, number: int | None = None) -> list[object]:
     """A short list, since there may be 100,000. `grid.js` names its fields."""
-    outcome, known = cell.outcome, all_figures(cell)
+    outcome = cell.outcome
+    known = all_figures(cell) if outcome.metrics else cell_figures(cell)  # The same here, and quicker.
     fields: list[object] = [number or cell.order, column, cell.key.trial, LETTERS[outcome.status]]
     fields.append(outcome.reason and printable(outcome.reason))
     fields += [
@@ -107,13 +110,14 @@ def evidence_of(results: Results, cell: CellResult, limit: int) -> dict[str, obj
         **{name: figures.figure(name, value) for name, value in outcome.metrics.items()},
     }
     entries = _entries(folder, cell) if folder else cell.stated_transcript() if cell.stated_transcript else ()
+    steps = steps_of(entries, cell.requests, limit)
     has_ended = outcome.reason not in IN_PROGRESS and outcome.status.final
     return {
         "detail": excerpts.detail,
         "recorded": printable(clip(", ".join(f"{name}: {word}" for name, word in recorded.items()), limit)),
         "checks": list(_checks(outcome.checks, excerpts.log)),
         "diff": excerpts.diff if folder and has_ended else None,
-        "steps": [asdict(step) for step in steps_of(entries, cell.requests, limit)],
+        "steps": [vars(step) | {"calls": list(map(vars, step.calls))} for step in steps],
         "requests": excerpts.requests,
         "folder": folder and str(evidence_path(cell.key, cell.attempt or 0)),
     }
