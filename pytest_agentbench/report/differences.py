@@ -37,6 +37,8 @@ def parts_that_differ(
         return f"{name}'s settings" if names[0] == names[1] else f"{name} ({names[0]} to {names[1]})"
 
     changes = fingerprint.changes(control, arm)
+    if "system" in changes:  # Ours only stands in where an arm has none.
+        changes -= {"built-in system prompt"}
     if control.agent != arm.agent:  # All that follows from that would only hide it.
         kept = {part for part in changes if part.startswith("role ") or part == "system"}
         return (f"agent ({control.agent} to {arm.agent})", *sorted(map(words, kept)))

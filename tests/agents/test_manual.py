@@ -49,7 +49,8 @@ def local_suite(project):
     copy_examples(project, "local-model.md")
     address = f"127.0.0.1:{int(os.environ['AGENTBENCH_LOCAL_PORT'])}"
     suite = project.root / "bench/suite.yaml"
-    suite.write_text(suite.read_text().replace("127.0.0.1:8000", address))
+    size = os.environ.get("AGENTBENCH_LOCAL_SIZE", "135M")
+    suite.write_text(suite.read_text().replace("127.0.0.1:8000", address).replace("135M", size))
     return address
 
 

@@ -101,7 +101,7 @@ def test_the_summary_names_what_differs():
     new = {
         "version": "2",
         "models": {"model": "big"},
-        "parts": {"file a.py": "x", "version": "2", "role model": "b"},
+        "parts": {"file a.py": "x", "built-in system prompt": "p", "version": "2", "role model": "b"},
     }
     suite = suite_of(with_arms(A=old, B=new, C=old), with_arms(B=old))
     parts = ("model (small to big)", "program version (1 to 2)", "system prompt", "file a.py")

@@ -58,7 +58,9 @@ def test_a_run_replays_with_no_key_and_no_cost_and_a_miss_shows_the_difference(p
     assert {regraded.endings[f"{task}[A-4]"] for task in "ab"} == {"not_recorded"}, regraded
     said_no = [name for name in recorded.endings if transcript_of(recorded, name)[-1]["text"] == "no"]
     passing = [name for name, ending in regraded.endings.items() if ending == "passed"]
-    assert {name for name in said_no if name[0] == "a"} == {name for name in passing if name[0] == "a"} != set()
+    assert (
+        {name for name in said_no if name[0] == "a"} == {name for name in passing if name[0] == "a"} != set()
+    )
 
 
 def test_a_key_that_a_stream_has_in_pieces_is_not_recorded(project):
