@@ -105,6 +105,28 @@ def test_program_speaks_the_other_apis(project, provider, agent, api):
     assert {row.trace.wire for row in rows_of(run)} == {api}
 
 
+@slow
+def test_pi_turns_to_the_responses_format_where_the_model_asks_for_it(project, provider):
+    upstream = provider(lambda talk: "yes" if talk.step else {"shell": "true"}, strict=True)
+    suite(project, upstream, "pi", [echo_task()], "openai")
+    run = project.pytest("--budget=5")
+    assert run.endings == {"t[A-1]": "passed"}, run
+    assert [row.trace.wire for row in rows_of(run)] == ["openai-chat", *["openai-responses"] * 2]
+
+
+@slow
+def test_gemini_cli_gets_the_arms_model_whichever_it_names(project, provider):
+    need_program("gemini")
+    upstream = provider(lambda talk: talk.model)
+    project.suite(
+        models={"m": upstream.model("gemini", id="gemini-3-pro-preview")},
+        arms={"A": {"agent": "gemini-cli", "model": "m"}},
+        tasks=[echo_task(wanted="gemini-3-pro-preview")],
+    )
+    run = project.pytest("--budget=5")
+    assert run.endings == {"t[A-1]": "passed"}, run
+
+
 @pytest.mark.parametrize(
     ("agent", "tool"),
     [
