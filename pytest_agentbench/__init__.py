@@ -26,6 +26,7 @@ _HOMES = {
     "Completed": "jails.protocol",
     "Dataset": "suite.datasets",
     "Draft": "suite.datasets",
+    "Refused": "suite.datasets",
     "FileCopy": "suite.tasks",
     "HttpService": "suite.http",
     "Install": "agents.protocol",

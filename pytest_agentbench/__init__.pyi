@@ -56,6 +56,7 @@ from pytest_agentbench.suite.arms import Checkout as Checkout
 from pytest_agentbench.suite.arms import Mount as Mount
 from pytest_agentbench.suite.datasets import Dataset as Dataset
 from pytest_agentbench.suite.datasets import Draft as Draft
+from pytest_agentbench.suite.datasets import Refused as Refused
 from pytest_agentbench.suite.fields import Place as Place
 from pytest_agentbench.suite.http import HttpService as HttpService
 from pytest_agentbench.suite.jail import JailSettings as JailSettings

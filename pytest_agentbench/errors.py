@@ -21,7 +21,7 @@ class UserError(AgentbenchError):
     def __init__(self, message: str, file: Path | str | None = None, line: int | None = None) -> None:
         place = "" if file is None else f"{shown_path(file)}:{line}: " if line else f"{shown_path(file)}: "
         super().__init__(place + message)
-        self.file = file
+        self.file, self.problem = file, message
 
 
 class Unavailable(AgentbenchError):

@@ -1,4 +1,4 @@
-"""`agentbench export`: a checksummed archive that is safe to publish."""
+"""`agentbench export`: a checksummed archive that is safe to publish, or SWE-bench predictions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from pathlib import Path
 from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.report.sources import recorded_baseline
 from pytest_agentbench.report.writers.archive import write_archive
-from pytest_agentbench.store.results import read_results
+from pytest_agentbench.report.writers.predictions import write_predictions
+from pytest_agentbench.store.results import Results, read_results
+from pytest_agentbench.text import count, for_terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="add whole requests and replies, for --replay; read them first",
     )
+    parser.add_argument(
+        "--predictions",
+        action="store_true",
+        help="write the patches for SWE-bench's harness instead, into the folder --out (default: RUN/predictions)",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
     results = read_results(options.folder)
+    if options.predictions:
+        return _export_predictions(results, options.out or options.folder / "predictions")
     path: Path = options.out or options.folder
     if path.is_dir() or not path.suffix:
         path /= "export.tar.gz"
@@ -44,4 +53,16 @@ def run(options: argparse.Namespace) -> int:
     )
     with path.open("rb") as file:
         print(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {shown_path(path)}")
+    return 0
+
+
+def _export_predictions(results: Results, folder: Path) -> int:
+    if folder.is_file() or (folder.suffix in (".json", ".jsonl") and not folder.is_dir()):
+        raise UserError("each arm and trial gets a file of its own. Give --out a folder.", folder)
+    if not (written := write_predictions(results, folder)):
+        raise UserError(
+            "no cell of this run left a patch. SWE-bench's tasks do, once they have run.", results.folder
+        )
+    for path, length in written.items():
+        print(for_terminal(f"{shown_path(path)}: {count(length, 'prediction')}"))
     return 0

@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.cli.regrade import find_suite
 from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.cli.show import one_cell, restore_workspace
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.execution import patches
 from pytest_agentbench.execution.prepare.suite import PreparedSuite
+from pytest_agentbench.execution.task_setup import set_up
 from pytest_agentbench.gateway.routes import Route, resolve_route
 from pytest_agentbench.jails.choice import JailChoice
 from pytest_agentbench.jails.inbound import INBOUND, Inbound
@@ -23,6 +26,7 @@ from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.plugin.suite_plan import prepare_suite, secret_paths
 from pytest_agentbench.run.controller import Controller
 from pytest_agentbench.store import fingerprint, trees
+from pytest_agentbench.store.evidence import PATCH, is_plain_file
 from pytest_agentbench.store.records import FORMAT, CellKey
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.suite.models import Model
@@ -54,6 +58,10 @@ def run(options: argparse.Namespace) -> int:
     cell = one_cell(results, options.cell)
     with _prepared(results, cell.key, options) as suite, _jail(suite, cell.key) as jail:
         restore_workspace(results, cell, jail.spec.workspace)
+        task, evidence = suite.tasks[cell.key.task].task, results.evidence(cell)
+        if task.patch and task.jail.workdir and evidence and is_plain_file(evidence / PATCH):
+            set_up(task, jail, Notes())
+            patches.apply(jail, (evidence / PATCH).read_bytes())
         if not jail.isolated:
             print("This cell has no jail: what you run here can reach all your files.", file=sys.stderr)
         if options.script is None and sys.stdin.isatty():

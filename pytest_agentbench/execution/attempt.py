@@ -101,6 +101,9 @@ class Attempt:
         if self._work is None:
             answers = self._agent_run.converse(self._user(), ask)
             self._stop_agent()
+            if task.patch:
+                no_patch = self.environment.store_patch()
+                self._agent_run.fault = self._agent_run.fault or no_patch
             if not task.checked_in_place:
                 jail.close()
             self._work = self._store_work(answers)
@@ -186,7 +189,7 @@ class Attempt:
             return False
         if self._in_python:
             return not task.services
-        return turn >= self._user().max_turns and not task.checked_in_place
+        return turn >= self._user().max_turns and not (task.checked_in_place or task.patch)
 
     def _before_first_turn(self) -> None:
         began = time.monotonic()

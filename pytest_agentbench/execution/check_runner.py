@@ -64,6 +64,23 @@ class CheckRunner:
         )
 
     def _fresh_jail(self, answer: str) -> Jail:
+        hidden = self._task.validation
+        mounts = {"/validation": hidden} if isinstance(hidden, Path) else {}
+        files = {
+            "AGENTBENCH_ANSWER_FILE": ("answer.txt", answer.encode()),
+            "AGENTBENCH_TRANSCRIPT_FILE": ("transcript.json", dump(self._transcript.to_json())),
+        }
+        env = {key: f"{INBOX}/{name}" for key, (name, _) in files.items()}
+        if self._task.patch:
+            jail = self._environment.patched_jail(mounts, env)
+        else:
+            self._restore_protected()
+            jail = self._environment.new_jail(mounts, env, {})
+        for name, content in files.values():
+            (jail.spec.inbox / name).write_bytes(content)
+        return jail
+
+    def _restore_protected(self) -> None:
         # An earlier check ran the agent's code, which may have planted something for this one.
         changes, self._changes = self._changes, None
         if changes is None:
@@ -71,15 +88,3 @@ class CheckRunner:
         if new := set(self._protected.restore(changes)) - self._put_back:
             self._put_back |= new
             self.log.append(f"Put back as the task had them: {', '.join(sorted(new)[:100])}")
-        hidden = self._task.validation
-        mounts = {"/validation": hidden} if isinstance(hidden, Path) else {}
-        files = {
-            "AGENTBENCH_ANSWER_FILE": ("answer.txt", answer.encode()),
-            "AGENTBENCH_TRANSCRIPT_FILE": ("transcript.json", dump(self._transcript.to_json())),
-        }
-        jail = self._environment.new_jail(
-            mounts, {key: f"{INBOX}/{name}" for key, (name, _) in files.items()}, {}
-        )
-        for name, content in files.values():
-            (jail.spec.inbox / name).write_bytes(content)
-        return jail

@@ -12,6 +12,7 @@ from pytest_agentbench.agents.cell import GATEWAY_FORWARD
 from pytest_agentbench.agents.mcp import MCP_FORWARD
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.errors import CellFault
+from pytest_agentbench.execution import patches
 from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.execution.diff import diff_of
 from pytest_agentbench.execution.evidence import Evidence
@@ -85,6 +86,17 @@ class Environment:
                 if name.startswith("~/"):
                     trees.lay(source, jail.spec.home, name[2:])
             set_up(task, jail, self._notes)
+            if task.patch:
+                patches.mark_start(jail)
+        return jail
+
+    def patched_jail(self, mounts: Mapping[str, Path], env: Mapping[str, str]) -> Jail:
+        """For a task with `patch`: one that is as the agent found its own, but for the agent's patch."""
+        trees.remove(self.workspace.path)
+        self.workspace.fill()
+        jail = self.new_jail(mounts, env, {})
+        set_up(self.task, jail, Notes())
+        patches.apply(jail, self._evidence.read_patch())
         return jail
 
     def mcp_servers(self) -> dict[str, McpServer]:
@@ -130,6 +142,17 @@ class Environment:
         self._at_start = self.workspace.snapshot()
         self.protected_files().save_start(Changes.between(self.workspace.at_copy, self._at_start))
 
+    def store_patch(self) -> Fault | None:
+        """The agent's jail must still be open. Returns why no patch could be had."""
+        assert self._agent_jail is not None
+        patch, fault = b"", None
+        try:
+            patch = patches.take(self._agent_jail)
+        except CellFault as error:
+            fault = fault_of(Phase.AGENT, error)
+        self._evidence.write_patch(patch)
+        return fault
+
     def store_changes(self) -> Fault | None:
         """Returns the limit that the agent's files have passed, if any. Nothing is stored then."""
         if self._at_start is None:
@@ -143,8 +166,9 @@ class Environment:
             return fault_of(Phase.AGENT, error)
         self.changes = Changes.between(self.workspace.at_copy, now)
         self._evidence.write_changes(self.workspace.path, self.changes)
-        own = Changes.between(self._at_start, now)
-        self._evidence.write(DIFF, diff_of(own, self.workspace.fixture, self.workspace.path))
+        if not self.task.patch:
+            own = Changes.between(self._at_start, now)
+            self._evidence.write(DIFF, diff_of(own, self.workspace.fixture, self.workspace.path))
         return None
 
     def diff_so_far(self) -> str:

@@ -11,7 +11,15 @@ from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.artifact_store import ArtifactStore
 from pytest_agentbench.store import trees
-from pytest_agentbench.store.evidence import CHANGES, DIFF, PROTECTED, TRANSCRIPT, is_plain_file, read_entries
+from pytest_agentbench.store.evidence import (
+    CHANGES,
+    DIFF,
+    PATCH,
+    PROTECTED,
+    TRANSCRIPT,
+    is_plain_file,
+    read_entries,
+)
 from pytest_agentbench.store.records import Fault
 from pytest_agentbench.text import Redactor, clip, encodable
 
@@ -38,11 +46,11 @@ class Evidence:
 
     def write(self, name: str, text: str) -> None:
         if text:
-            self._write(name, clip(self.clean(text), _LONGEST_TEXT))
+            self._write(name, clip(self.clean(text), _LONGEST_TEXT).encode())
 
     def write_transcript(self, entries: Iterable[TranscriptEntry]) -> None:
         self._entries = [self.clean_entry(entry) for entry in entries]
-        self._write(TRANSCRIPT, "".join(json.dumps(entry) + "\n" for entry in self._entries))
+        self._write(TRANSCRIPT, "".join(json.dumps(entry) + "\n" for entry in self._entries).encode())
 
     def read_transcript(self) -> list[TranscriptEntry]:
         """As it is stored, so that a regrade sees what the first grading saw."""
@@ -58,8 +66,15 @@ class Evidence:
             trees.pack(workspace, changes.written, self.path(CHANGES), changes.removed, clean)
         self._artifacts.send(self.folder, [CHANGES, PROTECTED])
 
+    def write_patch(self, patch: bytes) -> None:
+        self._write(PATCH, self._redactor.data(patch))
+        self.write(DIFF, patch.decode(errors="replace"))
+
+    def read_patch(self) -> bytes:
+        return self.path(PATCH).read_bytes() if is_plain_file(self.path(PATCH)) else b""
+
     def fetch_work(self) -> None:
-        self._artifacts.fetch(self.folder, [CHANGES, PROTECTED, TRANSCRIPT, DIFF])
+        self._artifacts.fetch(self.folder, [CHANGES, PATCH, PROTECTED, TRANSCRIPT, DIFF])
 
     def close(self) -> None:
         self._artifacts.forget(self.folder)
@@ -71,10 +86,10 @@ class Evidence:
                 cleaned[key] = clip(self.clean(entry[key]), _LONGEST_TEXT)
         return cleaned
 
-    def _write(self, name: str, text: str) -> None:
+    def _write(self, name: str, content: bytes) -> None:
         self._make_folder()
         with open(f"{self._local}/{name}", "wb") as file:
-            file.write(text.encode())
+            file.write(content)
         self._artifacts.send(self.folder, [name])
 
     def _make_folder(self) -> None:

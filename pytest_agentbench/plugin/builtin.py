@@ -23,13 +23,14 @@ from pytest_agentbench.checks.protocol import Check
 from pytest_agentbench.checks.python import PythonCheck
 from pytest_agentbench.checks.run import RunCheck
 from pytest_agentbench.checks.score import ScoreCheck
+from pytest_agentbench.checks.swebench import SweBenchCheck
 from pytest_agentbench.checks.tests import PytestCheck
 from pytest_agentbench.jails.bubblewrap import Bubblewrap
 from pytest_agentbench.jails.docker import Docker
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.jails.unjailed import Unjailed
 from pytest_agentbench.suite.datasets import Format
-from pytest_agentbench.suite.formats import benchmark_yaml, exercism, harbor, humaneval, mbpp
+from pytest_agentbench.suite.formats import benchmark_yaml, exercism, harbor, humaneval, mbpp, swebench
 
 
 @pytest.hookimpl(trylast=True)
@@ -59,6 +60,7 @@ def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
         "python": PythonCheck,
         "score": ScoreCheck,
         "harbor": HarborCheck,
+        "swebench": SweBenchCheck,
     }
 
 
@@ -72,6 +74,7 @@ def pytest_agentbench_formats() -> Mapping[str, Format]:
     return {
         "humaneval": humaneval.read,
         "mbpp": mbpp.read,
+        "swebench": swebench.read,
         "harbor": harbor.read,
         "exercism": exercism.read,
         "benchmark-yaml": benchmark_yaml.read,

@@ -60,7 +60,7 @@ def plan_of(
         gates=gates,
         compare=settings.compare,
         path=str(suite.file.relative_to(root) if suite.file.is_relative_to(root) else suite.file),
-        note=settings.note,
+        note=" ".join(filter(None, (settings.note, *entry.loader.notes))) or None,
         skipped=entry.skipped,
         optional=settings.optional,
     )

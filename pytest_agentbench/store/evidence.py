@@ -25,6 +25,8 @@ RECORDING = "recording.jsonl"
 """Whole requests and replies, for `--replay`. `gateway/recording.py` writes and reads it."""
 CHANGES = "changes.tar"
 """How the final workspace differs from the fixture. A character device stands for a removed file."""
+PATCH = "changes.patch"
+"""For a task with `patch`, all of the work, as `git apply` takes it. It is written even if empty."""
 PROTECTED = "protected.tar"
 """The same for protected files and test configuration, as they were when the agent began."""
 

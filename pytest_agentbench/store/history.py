@@ -37,7 +37,7 @@ ORDER BY trial"""
 _SERVED = """
 SELECT DISTINCT attempt, json_extract(trace, '$.asked'), json_extract(trace, '$.served') AS served
 FROM requests WHERE served NOT NULL"""
-_LINKED = (evidence.CHANGES, evidence.PROTECTED, evidence.DIFF)
+_LINKED = (evidence.CHANGES, evidence.PROTECTED, evidence.PATCH, evidence.DIFF)
 """These are never written again, so two runs can share one file."""
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+import json
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
-from pytest_agentbench.errors import shown_path
+from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.suite.cache import checksum, download
 from pytest_agentbench.suite.fields import (
     AnyPath,
@@ -22,13 +25,14 @@ from pytest_agentbench.suite.fields import (
     Texts,
     must_exist,
 )
+from pytest_agentbench.text import count, listed
 
 
 class DatasetSection(Section):
     """The keys of a dataset that are not a task's."""
 
     file: AnyPath | None = Field(
-        default=None, description="JSON Lines, JSON, CSV or YAML, gzipped or not: a task a row."
+        default=None, description="JSON Lines, JSON, CSV or YAML, gzipped or not, or Parquet: a task a row."
     )
     url: Text | None = Field(default=None, description="Where to get the file, unless `file` is there.")
     sha256: Annotated[Text, Field(pattern="^[0-9a-fA-F]{64}$")] | None = Field(
@@ -42,6 +46,25 @@ class DatasetSection(Section):
     exclude: Texts = Field(
         default=(), description="Tasks to leave out, by id or folder name. `*` matches anything."
     )
+    sample: PositiveInt | None = Field(
+        default=None, description="Take this many tasks at random, with each tag in its share."
+    )
+    seed: NonNegativeInt = Field(default=0, description="Which `sample`. `--seed` does not change it.")
+    prebuilt: bool = Field(
+        default=False,
+        description="`harbor`: take a task's `docker_image` over its Dockerfile, as Harbor does.",
+    )
+    test_command: Text | dict[Text, Text] | None = Field(
+        default=None,
+        description="`swebench`: runs the test files that follow it. One for all, or by repository.",
+    )
+    log_parser: Text | None = Field(
+        default=None,
+        description="`swebench`: the parser of the tests' log. Default: the row's or repository's.",
+    )
+
+
+FORMAT_OF_KEY = {"prebuilt": "harbor", "test_command": "swebench", "log_parser": "swebench"}
 
 
 class Draft(NamedTuple):
@@ -54,6 +77,14 @@ class Draft(NamedTuple):
     """What the dataset's own templates see as `row`."""
 
 
+class Refused(NamedTuple):
+    """A task that cannot be honoured. A format gives this in place of raising, so that all are listed at once."""
+
+    name: str
+    """What `exclude` would name."""
+    error: UserError
+
+
 @dataclass(frozen=True)
 class Dataset:
     """What a format is asked to read."""
@@ -62,13 +93,37 @@ class Dataset:
     allowed_hosts: tuple[str, ...] = ()
     """The suite's `jail.allow`, for formats whose tasks ask for a network."""
     exclude: tuple[str, ...] = ()
+    stated: frozenset[str] = frozenset()
+    """The task keys that the suite sets for these tasks, such as `timeout` and `jail.image`."""
+    prebuilt: bool = False
+    test_command: str | Mapping[str, str] | None = None
+    log_parser: str | None = None
+    advice: Counter[str] = field(default_factory=Counter, compare=False)
+    """A format counts here what `agentbench plan` should suggest, once for each task that it concerns."""
 
     def excludes(self, name: object) -> bool:
         """A format that may refuse a task asks this first, so that the user can run the others."""
         return any(name == pattern or fnmatchcase(str(name), pattern) for pattern in self.exclude)
 
 
-Format = Callable[[Dataset], Iterable[Draft]]
+Format = Callable[[Dataset], Iterable[Draft | Refused]]
+
+
+def refusal(refused: Sequence[Refused], total: int, exclude: Sequence[str], place: Place) -> UserError:
+    """Tasks that are refused for the same reason share a line."""
+    alike: dict[str, list[Refused]] = defaultdict(list)
+    for each in refused:
+        alike[each.error.problem].append(each)
+    lines = [f"{len(refused):,} of this dataset's {count(total, 'task')} cannot be run:"]
+    for first, *others in alike.values():
+        also = f" Likewise: {listed([each.name for each in others], 100)}." if others else ""
+        lines.append(textwrap.indent(f"{first.error}{also}", "  "))
+    names = dict.fromkeys([*exclude, *(each.name for each in refused)])
+    lines += [
+        "Mend them, or leave them out with this key of the dataset:",
+        f"  exclude: {json.dumps([*names])}",
+    ]
+    return place.error("\n".join(lines))
 
 
 def locate(section: DatasetSection, place: Place) -> Path:

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError, suggest
-from pytest_agentbench.suite.datasets import Dataset, DatasetSection, Draft, Format, locate
+from pytest_agentbench.suite.datasets import (
+    FORMAT_OF_KEY,
+    Dataset,
+    DatasetSection,
+    Draft,
+    Format,
+    Refused,
+    locate,
+    refusal,
+)
 from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
 from pytest_agentbench.suite.fields import Place, overlay
 from pytest_agentbench.suite.parsing import parse
+from pytest_agentbench.suite.sampling import sample
 from pytest_agentbench.suite.suites import MAX_CELLS, Suite
 from pytest_agentbench.suite.task_sets import tags_by_task
 from pytest_agentbench.suite.tasks import CheckSpec, Task
@@ -43,6 +54,10 @@ class TaskLoader:
         self._formats = formats
         self.sources: list[Path] = []
         """Datasets that were read. They hold answers, so no jail may show them."""
+        self.notes: list[str] = []
+        """What every report should say of how the tasks were chosen."""
+        self.advice: Counter[str] = Counter()
+        """What formats suggest, each for so many tasks."""
         self.base = Task(jail=suite.settings.jail)
         for file, keys in suite.defaults:
             self.base = overlay(self.base, self._written(keys, Place(file)))
@@ -101,20 +116,28 @@ class TaskLoader:
         templates = _part(keys, Task.model_fields)
         if section.format is not None and section.format not in self._formats:
             raise place.error(f"unknown format '{section.format}'. {suggest(section.format, self._formats)}")
+        for key in section.model_fields_set & FORMAT_OF_KEY.keys():
+            if section.format != FORMAT_OF_KEY[key]:
+                raise place._replace(line=keys.lines[key]).error(
+                    f"'{key}' goes with 'format: {FORMAT_OF_KEY[key]}'. Remove it."
+                )
+        if section.limit and section.sample:
+            raise place.error("this dataset has both 'limit' and 'sample'. Keep one.")
         path = locate(section, place)
         if section.format is None and path.is_dir():
             raise place.error(f"a folder of tasks needs 'format'. {suggest('', self._formats)}")
         self.sources.append(path)
         read = self._formats[section.format] if section.format else partial(_rows, columns_in(templates))
-        dataset = Dataset(path, self._suite.settings.jail.allow, section.exclude)
-        drafts = list(islice(read(dataset), min(section.limit or MAX_CELLS + 1, MAX_CELLS + 1)))
-        if not drafts:
-            raise Place(path).error(f"no task is in here. Check the path and the 'format' at {place}.")
-        if len(drafts) > MAX_CELLS:
-            raise place.error(
-                f"this dataset has over {MAX_CELLS:,} tasks, the most of a run. Give it a 'limit'."
-            )
-        for number, draft in enumerate(drafts, 1):
+        dataset = Dataset(
+            path,
+            self._suite.settings.jail.allow,
+            section.exclude,
+            _stated(self.base, templates),
+            **{key: getattr(section, key) for key in FORMAT_OF_KEY},
+            advice=self.advice,
+        )
+        tasks = []
+        for number, draft in enumerate(_drafts(read(dataset), section, path, place), 1):
             at = Place(draft.file, draft.line)
             task = self.parse({"id": f"{path.name.partition('.')[0]}-{number}", **draft.keys}, at)
             if templates:
@@ -127,7 +150,13 @@ class TaskLoader:
                     task = task.model_copy(update={"prompt": "", "prompt_file": None, "turns": ()})
                 task = _with_tags(task, filled)
             if not dataset.excludes(task.id):
-                yield self._complete(task, at, place if templates else at)
+                tasks.append(self._complete(task, at, place if templates else at))
+        if section.sample and section.sample < len(tasks):
+            size = f"{section.sample:,} of its {len(tasks):,} tasks"
+            self.notes.append(f"{path.name} gave a sample of {size}, from seed {section.seed}.")
+            chosen = sample([placed.task for placed in tasks], section.sample, section.seed)
+            tasks = [placed for placed in tasks if placed.task.id in chosen]
+        yield from tasks
 
     def _complete(self, own: Task, place: Place, written_at: Place | None = None) -> PlacedTask:
         task, blame = _with_tags(self.base, own), written_at or place
@@ -154,9 +183,14 @@ class TaskLoader:
             raise blame.error(
                 f"task '{task.id}'{where} {problem}. Give one of: {', '.join(_PROMPT_KEYS)}, user."
             )
-        if task.jail.workdir and task.checks and not task.checked_in_place:
+        if task.jail.workdir and task.checks and not (task.checked_in_place or task.patch):
             raise blame.error(
-                f"task '{task.id}' works in jail.workdir, which a fresh jail does not see. Use a 'harbor' check."
+                f"task '{task.id}' works in jail.workdir, which a fresh jail does not see."
+                " Use a 'harbor' check, or 'patch: true'."
+            )
+        if task.patch and task.protect:
+            raise blame.error(
+                f"task '{task.id}' has 'patch', whose checks get the whole patch. Remove 'protect'."
             )
         if task.prompt_file:
             task = task.model_copy(
@@ -181,6 +215,25 @@ def task_files(folder: Path) -> Iterator[Path]:
             raise Place(child / "task.yml").error(f"a task's file is named {TASK_FILE}. Rename it.")
         elif not ((child / SUITE_FILE).exists() or (child / "pyvenv.cfg").exists() or child.is_symlink()):
             yield from task_files(child)
+
+
+def _drafts(
+    found: Iterable[Draft | Refused], section: DatasetSection, path: Path, place: Place
+) -> list[Draft]:
+    first = list(islice(found, min(section.limit or MAX_CELLS + 1, MAX_CELLS + 1)))
+    if not first:
+        raise Place(path).error(f"no task is in here. Check the path and the 'format' at {place}.")
+    if len(first) > MAX_CELLS:
+        raise place.error(f"this dataset has over {MAX_CELLS:,} tasks, the most of a run. Give it a 'limit'.")
+    if refused := [each for each in first if isinstance(each, Refused)]:
+        raise refusal(refused, len(first), section.exclude, place)
+    return [each for each in first if not isinstance(each, Refused)]
+
+
+def _stated(base: Task, templates: Mapping[str, object]) -> frozenset[str]:
+    jail = templates.get("jail")
+    of_jail = (*base.jail.model_fields_set, *(jail if isinstance(jail, dict) else ()))
+    return frozenset((*base.model_fields_set, *templates, *(f"jail.{key}" for key in of_jail)))
 
 
 def _with_tags(base: Task, top: Task) -> Task:

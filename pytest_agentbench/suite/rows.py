@@ -1,4 +1,4 @@
-"""Reads a table of rows from JSON Lines, JSON, CSV or YAML, as people really save them."""
+"""Reads a table of rows from JSON Lines, JSON, CSV, YAML or Parquet, as people really save them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.suite.parquet import parquet_rows
 from pytest_agentbench.suite.row_values import BareNA, CsvRow
 from pytest_agentbench.suite.textfile import MEGABYTE, json_fix, read_data
 from pytest_agentbench.suite.yamlfile import MAX_DEPTH, LinedList, read_yaml, spelt_float
@@ -42,6 +43,8 @@ def read_rows(path: Path, *, expect: Collection[str] = (), keep_spelling: bool =
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in (".yaml", ".yml"):
         return _respelt(_yaml_rows(path), spelling, path)
+    if suffix == ".parquet":
+        return _respelt(parquet_rows(path, MAX_BYTES), spelling, path)
     text = read_data(path, MAX_BYTES)
     start = _skip(_SPACE, text, 0)
     looks_like_json = text[start : start + 1] in ("{", "[") and suffix not in (".csv", ".tsv")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -118,6 +119,12 @@ def _tag(tag: str) -> str:
     return tag
 
 
+def as_tags(words: Iterable[object]) -> list[str]:
+    """Another tool's words, made fit to be markers."""
+    tags = [re.sub(r"[\s():]+", "-", str(word)).strip("-_") for word in words]
+    return list(dict.fromkeys(f"{tag}-task" if tag in RESERVED_TAGS else tag for tag in tags if tag))
+
+
 def _without_blanks(tags: object) -> object:
     """A dataset's row may have an empty cell where others have a tag, or space around one."""
     given = tags if isinstance(tags, list | tuple) else [tags]
@@ -174,6 +181,10 @@ class Task(Section):
     git: Literal["fresh", "keep"] | None = Field(
         default=None,
         description="`fresh` makes the fixture one commit, the default if it has a `.git`; `keep` keeps history.",
+    )
+    patch: bool = Field(
+        default=False,
+        description="The work is the diff of a git repository, which checks apply to an untouched copy.",
     )
     needs: Texts = Field(default=(), description="Programs without which the task is skipped.")
     env: Environment = Field(default={}, description="Variables for its set-up, agent and checks.")

@@ -20,3 +20,6 @@ def need_program(name):
 def need_data(name):
     path = ROOT.parent / "shared" / "data" / name
     return path if path.exists() else lacking(f"../shared/data/{name} is not there")
+
+
+thorough = pytest.mark.skipif(not os.environ.get("AGENTBENCH_THOROUGH"), reason="set AGENTBENCH_THOROUGH=1")

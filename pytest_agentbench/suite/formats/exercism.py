@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 from pydantic import BaseModel, Field
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.datasets import Dataset, Draft
+from pytest_agentbench.suite.datasets import Dataset, Draft, Refused
 from pytest_agentbench.suite.fields import InnerPath
-from pytest_agentbench.suite.formats.folders import refusal, task_folders
+from pytest_agentbench.suite.formats.folders import read_folders, unsupported
 from pytest_agentbench.suite.formats.languages import BY_SUFFIX, Language
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.textfile import MEGABYTE, json_fix, read_data, read_text
@@ -51,9 +51,10 @@ class _Config(BaseModel):
     files: _Files
 
 
-def read(dataset: Dataset) -> Iterator[Draft]:
-    for folder in task_folders(dataset, _FILE):
-        yield Draft(_keys(folder, _read_files(folder / _FILE)), folder / _FILE)
+def read(dataset: Dataset) -> Iterator[Draft | Refused]:
+    return read_folders(
+        dataset, _FILE, lambda folder: Draft(_keys(folder, _read_files(folder / _FILE)), folder / _FILE)
+    )
 
 
 def _read_files(file: Path) -> _Files:
@@ -75,7 +76,7 @@ def _read_files(file: Path) -> _Files:
 def _keys(folder: Path, files: _Files) -> dict[str, object]:
     suffix = PurePosixPath(files.test[0]).suffix
     if (language := BY_SUFFIX.get(suffix)) is None:
-        raise refusal(f"the language of '{suffix}' files", folder / _FILE, folder)
+        raise unsupported(f"the language of '{suffix}' files", folder / _FILE)
     stubs = [name for name in files.solution if name not in _BUILD_FILES]
     examples = [*files.example, *files.exemplar]
     tree: dict[str, object] = {

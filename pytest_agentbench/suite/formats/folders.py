@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.datasets import Dataset
+from pytest_agentbench.suite.datasets import Dataset, Draft, Refused
 
 
-def task_folders(dataset: Dataset, marker: str) -> Iterator[Path]:
-    """Each folder at or under the dataset's path that holds the file `marker`, in order of name."""
+def read_folders(dataset: Dataset, marker: str, read: Callable[[Path], Draft]) -> Iterator[Draft | Refused]:
+    """Reads each folder at or under the dataset's path that holds the file `marker`, in order of name."""
     root = dataset.path
     if root.match(marker) and root.is_file():
         root = root.parents[marker.count("/")]
@@ -20,10 +20,13 @@ def task_folders(dataset: Dataset, marker: str) -> Iterator[Path]:
     for folder, below, _ in os.walk(root):
         if os.path.isfile(os.path.join(folder, marker)):
             below.clear()
-            if not dataset.excludes(os.path.basename(folder)):
-                yield Path(folder)
+            if not dataset.excludes(name := os.path.basename(folder)):
+                try:
+                    yield read(Path(folder))
+                except UserError as error:
+                    yield Refused(name, error)
         below[:] = sorted(name for name in below if not name.startswith("."))
 
 
-def refusal(part: str, file: Path, task: Path) -> UserError:
-    return UserError(f"{part} is not supported. Leave the task out with 'exclude: [{task.name}]'.", file)
+def unsupported(part: str, file: Path) -> UserError:
+    return UserError(f"{part} is not supported.", file)

@@ -11,8 +11,8 @@ from itertools import dropwhile
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.datasets import Dataset, Draft
-from pytest_agentbench.suite.formats.folders import refusal, task_folders
+from pytest_agentbench.suite.datasets import Dataset, Draft, Refused
+from pytest_agentbench.suite.formats.folders import read_folders, unsupported
 from pytest_agentbench.suite.formats.harbor_config import Healthcheck, TaskConfig, read_config
 from pytest_agentbench.suite.tasks import RESERVED_TAGS
 from pytest_agentbench.suite.textfile import MEGABYTE, read_text
@@ -32,14 +32,17 @@ _FORGIVING = ("/bin/sh", "-c", '"$@" || echo "solve.sh exited with $?"', "sh")
 _UNTIL_HEALTHY = 'for _ in $(seq "$2"); do timeout "$1" bash -c "$0" && exit; sleep "$3"; done; exit 1'
 
 
-def read(dataset: Dataset) -> Iterator[Draft]:
-    for folder in task_folders(dataset, _FILE):
-        yield Draft(_keys(folder, read_config(folder / _FILE), dataset), folder / _FILE)
+def read(dataset: Dataset) -> Iterator[Draft | Refused]:
+    return read_folders(
+        dataset,
+        _FILE,
+        lambda folder: Draft(_keys(folder, read_config(folder / _FILE), dataset), folder / _FILE),
+    )
 
 
 def _keys(folder: Path, config: TaskConfig, dataset: Dataset) -> dict[str, object]:
     for found in (path for pattern in _UNSUPPORTED for path in folder.glob(pattern)):
-        raise refusal(found.name, found, folder)
+        raise unsupported(found.name, found)
     environment, verifier = config.environment, config.verifier
     test, solve = folder / "tests/test.sh", folder / "solution/solve.sh"
     jail = {
@@ -129,7 +132,7 @@ def _hosts(folder: Path, config: TaskConfig, dataset: Dataset) -> tuple[str, ...
         hosts = tuple(host.lower().rstrip(".") for host in environment.allowed_hosts)
         for host in hosts:
             if "/" in host or ":" in host:
-                raise refusal(f"the address '{host}' in 'allowed_hosts'", file, folder)
+                raise unsupported(f"the address '{host}' in 'allowed_hosts'", file)
         rules = dataset.allowed_hosts
         if lacking := [host for host in hosts if not any(fnmatchcase(host, rule.lower()) for rule in rules)]:
             raise UserError(

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, Po
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.suite.fields import Environment, Seconds, Section, Size, Text, Texts
-from pytest_agentbench.suite.formats.folders import refusal
+from pytest_agentbench.suite.formats.folders import unsupported
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.textfile import MEGABYTE, odd_space_fix, read_data
 
@@ -115,15 +115,15 @@ def read_config(file: Path) -> TaskConfig:
         values = keys.get(table) if table else keys
         for name in names:
             if isinstance(values, dict) and values.pop(name, None):
-                raise refusal(f"'{f'{table}.{name}'.lstrip('.')}'", file, file.parent)
+                raise unsupported(f"'{f'{table}.{name}'.lstrip('.')}'", file)
     config = parse(TaskConfig, keys, file)
     environment = config.environment
     if environment.os != "linux":
-        raise refusal(f"environment.os = '{environment.os}'", file, file.parent)
+        raise unsupported(f"environment.os = '{environment.os}'", file)
     if config.verifier.environment_mode == "separate":
-        raise refusal("verifier.environment_mode = 'separate'", file, file.parent)
+        raise unsupported("verifier.environment_mode = 'separate'", file)
     whole = (environment.network or "public", set(environment.allowed_hosts))
     for name, phase in (("agent", config.agent), ("verifier", config.verifier)):
         if phase.network_mode and (phase.network_mode, set(phase.allowed_hosts)) != whole:
-            raise refusal(f"a network of its own for one phase ({name}.network_mode)", file, file.parent)
+            raise unsupported(f"a network of its own for one phase ({name}.network_mode)", file)
     return config

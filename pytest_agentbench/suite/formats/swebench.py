@@ -1,0 +1,185 @@
+"""SWE-bench: each row is an issue, a repository in an image, and the tests that its fix makes pass."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import cache
+from types import ModuleType
+
+from pytest_agentbench.errors import Unavailable, UserError
+from pytest_agentbench.suite.datasets import Dataset, Draft, Refused
+from pytest_agentbench.suite.fields import Place
+from pytest_agentbench.suite.rows import read_rows
+from pytest_agentbench.suite.tasks import as_tags
+
+_NEEDED = ("instance_id", "repo", "problem_statement", "FAIL_TO_PASS", "PASS_TO_PASS")
+_OPTIONAL = (
+    "patch",
+    "test_patch",
+    "version",
+    "image",
+    "eval_script",
+    "log_parser",
+    "eval_type",
+    "image_assets",
+)
+_OWN_ENVIRONMENT = {"fixture", "jail.image", "jail.dockerfile"}
+_DEFAULTS = {"timeout": 1800, "check_timeout": 1800}
+_LIMITS = {"memory": "8g", "disk": "10g", "processes": 4096, "output": "128m"}
+_PROMPT = """\
+Resolve the issue below by changing the code of {repo}, which is in your working directory.
+Your changes are kept as a patch, and checked by tests that you do not see.
+
+<issue>
+{issue}
+</issue>
+"""
+_CHANGED_FILE = re.compile(r"^diff --git a/(.+) b/(.+)$", re.MULTILINE)
+_END_OF_PATCH = "END_OF_TEST_PATCH_5f0c1e"
+_ACTIVATE = (
+    "if [ -f /opt/miniconda3/bin/activate ]; then set +ux; . /opt/miniconda3/bin/activate testbed; set -x; fi"
+)
+NOT_APPLICABLE = "agentbench: the test patch does not apply to the untouched repository"
+
+
+@cache
+def harness() -> ModuleType:
+    """`swebench.harness`, which takes seconds to import."""
+    if importlib.util.find_spec("swebench") is None:
+        raise Unavailable("SWE-bench's own package grades it. Run: pip install 'pytest-agentbench[swebench]'")
+    before = set(os.environ)
+    module = importlib.import_module("swebench.harness")
+    for name in os.environ.keys() - before:  # It loads any .env file that it finds.
+        del os.environ[name]
+    return module
+
+
+def read(dataset: Dataset) -> Iterator[Draft | Refused]:
+    for line, row in read_rows(dataset.path, expect=(*_NEEDED, *_OPTIONAL)):
+        place = Place(dataset.path, line)
+        for name in _NEEDED:
+            if row.get(name) in (None, ""):
+                raise place.error(f"this row has no '{name}'. A SWE-bench row has: {', '.join(_NEEDED)}.")
+        if dataset.excludes(name := str(row["instance_id"]).strip()):
+            continue
+        if _needs_downloads(row, place):
+            yield Refused(
+                name, place.error("its tests need the files in 'image_assets', which are not fetched.")
+            )
+        else:
+            yield Draft(_keys(name, row, dataset, place), dataset.path, line, row)
+
+
+def _keys(name: str, row: Mapping[str, object], dataset: Dataset, place: Place) -> dict[str, object]:
+    repo, patch = str(row["repo"]).strip(), str(row.get("patch") or "")
+    jail = {key: value for key, value in _LIMITS.items() if f"jail.{key}" not in dataset.stated}
+    keys: dict[str, object] = {
+        "id": name,
+        "prompt": _PROMPT.format(repo=repo, issue=str(row["problem_statement"]).strip()),
+        "tags": as_tags([repo.rpartition("/")[2]]),
+        "patch": True,
+        "jail": jail,
+        "checks": [
+            {
+                "swebench": _script(repo, row, dataset, place),
+                "fail_to_pass": _tests(row, "FAIL_TO_PASS", place),
+                "pass_to_pass": _tests(row, "PASS_TO_PASS", place),
+                "log_parser": dataset.log_parser or row.get("log_parser") or _parser_of(repo, place),
+                "eval_type": row.get("eval_type") or "pass_and_fail",
+                "repo": repo,
+                "version": row.get("version") or "",
+            }
+        ],
+        **{key: value for key, value in _DEFAULTS.items() if key not in dataset.stated},
+    }
+    if _OWN_ENVIRONMENT.isdisjoint(dataset.stated):
+        official = f"swebench/sweb.eval.x86_64.{name}:latest".replace("__", "_1776_").lower()
+        jail["image"] = row.get("image") or official
+        keys["env"] = {"BASH_ENV": "/root/.bashrc"}  # It puts the repository's Python on PATH.
+    if dataset.stated.isdisjoint({"fixture", "jail.workdir"}):
+        jail["workdir"] = "/testbed"
+    if patch.strip():
+        keys["solution"] = {"patch.diff": _with_last_newline(patch)}
+        keys["solution_command"] = "git apply /solution/patch.diff || patch -Np1 -F5 -i /solution/patch.diff"
+    return keys
+
+
+def _with_last_newline(patch: str) -> str:
+    return patch if patch.endswith("\n") else f"{patch}\n"
+
+
+def _decoded(row: Mapping[str, object], name: str, place: Place) -> object:
+    """The published files hold lists and mappings as text."""
+    value = row.get(name)
+    try:
+        return json.loads(value) if isinstance(value, str) and value else value
+    except (ValueError, RecursionError):
+        raise place.error(
+            f"this row's '{name}' is not JSON. Get the rows again, as JSON Lines or Parquet."
+        ) from None
+
+
+def _tests(row: Mapping[str, object], name: str, place: Place) -> list[str]:
+    tests = _decoded(row, name, place)
+    if not (isinstance(tests, list) and all(isinstance(test, str) for test in tests)):
+        raise place.error(f"""this row's '{name}' should list tests, like ["test_a"]. Correct it.""")
+    return tests
+
+
+def _needs_downloads(row: Mapping[str, object], place: Place) -> bool:
+    assets = _decoded(row, "image_assets", place)
+    return isinstance(assets, dict) and any(assets.get(key) for key in ("patch", "test_patch"))
+
+
+def _parser_of(repo: str, place: Place) -> str:
+    parser = harness().log_parsers.python.MAP_REPO_TO_PARSER_PY.get(repo)
+    if parser is None:
+        raise place.error(
+            f"swebench has no log parser for {repo}. Add one to the dataset, such as 'log_parser: parse_log_pytest'."
+        )
+    return str(parser.__name__)
+
+
+def _script(repo: str, row: Mapping[str, object], dataset: Dataset, place: Place) -> str:
+    command = dataset.test_command
+    if command := command.get(repo) if isinstance(command, Mapping) else command:
+        return _classic_script(repo, command, str(row.get("test_patch") or ""), place)
+    if script := row.get("eval_script"):
+        return str(script)
+    raise UserError(
+        f"this is a classic row, which does not say how to run the tests of {repo}. Either get current rows, which"
+        " have 'eval_script' (huggingface.co/SWE-bench has them), or add to the dataset the command that takes"
+        f" its test files: test_command: {{{repo}: pytest -rA}}. swebench 4.1.0 lists each repository's command in"
+        " harness/constants.",
+        *place,
+    )
+
+
+def _classic_script(repo: str, command: str, test_patch: str, place: Place) -> str:
+    """Puts the test files back, applies the test patch, and runs those files between the parsers' two marks."""
+    pairs, constants = _CHANGED_FILE.findall(test_patch), harness().constants
+    if not pairs:
+        raise place.error(
+            "this row has neither 'eval_script' nor a 'test_patch' from git. Get the rows again."
+        )
+    tests = [new for _, new in pairs if not new.endswith(tuple(constants.NON_TEST_EXTS))]
+    if repo == "django/django":  # Its runner takes modules.
+        tests = [name.removeprefix("tests/").removesuffix(".py").replace("/", ".") for name in tests]
+    touched = shlex.join(dict.fromkeys(name for pair in pairs for name in pair))
+    patch = f"<<'{_END_OF_PATCH}'\n{_with_last_newline(test_patch)}{_END_OF_PATCH}"
+    lines = [
+        _ACTIVATE,
+        f"test_patch() {{ cat {patch}\n}}",
+        f"test_patch | git apply --check --cached || {{ echo '{NOT_APPLICABLE}'; exit; }}",
+        f'for name in {touched}; do rm -rf -- "$name"; git checkout -q HEAD -- "$name" 2>/dev/null; done',
+        "test_patch | git apply || exit",
+        f": '{constants.START_TEST_OUTPUT}'",
+        f"{command.strip()} {shlex.join(tests)}",
+        f": '{constants.END_TEST_OUTPUT}'",
+    ]
+    return "\n".join(lines)
