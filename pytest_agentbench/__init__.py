@@ -60,6 +60,8 @@ _HOMES = {
     "Status": "store.records",
     "Submission": "checks.protocol",
     "SuiteInfo": "store.records",
+    "Step": "suite.tasks",
+    "MissingImage": "jails.protocol",
     "Task": "suite.tasks",
     "TaskInfo": "store.records",
     "Tier": "suite.models",

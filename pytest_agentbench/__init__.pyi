@@ -26,6 +26,7 @@ from pytest_agentbench.gateway.routes import Route as Route
 from pytest_agentbench.jails.protocol import Completed as Completed
 from pytest_agentbench.jails.protocol import Jail as Jail
 from pytest_agentbench.jails.protocol import JailSpec as JailSpec
+from pytest_agentbench.jails.protocol import MissingImage as MissingImage
 from pytest_agentbench.llm.conversation import Message as Message
 from pytest_agentbench.llm.conversation import Reply as Reply
 from pytest_agentbench.llm.conversation import Tool as Tool
@@ -68,4 +69,5 @@ from pytest_agentbench.suite.tasks import CheckSpec as CheckSpec
 from pytest_agentbench.suite.tasks import FileCopy as FileCopy
 from pytest_agentbench.suite.tasks import Service as Service
 from pytest_agentbench.suite.tasks import SimulatedUser as SimulatedUser
+from pytest_agentbench.suite.tasks import Step as Step
 from pytest_agentbench.suite.tasks import Task as Task

@@ -160,6 +160,8 @@ class Cell:
             env |= provider_of(access.route).agent_variables(address(access), access.key, write)
         for name, url in (self.mcp.jail_urls if inbox == INBOX else self.mcp.urls).items():
             env[f"AGENTBENCH_MCP_{name.upper().replace('-', '_')}"] = url
+        if self.task.skills:
+            env["AGENTBENCH_SKILLS"] = self.task.skills
         if self.system:
             env["AGENTBENCH_SYSTEM"] = self.system
         return env | self.arm.env

@@ -58,6 +58,10 @@ class Agent(ABC):
         """Runs before any cell. Raises `Unavailable` for a missing program, and `UserError` for a bad arm."""
         return Install()
 
+    def missing_program(self) -> str | None:
+        """What to install before it can run, if anything. `agentbench plan` says it."""
+        return None
+
     def mounts(self, task: Task) -> Mapping[str, Path]:
         """What to show for this task alone."""
         return {}

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.docker import Docker
 from pytest_agentbench.store import trees
 from pytest_agentbench.suite.tasks import Task
 
@@ -30,6 +31,15 @@ class Oracle(Agent):
     def act(self, cell: Cell) -> str:
         task = cell.task
         if task.solution_command and cell.turn == 1:
+            jail = cell.jail
+            # Each step has a solution of its own, which no mount could show.
+            if (
+                isinstance(jail, Docker)
+                and isinstance(task.solution, Path)
+                and "/solution" not in jail.spec.mounts
+            ):
+                jail.run_as("0", "mkdir -p /solution", timeout=60)
+                jail.put(task.solution, "/solution")
             done = cell.run(task.solution_command)
             cell.notes.say("tool", done.output, "solution")
             if done.returncode:

@@ -8,6 +8,7 @@ from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.client import declining_as_no_answer
 from pytest_agentbench.agents.loop import ToolLoop, loop_defaults
 from pytest_agentbench.agents.protocol import Agent, Install
+from pytest_agentbench.agents.skills import describe_skills
 from pytest_agentbench.agents.toolbox import ALIASES, NAMES
 from pytest_agentbench.errors import CellFault, suggest
 from pytest_agentbench.gateway.routes import Route
@@ -45,7 +46,7 @@ class ToolsAgent(Agent):
                 if ALIASES.get(name, name) not in NAMES:
                     hint = suggest(name, [*NAMES, *cell.mcp.urls])
                     raise CellFault("setup", f"'tools' lists '{name}', which no MCP server has. {hint}")
-            cell.state["loop"] = ToolLoop(cell, system=cell.system or SYSTEM)
+            cell.state["loop"] = ToolLoop(cell, system=(cell.system or SYSTEM) + describe_skills(cell))
         loop: ToolLoop = cell.state["loop"]
         with declining_as_no_answer(cell.notes):
             return loop.run(cell.prompt)

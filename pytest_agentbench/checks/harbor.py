@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 
@@ -17,7 +18,11 @@ from pytest_agentbench.suite.fields import Command, Environment, Text
 
 _ROOT = "0"
 _SECONDS = 60
-_CLEAR = "rm -rf /tests /logs/verifier && mkdir -p /tests /logs/verifier && chmod 777 /logs/verifier"
+# A folder that is a volume is emptied, and stays.
+_CLEAR = """
+rm -rf /tests /logs/verifier
+mkdir -p /tests /logs/verifier && chmod 777 /logs/verifier && [ -z "$(ls -A /tests)$(ls -A /logs/verifier)" ]
+"""
 _READ = """
 cd /logs/verifier || exit
 for name in reward.json reward.txt; do
@@ -47,27 +52,35 @@ class HarborCheck(Check):
         jail, seconds = work.agent_jail, work.task.check_timeout
         if not (isinstance(jail, Docker) and work.task.jail.workdir):
             raise CellFault("check_error", "a harbor check needs a writable container. Set jail.workdir.")
-        cleared = jail.run_as(_ROOT, _CLEAR, timeout=_SECONDS)
-        if cleared.returncode:
-            return self.result(False, f"/tests and /logs/verifier could not be cleared\n{cleared.output}")
+        clear_tests(jail)
         if isinstance(work.task.validation, Path):
             jail.put(work.task.validation, "/tests")
         done = work.in_time(jail.run_as(self.user, self.harbor, env=self.env, timeout=seconds))
         name, _, text = jail.run_as(_ROOT, _READ, timeout=_SECONDS).stdout.partition("\n")
-        if (reward := reward_in(name, text)) is None:
+        if (rewards := rewards_in(name, text)) is None:
             problem = f"{name} holds no reward: {text[:200]!r}" if name else "It wrote no reward file"
             raise CellFault("check_error", f"{done.output}\n{problem} (in /logs/verifier).".strip())
         detail = f"{done.output}\n{name}: {text.strip()}".strip()
-        return self.result(reward >= self.at_least, detail, score=reward)
+        work.rewards.append(rewards)
+        return self.result(score_of(rewards) >= self.at_least, detail, score=score_of(rewards))
 
 
-def reward_in(name: str, text: str) -> float | None:
-    """Of several named numbers, the one named `reward`, or else their mean."""
+def clear_tests(jail: Docker) -> None:
+    if (done := jail.run_as(_ROOT, _CLEAR, timeout=_SECONDS)).returncode:
+        raise CellFault("check_failed", f"/tests and /logs/verifier could not be cleared\n{done.output}")
+
+
+def rewards_in(name: str, text: str) -> dict[str, float] | None:
     try:
         found = json.loads(text) if name.endswith(".json") else float(text)
         numbers = found if isinstance(found, dict) else {"reward": found}
-        if numbers and all(math.isfinite(number) for number in numbers.values()):
-            return float(numbers.get("reward", fmean(numbers.values())))
+        if numbers and all(map(math.isfinite, [*numbers.values(), fmean(numbers.values())])):
+            return {key: float(number) for key, number in numbers.items()}
     except (ValueError, TypeError, OverflowError, RecursionError):
         pass
     return None
+
+
+def score_of(rewards: Mapping[str, float]) -> float:
+    """The one named `reward`, or else their mean."""
+    return rewards.get("reward", fmean(rewards.values()))

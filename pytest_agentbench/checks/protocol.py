@@ -48,6 +48,8 @@ class Submission:
     diff: str = ""
     """What the agent changed in the workspace."""
     judges: Judges | None = None
+    rewards: list[dict[str, float]] = field(default_factory=list)
+    """The named rewards of each `harbor` check so far. Those added last become the cell's metrics."""
 
     @property
     def answer(self) -> str:

@@ -10,6 +10,7 @@ from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.errors import INCONCLUSIVE, UserError
 from pytest_agentbench.plugin.gates import gates_of
 from pytest_agentbench.plugin.state import CELL
+from pytest_agentbench.plugin.suite_needs import lines_on_needs
 from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
 from pytest_agentbench.report.planning import power_lines
 from pytest_agentbench.report.sources import read_source
@@ -65,7 +66,12 @@ def run(options: argparse.Namespace) -> int:
         if entry.suite.name in {key.suite for key in keys}
     ]
     gates = gates_of(entries, run_options)
-    lines = [*collection.header_lines, "", f"Schedule, from seed {run_options.seed or 0}:"]
+    lines = list(collection.header_lines)
+    for entry in entries:
+        chosen = {key.task for key in keys if key.suite == entry.suite.name}
+        tasks = [placed.task for name, placed in entry.tasks.items() if name in chosen]
+        lines += lines_on_needs(entry, tasks, collection.registry)
+    lines += ["", f"Schedule, from seed {run_options.seed or 0}:"]
     lines += [f"  {number}. {key.suite}::{key}" for number, key in enumerate(keys[:_SHOWN], 1)]
     lines += [f"  and {len(keys) - _SHOWN:,} more; `pytest --collect-only -q` lists all"] * (
         len(keys) > _SHOWN

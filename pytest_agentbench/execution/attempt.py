@@ -29,6 +29,7 @@ from pytest_agentbench.execution.judge_handle import JudgeHandle
 from pytest_agentbench.execution.ledger import Ledger
 from pytest_agentbench.execution.memory import CellMemory
 from pytest_agentbench.execution.side_models import SideModels
+from pytest_agentbench.execution.steps import Steps
 from pytest_agentbench.execution.task_setup import start_services
 from pytest_agentbench.execution.users import FixedTurns, ModelUser, User
 from pytest_agentbench.jails.protocol import Jail
@@ -41,6 +42,7 @@ from pytest_agentbench.suite.tasks import Task
 
 _SECRET_KEYS = {
     "checks": (),
+    "steps": (),
     **dict.fromkeys(("validation", "solution", "solution_answer", "solution_command", "user")),
 }
 _NEARLY_FULL = 2**20
@@ -86,9 +88,10 @@ class Attempt:
             role: ModelAccess(self.arm.access.routes[role], key, context.gateway)
             for role, key in self._started.keys.items()
         }
-        seen = task if agent.sees_solution else task.model_copy(update=_SECRET_KEYS)
         seed, memory = self._started.seed, CellMemory(context.memory, self.key)
-        cell = Cell(seen, arm, trial, seed, workspace, jail, access, self._notes, memory)
+        cell = self._cell = Cell(
+            self._as_seen(task), arm, trial, seed, workspace, jail, access, self._notes, memory
+        )
         self._agent_lifespan = ExitStack()
         if self._work is None:
             self._start_beside_agent(cell, self._agent_lifespan)
@@ -98,8 +101,10 @@ class Attempt:
     def run_task(self, task: Task, workspace: Path, jail: Jail, ask: Callable[[str], object]) -> None:
         """A YAML task, from its first prompt to its last check. A Python task prompts and checks by itself."""
         self.environment.use(task, workspace)
+        runner = CheckRunner(self.environment, jail, self.evidence, self._judges)
         if self._work is None:
-            answers = self._agent_run.converse(self._user(), ask)
+            user = Steps(task, jail, self._notes, runner, self._begin_step) if task.steps else self._user()
+            answers = self._agent_run.converse(user, ask)
             self._stop_agent()
             if task.patch:
                 no_patch = self.environment.store_patch()
@@ -110,7 +115,6 @@ class Attempt:
             if not task.checked_in_place:
                 self._context.coordinator.save_work(self._started.attempt, self._work)
         if self._work.gradable:
-            runner = CheckRunner(self.environment, jail, self.evidence, self._judges)
             self._checks, metrics = runner.run(self._work)
             self._work = replace(self._work, metrics={**metrics, **self._work.metrics})
             self.evidence.write(CHECKS, "\n\n".join(runner.log))
@@ -175,6 +179,15 @@ class Attempt:
             stack.enter_context(
                 running(cell.mcp, servers, task, cell.jail, cell.tools, place, lambda: cell.seconds_left)
             )
+
+    def _as_seen(self, task: Task) -> Task:
+        return task if self.arm.agent.sees_solution else task.model_copy(update=_SECRET_KEYS)
+
+    def _begin_step(self, task: Task) -> None:
+        """A new conversation, with a timeout of its own."""
+        self._update_notes()
+        self._cell.task, self._cell.turn, self._cell.state = self._as_seen(task), 0, {}
+        self._agent_run.clock.renew_timeout()
 
     def _user(self) -> User:
         task = self.environment.task

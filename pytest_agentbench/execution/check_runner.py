@@ -16,25 +16,51 @@ from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.jails.protocol import INBOX, Jail
 from pytest_agentbench.llm.json_values import dump
 from pytest_agentbench.llm.transcript import Transcript
+from pytest_agentbench.store.evidence import CHECKS
 from pytest_agentbench.store.records import CheckResult, Work
+from pytest_agentbench.suite.tasks import Step
 
 
 class CheckRunner:
     def __init__(
         self, environment: Environment, agent_jail: Jail, evidence: Evidence, judges: Judges
     ) -> None:
-        self._entries, self._diff, self._judges = evidence.read_transcript(), evidence.read_diff(), judges
-        self._transcript = Transcript.of(self._entries)
+        self._evidence, self._judges = evidence, judges
         self._environment, self._agent_jail = environment, agent_jail
         self._task, self._workspace = environment.task, environment.workspace
-        self._protected = environment.protected_files()
-        self._changes = environment.changes  # Saves a look at the workspace before the first check.
+        self._changes: Changes | None = None
         self._put_back: set[str] = set()
         self.log: list[str] = []
+        self.rewards: list[dict[str, float]] = []
+
+    def run_step(self, step: Step, answer: str) -> list[CheckResult]:
+        """In the agent's jail, while the agent still has steps to go."""
+        work = Submission(
+            self._task.at(step),
+            [answer],
+            self._workspace.path,
+            (),
+            lambda: self._agent_jail,
+            self._agent_jail,
+            rewards=self.rewards,
+        )
+        self.log.append(f"== step {step.name} ==")
+        results = run_checks(work, self.log.append)
+        self._evidence.write(CHECKS, "\n\n".join(self.log))
+        return results
 
     def run(self, work: Work) -> tuple[list[CheckResult], dict[str, float]]:
-        """The checks' results for the final answer, and metrics on the candidates."""
+        """The checks' results for the final answer, and metrics on its rewards and on the candidates."""
+        self._entries, self._diff = self._evidence.read_transcript(), self._evidence.read_diff()
+        self._transcript, self._protected = Transcript.of(self._entries), self._environment.protected_files()
+        self._changes = self._environment.changes  # Saves a look at the workspace before the first check.
         results = run_checks(self._submission(work.answers), self.log.append)
+        named = self.rewards[-1] if self.rewards and not work.fault else {}
+        metrics = {
+            f"reward_{name}": value
+            for name, value in named.items()
+            if name != "reward" and name.isidentifier()
+        }
         grades = {work.answers[-1]: results} if work.answers else {}
         for number, candidate in enumerate(work.candidates, 1):
             if candidate not in grades:
@@ -44,7 +70,7 @@ class CheckRunner:
         if results and not results[-1].passed and self._put_back:
             note = f"\nPut back before the checks (see protect and editable): {', '.join(sorted(self._put_back)[:20])}"
             results[-1] = replace(results[-1], detail=results[-1].detail + note)
-        return results, candidate_metrics([grades[candidate] for candidate in work.candidates])
+        return results, metrics | candidate_metrics([grades[candidate] for candidate in work.candidates])
 
     def _submission(self, answers: Sequence[str]) -> Submission:
         answers = tuple(map(without_reasoning, answers))
@@ -61,6 +87,7 @@ class CheckRunner:
             self._entries,
             self._diff,
             self._judges,
+            self.rewards,
         )
 
     def _fresh_jail(self, answer: str) -> Jail:

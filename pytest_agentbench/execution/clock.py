@@ -28,7 +28,7 @@ class AgentClock:
         self.waited = 0.0
         self.status = SessionStatus()
         self._read_status = read_status
-        self._counted = self._looked_at = 0.0
+        self._counted = self._looked_at = self._of_earlier_steps = 0.0
         self._since: float | None = None
         self._cpu: float | None = None
         self._other_threads: set[int | None] = set()
@@ -43,6 +43,12 @@ class AgentClock:
             self._counted + (0 if self._since is None else time.monotonic() - self._since) - self.waited, 0
         )
 
+    def renew_timeout(self) -> None:
+        self._of_earlier_steps = self.seconds
+
+    def _left(self, cell: Cell) -> float:
+        return cell.task.timeout + self._of_earlier_steps - self.seconds
+
     def start(self) -> None:
         self.started, self._since = True, time.monotonic()
 
@@ -52,7 +58,7 @@ class AgentClock:
     @contextmanager
     def limiting(self, cell: Cell) -> Iterator[None]:
         """Holds the agent to the task's timeout for one turn."""
-        cell.deadline = time.monotonic() + cell.task.timeout - self.seconds
+        cell.deadline = time.monotonic() + self._left(cell)
         if self._read_status is None:
             yield
             return
@@ -77,7 +83,7 @@ class AgentClock:
             raise CellFault(unserved.reason, unserved.detail)
         if fault:
             raise fault
-        if self.seconds > cell.task.timeout + _SHORTEST_LOOK:
+        if self._left(cell) < -_SHORTEST_LOOK:
             raise cell.timed_out()
 
     def _watch(self, cell: Cell, ended: threading.Event) -> None:
@@ -85,7 +91,7 @@ class AgentClock:
         with suppress(KeyboardInterrupt):  # The controller has gone, and the cell will hear of that itself.
             while not ended.wait(min(max(abs(left), _SHORTEST_LOOK), _LOOK_SECONDS)):
                 self._look(cell)
-                left = cell.task.timeout - self.seconds
+                left = self._left(cell)
                 cell.deadline = time.monotonic() + left
                 # A request that has been silent since before then may be a stall, which is not the agent's.
                 if cell.time_limit.expired or (left <= 0 and self.status.silence <= -left):

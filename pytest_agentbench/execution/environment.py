@@ -85,6 +85,8 @@ class Environment:
             for name, source in arm.files.items():
                 if name.startswith("~/"):
                     trees.lay(source, jail.spec.home, name[2:])
+            if task.jail.workdir or arm.agent.calls_tools or arm.arm.command:
+                jail.warm_up()
             set_up(task, jail, self._notes)
             if task.patch:
                 patches.mark_start(jail)

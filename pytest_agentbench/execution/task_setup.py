@@ -13,13 +13,17 @@ from pytest_agentbench.text import clip
 
 
 def set_up(task: Task, jail: Jail, notes: Notes) -> None:
+    run_setup(task, jail, notes)
+    start_services(task, jail, None)
+
+
+def run_setup(task: Task, jail: Jail, notes: Notes) -> None:
     for command in task.setup:
         done = jail.run(command, timeout=task.setup_timeout)
         notes.say("setup", f"$ {shell_text(command)}\n{done.output}".strip())
         if done.returncode:
             ending = "timed out (setup_timeout)" if done.timed_out else f"exited with {done.returncode}"
             raise CellFault("setup", f"{shell_text(command)} {ending}\n{clip(done.output, 2000)}".strip())
-    start_services(task, jail, None)
 
 
 def start_services(task: Task, jail: Jail, agent_variables: Mapping[str, str] | None) -> None:

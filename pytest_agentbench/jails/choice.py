@@ -33,6 +33,8 @@ class JailChoice:
         names = [name for name in _AUTO if name in self._kinds] if asked == "auto" else [asked]
         if settings.user and not settings.workdir:
             raise UserError("jail.user needs jail.workdir: in /workspace, the agent is you. Add it.")
+        if settings.compose and not settings.workdir:
+            raise UserError("jail.compose needs jail.workdir. Add it; `.` is the image's own.")
         if settings.image or settings.dockerfile or settings.workdir:
             # Work on an image's own files would, unjailed, be done to this machine's.
             names = [

@@ -36,8 +36,13 @@ except OSError as error:
     sys.exit(sys.argv[3] + ": " + error.strerror)
 """
 _TO_PORT = """\
-import threading
-service = socket.create_connection(("localhost", int(sys.argv[3])))
+import threading, time
+for tries_left in reversed(range(50)):  # An image's entry point may still be starting it.
+    try:
+        service = socket.create_connection((sys.argv[3], int(sys.argv[4])))
+        break
+    except ConnectionRefusedError:
+        time.sleep(0.1) if tries_left else sys.exit()
 service.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 def copy(source, sink):
     for data in iter(lambda: source.recv(65536), b""):
@@ -63,7 +68,14 @@ def start_with_streams(
     jail: Jail, command: str | Sequence[str], env: Mapping[str, str]
 ) -> tuple[BackgroundProcess, socket.socket]:
     """The socket is the process's standard input and output."""
-    return _start(jail, _AS_STREAMS, argv_of(command), env)
+    argv, connection = _expect(jail, _AS_STREAMS, argv_of(command))
+    process, deadline = BackgroundProcess(jail, ["exec", *argv], env), time.monotonic() + _SECONDS
+    while not wait([connection], timeout=0.5).done:
+        if (process.has_failed() or time.monotonic() > deadline) and not connection.done():
+            raise CellFault(
+                "setup", f"an MCP server's command needs {jail.python} in the jail\n{process.output()}"
+            )
+    return process, connection.result()
 
 
 def loopback_port(url: str) -> int | None:
@@ -73,12 +85,16 @@ def loopback_port(url: str) -> int | None:
 
 @contextlib.contextmanager
 def exposed(jail: Jail, url: str) -> Iterator[str]:
-    """For a URL on the jail's loopback, one that leads there from the host."""
+    """For a URL as the jail sees it, one that leads there from the host."""
     parts, ended = urlsplit(url), threading.Event()
+    host = "localhost" if loopback_port(url) else str(parts.hostname)
 
     def forward(client: socket.socket) -> None:
-        with contextlib.suppress(CellFault), _start(jail, _TO_PORT, [str(parts.port)], {})[1] as service:
-            splice(client, service)
+        with contextlib.suppress(CellFault, TimeoutError):
+            argv, connection = _expect(jail, _TO_PORT, [host, str(parts.port or 80)])
+            jail.start_relay(argv)
+            with connection.result(_SECONDS) as service:
+                splice(client, service)
 
     listener = socket.create_server(("127.0.0.1", 0))
     address = f"127.0.0.1:{listener.getsockname()[1]}"
@@ -90,19 +106,11 @@ def exposed(jail: Jail, url: str) -> Iterator[str]:
         ended.set()
 
 
-def _start(
-    jail: Jail, program: str, arguments: Sequence[str], env: Mapping[str, str]
-) -> tuple[BackgroundProcess, socket.socket]:
+def _expect(jail: Jail, program: str, arguments: Sequence[str]) -> tuple[list[str], Future[socket.socket]]:
+    """A command that connects to us from inside and then runs the program, and that connection."""
     inbound = jail.spec.forwards.get(INBOUND)
     if not isinstance(inbound, Inbound):
         raise CellFault("setup", "this jail was made with no way in for MCP servers and HTTP arms")
     token, port = secrets.token_hex(_TOKEN_BYTES // 2), jail.forwarded_port(INBOUND)
     connection = inbound.waiting[token.encode()] = Future[socket.socket]()
-    command = [jail.python, "-I", "-S", "-c", _CONNECT + program, str(port), token, *arguments]
-    process, deadline = BackgroundProcess(jail, ["exec", *command], env), time.monotonic() + _SECONDS
-    while not wait([connection], timeout=0.5).done:
-        if (process.has_failed() or time.monotonic() > deadline) and not connection.done():
-            raise CellFault(
-                "setup", f"MCP servers and HTTP arms need {jail.python} in the jail\n{process.output()}"
-            )
-    return process, connection.result()
+    return [jail.python, "-I", "-S", "-c", _CONNECT + program, str(port), token, *arguments], connection

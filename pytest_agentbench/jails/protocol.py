@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pytest_agentbench.compat import accept_earlier_keyword, share_overrides
 from pytest_agentbench.errors import CellFault
@@ -96,6 +96,14 @@ class Completed:
         return "\n".join(text.rstrip("\n") for text in (self.stdout, self.stderr) if text)
 
 
+class MissingImage(NamedTuple):
+    """An image that a jail would have to get."""
+
+    name: str
+    dockerfile: Path | None
+    """What it is built from. None if it is pulled."""
+
+
 def make_parts(scratch: Path) -> None:
     for name in (*WRITABLE_PARTS, READ_ONLY_PART):
         if not os.path.isdir(folder := f"{scratch}/{name}"):
@@ -139,6 +147,11 @@ class Jail(ABC):
         The result is part of a task's hash.
         """
         return settings
+
+    @classmethod
+    def missing_images(cls, settings: JailSettings, hidden: Collection[Path] = ()) -> Sequence[MissingImage]:
+        """Those that `prepare` would pull or build."""
+        return ()
 
     @classmethod
     def describe_image(cls, settings: JailSettings) -> str:
@@ -214,6 +227,14 @@ class Jail(ABC):
     @abstractmethod
     def stop(self) -> None:
         """Returns once every process inside is dead. Files stay, and a later command starts it again."""
+
+    def warm_up(self) -> None:
+        """Does now what would make its first command slow, so that the agent's clock does not count that."""
+        return
+
+    def start_relay(self, argv: Sequence[str]) -> None:
+        """Starts a Python program of ours that needs only the jail's network, and does not wait for it."""
+        self.run(["/bin/sh", "-c", '"$@" >/dev/null 2>&1 </dev/null &', "sh", *argv], timeout=60)
 
     def interrupt(self) -> None:
         """Ends the commands that are running, as their timeout would. Another thread calls it."""

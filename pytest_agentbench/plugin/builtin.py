@@ -23,6 +23,7 @@ from pytest_agentbench.checks.protocol import Check
 from pytest_agentbench.checks.python import PythonCheck
 from pytest_agentbench.checks.run import RunCheck
 from pytest_agentbench.checks.score import ScoreCheck
+from pytest_agentbench.checks.steps import StepsCheck
 from pytest_agentbench.checks.swebench import SweBenchCheck
 from pytest_agentbench.checks.tests import PytestCheck
 from pytest_agentbench.jails.bubblewrap import Bubblewrap
@@ -60,6 +61,7 @@ def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
         "python": PythonCheck,
         "score": ScoreCheck,
         "harbor": HarborCheck,
+        "steps": StepsCheck,
         "swebench": SweBenchCheck,
     }
 

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from pytest_agentbench.errors import AgentbenchError
 from pytest_agentbench.execution.prepare.suite import PreparedSuite, require_keys_and_programs
+from pytest_agentbench.jails.protocol import MissingImage
 from pytest_agentbench.plugin.state import CELL
+from pytest_agentbench.plugin.suite_needs import described, install_advice, missing_images
 from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
 from pytest_agentbench.run.messages import RunOptions, SuitePlan
 from pytest_agentbench.store.folder import RUNS
@@ -32,9 +38,12 @@ def prepare_suite(
     require_keys_and_programs(prepared.suite, arms, prepared.controller)
     chosen = {key.task for key in keys}
     judged = {item.stash[CELL].task for item in items if "judge" in getattr(item, "fixturenames", ())}
+    announce = _announcements(entry, chosen, prepared) if _is_first_process(items[0].config) else {}
     for name, placed in entry.tasks.items():
         if name in chosen:
             task = placed.task
+            if name in announce:
+                print(for_terminal(announce[name]), file=sys.stderr, flush=True)
             if registry.settings.checking and task.needs_model:
                 task = task.model_copy(update={"user": None, "checks": ()})
             prepared.add_task(task, placed.place, entry.sources.get(name), judged=name in judged)
@@ -45,10 +54,29 @@ def prepare_suite(
     for item, key in zip(items, keys, strict=True):
         ready = prepared.tasks[key.task]
         if lacking := ready.jail.kind.missing_programs(ready.task.jail, ready.task.needs):
-            where = "system-wide" if ready.jail.kind.host_path() else "in the image"
-            reason = f"it needs {', '.join(lacking)}. Install it {where}"
+            reason = f"it needs {install_advice(ready.jail.kind, lacking)}"
             item.add_marker(pytest.mark.skip(reason=for_terminal(reason)))
     return prepared
+
+
+def _is_first_process(config: pytest.Config) -> bool:
+    return bool(getattr(config, "workerinput", {}).get("workerid", "gw0") == "gw0")
+
+
+def _announcements(entry: SuiteEntry, chosen: Collection[str], prepared: PreparedSuite) -> dict[str, str]:
+    """For each task that is the first to need an image, a line of progress."""
+    first_need: dict[MissingImage, str] = {}
+    seen = set()
+    for name, placed in entry.tasks.items():
+        if name in chosen and placed.task.jail not in seen:
+            seen.add(placed.task.jail)
+            with suppress(AgentbenchError):  # Preparing the task says it better.
+                for image in missing_images(entry, placed.task, prepared.jails.choose(placed.task.jail).kind):
+                    first_need.setdefault(image, name)
+    lines: dict[str, list[str]] = defaultdict(list)
+    for number, (image, name) in enumerate(first_need.items(), 1):
+        lines[name].append(f"agentbench: image {number} of {len(first_need)}: {described(image)}")
+    return {name: "\n".join(own) for name, own in lines.items()}
 
 
 def plan_of(

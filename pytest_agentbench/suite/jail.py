@@ -22,6 +22,9 @@ class JailSettings(Section):
     dockerfile: ExistingPath | None = Field(
         default=None, description="Builds the image, with its folder as context."
     )
+    compose: ExistingPath | None = Field(
+        default=None, description="With `workdir`, a Compose file. The jail is its service `main`."
+    )
     workdir: Text | None = Field(
         default=None,
         description="Work in this folder of a writable container, not in `/workspace`. `.` is the image's own.",

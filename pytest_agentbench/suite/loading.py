@@ -33,7 +33,7 @@ from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 from pytest_agentbench.suite.yamlfile import LinedDict, read_yaml
 
 _MAX_PROMPT = 64 * MEGABYTE
-_PROMPT_KEYS = ("prompt", "prompt_file", "turns")
+_PROMPT_KEYS = ("prompt", "prompt_file", "turns", "steps")
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,9 @@ class TaskLoader:
                 except UserError as error:
                     raise UserError(f"{error} (This is for the row at {at}.)") from None
                 if section.format and filled.model_fields_set & set(_PROMPT_KEYS):
-                    task = task.model_copy(update={"prompt": "", "prompt_file": None, "turns": ()})
+                    task = task.model_copy(
+                        update={"prompt": "", "prompt_file": None, "turns": (), "steps": ()}
+                    )
                 task = _with_tags(task, filled)
             if not dataset.excludes(task.id):
                 tasks.append(self._complete(task, at, place if templates else at))
@@ -167,8 +169,13 @@ class TaskLoader:
                 f"task '{task.id}' has no checks. Add 'checks', or 'checks: none' to only measure it."
             )
         given = [key for key in _PROMPT_KEYS if str(getattr(task, key) or "").strip()]
-        if task.user and task.turns:
-            raise blame.error(f"task '{task.id}' has both 'user' and 'turns'. Keep one.")
+        if task.user and (other := "turns" if task.turns else task.steps and "steps"):
+            raise blame.error(f"task '{task.id}' has both 'user' and '{other}'. Keep one.")
+        if task.steps and not _has_whole_steps(task):
+            raise blame.error(
+                f"task '{task.id}' has 'steps'. Give it jail.workdir and 'checks: [steps: mean]', and each step one"
+                " 'harbor' check."
+            )
         for name in (name for check in task.checks for name in check.judge_models):
             if not (name := name or self._suite.settings.judge):
                 raise blame.error(
@@ -228,6 +235,14 @@ def _drafts(
     if refused := [each for each in first if isinstance(each, Refused)]:
         raise refusal(refused, len(first), section.exclude, place)
     return [each for each in first if not isinstance(each, Refused)]
+
+
+def _has_whole_steps(task: Task) -> bool:
+    def is_one(checks: Sequence[CheckSpec], kind: str) -> bool:
+        return len(checks) == 1 and hasattr(checks[0], kind)
+
+    own = all(is_one(step.checks, "harbor") for step in task.steps)
+    return own and bool(task.jail.workdir) and is_one(task.checks, "steps")
 
 
 def _stated(base: Task, templates: Mapping[str, object]) -> frozenset[str]:

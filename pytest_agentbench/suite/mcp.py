@@ -27,13 +27,19 @@ class McpServer(Section):
     headers: dict[Text, Text] = Field(
         default={}, description="Sent to `url`. `${NAME}` is a variable of the host."
     )
+    sse: bool = Field(default=False, description="`url` speaks the older transport, HTTP with SSE.")
+    in_jail: bool = Field(
+        default=False, description="`url` is an address as the jail sees it, such as a Compose service's."
+    )
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if (self.command is None) == (self.url is None):
             raise ValueError("a server has either 'command' or 'url'. Give one")
-        if (self.url and self.env) or (self.command and self.headers):
-            raise ValueError("'env' goes with 'command', and 'headers' with 'url'. Remove the other")
+        if (self.url and self.env) or (self.command and (self.headers or self.sse or self.in_jail)):
+            raise ValueError(
+                "'env' goes with 'command', and 'headers', 'sse' and 'in_jail' with 'url'. Remove the other"
+            )
         return self
 
 

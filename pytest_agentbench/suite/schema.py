@@ -20,10 +20,11 @@ def schemas(checks: Mapping[str, type[CheckSpec]]) -> dict[str, dict[str, Any]]:
     del parts["CheckSpec"]
     task, suite = parts["Task"]["properties"], parts["SuiteSection"]["properties"]
     check = {"anyOf": [_named(kind.__name__) for kind in checks.values()]}
-    task["checks"] = {
-        "description": task["checks"]["description"],
-        "anyOf": [{"const": "none"}, {"type": "array", "minItems": 1, "items": check}, check],
-    }
+    for owner in (task, parts["Step"]["properties"]):
+        owner["checks"] = {
+            "description": owner["checks"]["description"],
+            "anyOf": [{"const": "none"}, {"type": "array", "minItems": 1, "items": check}, check],
+        }
     # In a dataset, any task key may be a template.
     templates = {key: {"anyOf": [shape, {"type": "string"}]} for key, shape in task.items()}
     parts["DatasetSection"]["properties"] |= templates

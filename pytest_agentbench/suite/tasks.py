@@ -16,7 +16,6 @@ from pydantic import (
     SerializeAsAny,
     Tag,
     ValidationInfo,
-    field_validator,
 )
 
 from pytest_agentbench.errors import suggest
@@ -148,6 +147,41 @@ _Paths = Annotated[tuple[InnerPath, ...], BeforeValidator(as_list)]
 Tags = Annotated[tuple[Annotated[Text, AfterValidator(_tag)], ...], BeforeValidator(_without_blanks)]
 
 
+def _parse_checks(value: object, info: ValidationInfo) -> object:
+    if value == "none":
+        return ()
+    if not value or isinstance(value, str):
+        raise ValueError("list at least one check, or write 'checks: none' for a task that is only measured")
+    context = info.context or {}
+    lines = getattr(value, "lines", {})
+    return [
+        _parse_check(item, context["checks"], Place(context["file"], lines.get(index, context.get("line"))))
+        for index, item in enumerate(value if isinstance(value, list | tuple) else [value])
+    ]
+
+
+_Checks = Annotated[tuple[SerializeAsAny[CheckSpec], ...], BeforeValidator(_parse_checks)]
+
+
+class Step(Section):
+    """One part of a task with `steps`: a new conversation in the same container, with a check of its own."""
+
+    name: Name = Field(description="What reports call it.")
+    prompt: Text = Field(description="What the agent is asked.")
+    fixture: Tree | None = Field(default=None, description="Copied into the working directory first.")
+    setup: Commands = Field(default=(), description="Run after that.")
+    validation: Tree | None = Field(default=None, description="Its check's `/tests`. Default: the task's.")
+    solution: Tree | None = Field(default=None, description="Default: the task's.")
+    solution_command: Command | None = Field(default=None, description="Default: the task's.")
+    timeout: Seconds | None = Field(default=None, description="For this step alone. Default: the task's.")
+    setup_timeout: Seconds | None = Field(default=None, description="Default: the task's.")
+    check_timeout: Seconds | None = Field(default=None, description="Default: the task's.")
+    checks: _Checks = Field(description="One `harbor` check.")
+    min_reward: dict[Text, float] = Field(
+        default={}, description="Later steps run only if its rewards reach these, such as `{reward: 1}`."
+    )
+
+
 class Task(Section):
     """A prompt, a starting workspace, and checks that the agent never sees."""
 
@@ -157,6 +191,9 @@ class Task(Section):
     turns: Texts = Field(default=(), description="Several prompts, sent one by one in one conversation.")
     user: SimulatedUser | None = Field(
         default=None, description="A model that writes the prompts, after `prompt` if there is one."
+    )
+    steps: tuple[Step, ...] = Field(
+        default=(), description="In place of `prompt`, with `jail.workdir` and a `steps` check."
     )
     system: Text | None = Field(default=None, description="The system prompt, for arms that set none.")
     tools: Texts | None = Field(default=None, description="The only tools that the agent may use.")
@@ -194,6 +231,10 @@ class Task(Section):
     setup: Commands = Field(default=(), description="Run in the jail before the agent, with no model access.")
     services: tuple[Service, ...] = Field(default=(), description="Alive while the agent works.")
     mcp: McpSections = Field(default={}, description="MCP servers by name, whose tools the agent gets.")
+    skills: Text | None = Field(
+        default=None,
+        description="A folder in the jail with a folder and `SKILL.md` for each skill of the agent's.",
+    )
     timeout: Seconds = Field(default=300, description="Seconds for the agent, over all turns.")
     setup_timeout: Seconds = Field(
         default=300, description="Seconds for each set-up command and each service to start."
@@ -203,14 +244,12 @@ class Task(Section):
     editable: _Paths = Field(
         default=(), description="Test configuration, such as `conftest.py`, that the agent may change."
     )
-    checks: tuple[SerializeAsAny[CheckSpec], ...] = Field(
-        default=(), description="All must pass. `none` only measures."
-    )
+    checks: _Checks = Field(default=(), description="All must pass. `none` only measures.")
 
     @property
     def prompts(self) -> tuple[str, ...]:
         """One for each turn."""
-        return self.turns or (self.prompt,)
+        return self.turns or tuple(step.prompt for step in self.steps) or (self.prompt,)
 
     @property
     def score_range(self) -> tuple[float, float] | None:
@@ -225,27 +264,14 @@ class Task(Section):
     @property
     def needs_model(self) -> bool:
         """Whether it cannot be tried with its solution alone: it has a user, servers, a judge or a check on calls."""
-        return bool(self.user or self.mcp) or any(
+        return bool(self.user or (self.mcp and not (self.solution_command or self.steps))) or any(
             check.reads_calls or check.judge_models for check in self.checks
         )
 
-    @field_validator("checks", mode="before")
-    @classmethod
-    def _parse_checks(cls, value: object, info: ValidationInfo) -> object:
-        if value == "none":
-            return ()
-        if not value or isinstance(value, str):
-            raise ValueError(
-                "list at least one check, or write 'checks: none' for a task that is only measured"
-            )
-        context = info.context or {}
-        lines = getattr(value, "lines", {})
-        return [
-            _parse_check(
-                item, context["checks"], Place(context["file"], lines.get(index, context.get("line")))
-            )
-            for index, item in enumerate(value if isinstance(value, list | tuple) else [value])
-        ]
+    def at(self, step: Step) -> Task:
+        """The task that one of its steps is."""
+        keys = {key: value for key, value in step if value and key in Task.model_fields}
+        return self.model_copy(update={"steps": (), "setup": (), "fixture": None, **keys})
 
 
 def _parse_check(item: object, kinds: Mapping[str, type[CheckSpec]], place: Place) -> CheckSpec:

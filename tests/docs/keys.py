@@ -11,7 +11,7 @@ from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.models import Model, Price, Tier
 from pytest_agentbench.suite.suites import ErrorLimit, SuiteSection
-from pytest_agentbench.suite.tasks import Service, SimulatedUser, Task
+from pytest_agentbench.suite.tasks import Service, SimulatedUser, Step, Task
 from tests.support.needs import ROOT
 
 PAGE = ROOT / "docs/keys.md"
@@ -25,9 +25,13 @@ SECTIONS = {
     "A task": [Task],
     "A service": [Service],
     "user": [SimulatedUser],
-    "A check": [kind for name, kind in CHECKS.items() if name not in ("harbor", "judge", "swebench")],
+    "A check": [
+        kind for name, kind in CHECKS.items() if name not in ("harbor", "judge", "steps", "swebench")
+    ],
     "A judge check": [CHECKS["judge"]],
     "A harbor check": [CHECKS["harbor"]],
+    "A step": [Step],
+    "A steps check": [CHECKS["steps"]],
     "A swebench check": [CHECKS["swebench"]],
     "answer": [AnswerRule],
     "A dataset": [DatasetSection],

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pytest_agentbench import UserError
-from pytest_agentbench.checks.harbor import reward_in
+from pytest_agentbench.checks.harbor import rewards_in, score_of
 from tests.support.jails import IMAGE, need_docker
 from tests.support.needs import lacking
 
@@ -175,8 +175,9 @@ def test_metadata_becomes_markers(lay, load):
     [
         (with_environment("gpus = 1"), "'environment.gpus' is not supported"),
         (with_environment("os = 'Windows'"), "environment.os = 'windows' is not supported"),
-        (with_environment("[[environment.mcp_servers]]\nname = 'x'"), "mcp_servers' is not supported"),
-        (with_environment("[[steps]]\nname = 'one'"), "'steps' is not supported"),
+        (with_environment("[[environment.mcp_servers]]\nname = 'x'"), "transport 'sse' needs 'url'"),
+        (with_environment("[[steps]]\nname = 'one'\nagent.user = 'b'"), "another agent.user"),
+        (with_environment("mcp_servers = [{name = 'x', url = 'http://a.test/sse'}]"), "that very name"),
         (with_environment("[verifier]\nenvironment_mode = 'separate'"), "'separate' is not supported"),
         (with_environment("[verifier]\nnetwork_mode = 'no-network'"), "verifier.network_mode"),
         (with_environment("env = {KEY = '${OPENAI_API_KEY}'}"), "a variable of the host"),
@@ -186,7 +187,7 @@ def test_metadata_becomes_markers(lay, load):
         (with_environment("network_mode = 'allowlist'\nallowed_hosts = ['a.test']"), r'Add \["a.test"\]'),
         (SERVER | {"tests/test.sh": "apt-get -y install curl\n"}, "runs 'apt-get -y install'.*jail.allow"),
         (SERVER | {"tests/test.sh": b"#!/bin/bash\r\ntrue\r\n"}, "CRLF"),
-        (SERVER | {"environment/docker-compose.yaml": ""}, "docker-compose.yaml is not supported"),
+        (SERVER | {"environment/docker-compose.yaml": ""}, "lists 'services'"),
         (SERVER | {"environment/Dockerfile": None}, "it has no image"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
@@ -210,4 +211,5 @@ def test_what_cannot_be_honoured_is_named_and_can_be_left_out(lay, load, files, 
     ],
 )
 def test_a_reward_is_a_finite_number(name, text, reward):
-    assert reward_in(name, text) == reward
+    found = rewards_in(name, text)
+    assert (found and score_of(found)) == reward

@@ -11,9 +11,7 @@ from tests.support.needs import need_data, need_program, thorough
 
 SYMPY, PYTEST, DJANGO = "sympy__sympy-13031", "pytest-dev__pytest-11143", "django__django-16255"
 RELEASES = {SYMPY: "sympy==1.1", PYTEST: "pytest==8.0.0rc1", DJANGO: "Django==4.1.3"}
-LIBRARIES = (
-    "mpmath==1.3.0 hypothesis==6.82.6 xmlschema attrs asgiref sqlparse pluggy iniconfig packaging tomli"
-)
+LIBRARIES = "mpmath==1.3.0 hypothesis==6.82.6 xmlschema attrs asgiref sqlparse pluggy iniconfig packaging tomli tzdata"
 COMMANDS = {
     "sympy/sympy": "python -c 'import sympy, sys; sys.exit(not sympy.test(*sys.argv[1:], verbose=True, colors=False))'",
     "pytest-dev/pytest": "python -m pytest -rA",

@@ -1,6 +1,7 @@
 """The kinds of jail that one shared set of tests must pass in."""
 
 import os
+import subprocess
 from functools import cache
 
 import psutil
@@ -30,6 +31,11 @@ def need_docker():
         pytest.skip("the kernel refuses a Docker engine")
     if not _has_image():
         lacking(f'no Docker engine has {IMAGE}. Run: eval "$(.ci/docker)"')
+
+
+def need_compose():
+    if subprocess.run([need_program("docker"), "compose", "version"], capture_output=True).returncode:
+        lacking('Docker Compose is not installed. Run: eval "$(.ci/formats)"')
 
 
 @cache

@@ -14,6 +14,7 @@ import anyio
 import httpx2
 from anyio.from_thread import BlockingPortal
 from mcp import Client, MCPError, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.message import SessionMessage
@@ -93,9 +94,11 @@ def connected(
     connection = Connection(name, portal, note)
     with ExitStack() as stack:
         if url := server.url:
-            if loopback_port(url) in {service.port for service in task.services if service.port}:
+            if server.in_jail or loopback_port(url) in {
+                service.port for service in task.services if service.port
+            }:
                 url = stack.enter_context(exposed(jail, url))
-            transport = _over_http(url, with_variables(server.headers))
+            transport = (_over_sse if server.sse else _over_http)(url, with_variables(server.headers))
         else:
             connection.process, line = start_with_streams(jail, server.command or (), server.env)
             transport = _over_streams(stack.enter_context(line))
@@ -123,6 +126,13 @@ async def _over_http(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
         yield await stack.enter_async_context(
             streamable_http_client(url, http_client=client, keep_open_on_network_error=True)
         )
+
+
+def _over_sse(url: str, headers: dict[str, str]) -> Any:
+    def client(*_: object, **__: object) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(headers=headers, timeout=None, trust_env=not loopback_port(url))
+
+    return sse_client(url, httpx_client_factory=client)
 
 
 @asynccontextmanager

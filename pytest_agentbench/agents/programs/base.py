@@ -14,7 +14,8 @@ from typing import ClassVar
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.programs.installs import locate
 from pytest_agentbench.agents.protocol import Agent, Install
-from pytest_agentbench.errors import CellFault, Unavailable
+from pytest_agentbench.agents.skills import install_skills
+from pytest_agentbench.errors import AgentbenchError, CellFault, Unavailable
 from pytest_agentbench.gateway.routes import Route
 from pytest_agentbench.jails.protocol import INBOX, SYSTEM_PATH
 from pytest_agentbench.llm.json_values import Object, as_count, dump, load, merged
@@ -51,6 +52,8 @@ class Program(Agent):
     needs_model = calls_tools = True
     executable: ClassVar[str]
     how_to_install: ClassVar[str]
+    skills_folder: ClassVar[str] = ".agents/skills"
+    """Where in its home it looks for skills."""
     wires: ClassVar[tuple[str, ...]]
     """The APIs that it speaks."""
     metrics: ClassVar[tuple[str, ...]]
@@ -86,11 +89,20 @@ class Program(Agent):
             content=located.fingerprint,
         )
 
+    def missing_program(self) -> str | None:
+        try:
+            self._find()
+        except AgentbenchError as lack:
+            return str(lack)
+        return None
+
     def act(self, cell: Cell) -> str:
         report: ProgramReport = cell.state.setdefault("report", ProgramReport())
         report.answer = report.error = None
         cell.notes.claim = None  # If this turn times out, that of earlier turns would be too low.
         self.configure(cell)
+        if cell.turn == 1:
+            install_skills(cell, self.skills_folder)
         done = cell.run(
             self.command(cell, report.session),
             stdin=cell.prompt,

@@ -24,6 +24,7 @@ class ClaudeCode(Program):
     executable = "claude"
     varies = (r"Today's date is [\d/-]+", r"OS Version: .*")
     how_to_install = "npm install -g @anthropic-ai/claude-code"
+    skills_folder = ".claude/skills"
     wires = ("anthropic",)
     apis = ("anthropic",)
     metrics = ("turns", "tool_errors", "permission_denials", "retries", "compactions")

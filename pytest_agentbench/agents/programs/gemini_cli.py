@@ -22,6 +22,7 @@ class GeminiCli(Program):
         r"(?s)<available_skills>.*</available_skills>|antigravity-support|skill-creator",  # They come in any order.
     )
     how_to_install = "npm install -g @google/gemini-cli"
+    skills_folder = ".gemini/skills"
     wires = ("gemini",)
     apis = ("gemini",)
     metrics = ("tool_errors",)
@@ -50,8 +51,13 @@ class GeminiCli(Program):
             }
         merge_settings(cell, ".gemini/settings.json", defaults=defaults, required=required)
         if cell.system and cell.turn == 1:
-            own = trees.read_file(cell.jail.spec.home, _MEMORY) or b""
-            memory = b"\n\n".join(filter(None, (own, cell.system.encode(errors="replace"))))
+            system = cell.system.encode(errors="replace")  # An earlier step has added it already.
+            own = (
+                (trees.read_file(cell.jail.spec.home, _MEMORY) or b"")
+                .removesuffix(system)
+                .removesuffix(b"\n\n")
+            )
+            memory = b"\n\n".join(filter(None, (own, system)))
             trees.write_file(cell.jail.spec.home, _MEMORY, memory)
 
     def command(self, cell: Cell, session: str | None) -> list[str]:

@@ -44,6 +44,7 @@ class Pi(Program):
     keys = frozenset({"system", "tools", "program", "args"})
     executable = "pi"
     how_to_install = "npm install -g @earendil-works/pi-coding-agent"
+    skills_folder = ".pi/agent/skills"
     wires = tuple(_APIS)
     metrics = ("turns", "tool_errors", "retries", "compactions")
 

@@ -34,7 +34,9 @@ def build_arm(
     scratch: Path,
 ) -> tuple[dict[str, Path], Path]:
     """The arm's mounts and its home, as its set-up leaves them."""
-    settings = jail.kind.prepare(settings.model_copy(update={"workdir": None, "user": None}), hidden)
+    settings = jail.kind.prepare(
+        settings.model_copy(update={"workdir": None, "user": None, "compose": None}), hidden
+    )
     contents = {place: frozen.hash for place, frozen in mounts.items()}
     identity = [arm.setup, arm.env, contents, install.version, jail.name, settings.image, sys.executable]
     folder = cache_folder() / "arms" / digest(identity)[:24]

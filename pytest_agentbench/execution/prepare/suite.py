@@ -14,7 +14,7 @@ from pytest_agentbench.errors import Unavailable, UserError
 from pytest_agentbench.execution.grading import rubrics_of
 from pytest_agentbench.execution.prepare import refs
 from pytest_agentbench.execution.prepare.arm_setup import build_arm
-from pytest_agentbench.execution.prepare.snapshots import SnapshotStore
+from pytest_agentbench.execution.prepare.snapshots import Snapshot, SnapshotStore
 from pytest_agentbench.gateway.routes import Route, secrets_of
 from pytest_agentbench.jails.choice import Chosen, JailChoice
 from pytest_agentbench.run.calls import ControllerCalls
@@ -27,7 +27,7 @@ from pytest_agentbench.suite.fields import Place
 from pytest_agentbench.suite.headers import required_secrets
 from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.suites import Suite
-from pytest_agentbench.suite.tasks import Task
+from pytest_agentbench.suite.tasks import Step, Task
 from pytest_agentbench.text import Redactor, likely_secrets
 
 _TREES = ("fixture", "validation", "solution")
@@ -93,16 +93,13 @@ class PreparedSuite:
             jail = self.jails.choose(task.jail)
         except UserError as error:
             raise place.error(str(error)) if task.jail.image or task.jail.dockerfile else error from None
-        frozen = {
-            name: self._snapshots.tree(
-                tree or {},
-                task.git if name == "fixture" else None,
-                [getattr(task, other) for other in _TREES if other != name],
-            )
-            for name in _TREES
-            if (tree := getattr(task, name)) or (name == "fixture" and task.git)
-        }
-        task = task.model_copy(update={"mcp": self._frozen_servers(task.mcp, place)})
+        frozen = self._frozen_trees(task, task.git)
+        steps = tuple(
+            step.model_copy(update={name: tree.path for name, tree in self._frozen_trees(step, None).items()})
+            for step in task.steps
+        )
+        if task.mcp or steps:
+            task = task.model_copy(update={"mcp": self._frozen_servers(task.mcp, place), "steps": steps})
         answers = [tree for tree in (task.validation, task.solution) if isinstance(tree, Path)]
         settings = jail.kind.prepare(task.jail, [*self.hidden, *answers])
         if described := jail.kind.describe_image(settings):
@@ -213,6 +210,17 @@ class PreparedSuite:
             script = _script_hash(model.script) if model.script else None
             self._model_hashes[name] = fingerprint.of_model(model, name, script)
         return self._model_hashes[name]
+
+    def _frozen_trees(self, owner: Task | Step, git: str | None) -> dict[str, Snapshot]:
+        return {
+            name: self._snapshots.tree(
+                tree or {},
+                git if name == "fixture" else None,
+                [getattr(owner, other) for other in _TREES if other != name],
+            )
+            for name in _TREES
+            if (tree := getattr(owner, name)) or (name == "fixture" and git)
+        }
 
     def _frozen_servers(self, servers: Mapping[str, McpServer], place: Place) -> dict[str, McpServer]:
         if secrets := require_sdk(servers):

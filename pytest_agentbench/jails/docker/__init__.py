@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_agentbench.errors import CellFault, Unavailable
-from pytest_agentbench.jails.protocol import WORKSPACE, Completed, Jail, JailSpec, argv_of
+from pytest_agentbench.jails.protocol import WORKSPACE, Completed, Jail, JailSpec, MissingImage, argv_of
+from pytest_agentbench.suite.compose import MAIN, Model, read_compose
 from pytest_agentbench.suite.jail import JailSettings
 
 if TYPE_CHECKING:
@@ -39,9 +40,19 @@ class Docker(Jail):
 
     @classmethod
     def prepare(cls, settings: JailSettings, hidden: Collection[Path] = ()) -> JailSettings:
-        from pytest_agentbench.jails.docker.images import pinned_image
+        from pytest_agentbench.jails.docker.compose import pinned_project
+        from pytest_agentbench.jails.docker.images import pinned_image, sources_of
 
-        return settings.model_copy(update={"image": pinned_image(settings, hidden), "dockerfile": None})
+        model = _services_of(settings)
+        images = {name: pinned_image(source) for name, source in sources_of(settings, model, hidden).items()}
+        project = pinned_project(model, images, settings) if model else None
+        return settings.model_copy(update={"image": images[MAIN], "dockerfile": None, "compose": project})
+
+    @classmethod
+    def missing_images(cls, settings: JailSettings, hidden: Collection[Path] = ()) -> Sequence[MissingImage]:
+        from pytest_agentbench.jails.docker.images import missing, sources_of
+
+        return missing(sources_of(settings, _services_of(settings), hidden).values())
 
     @classmethod
     def describe_image(cls, settings: JailSettings) -> str:
@@ -62,6 +73,16 @@ class Docker(Jail):
     def put(self, folder: Path, place: str) -> None:
         """Copies a folder of ours into the running container, as root's. Needs `jail.workdir`."""
         self._started().put(folder, place)
+
+    def lay(self, folder: Path) -> None:
+        """Copies a folder's files into the working directory, as the agent's. Needs `jail.workdir`."""
+        self._started().put(folder, None)
+
+    def warm_up(self) -> None:
+        self._started()
+
+    def start_relay(self, argv: Sequence[str]) -> None:
+        self._started().start_relay(argv)
 
     def run_as(
         self,
@@ -109,6 +130,10 @@ class Docker(Jail):
             session, self._session = self._session, None
         if session:
             session.end()
+
+
+def _services_of(settings: JailSettings) -> Model | None:
+    return read_compose(settings.compose, settings.dockerfile, settings.image) if settings.compose else None
 
 
 @cache

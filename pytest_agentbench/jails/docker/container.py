@@ -7,7 +7,7 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from pytest_agentbench.jails.docker.attachment import Attachment
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, find_engine
 
 OWNER_LABEL = "agentbench.owner"
-_HOST_LABEL = "agentbench.host"
+HOST_LABEL = "agentbench.host"
 _SECONDS_TO_ANSWER = 5
 # Answers each line with the kernel's counters, and forks for none of it. The outer shell is process 1:
 # nothing inside can signal it, it reaps orphans, and it starts the inner one again should that be killed.
@@ -55,7 +55,7 @@ class Container:
             stdin_open=True,
             network_disabled=alone,  # It still has a loopback, and starts sooner.
             healthcheck={"test": ["NONE"]},
-            labels={OWNER_LABEL: str(owner or ""), _HOST_LABEL: socket.gethostname()},
+            labels={OWNER_LABEL: str(owner or ""), HOST_LABEL: socket.gethostname()},
             use_config_proxy=False,
             host_config=client.create_host_config(
                 auto_remove=True,
@@ -122,9 +122,19 @@ class Container:
 def remove_orphans(is_alive: Callable[[Path], bool]) -> None:
     """Only this machine's: an owner is a path, which says nothing of other machines that share the engine."""
     with contextlib.suppress(*ENGINE_ERRORS), find_engine().connect() as client:
-        for found in client.containers(all=True, filters={"label": f"{_HOST_LABEL}={socket.gethostname()}"}):
-            if (owner := found["Labels"].get(OWNER_LABEL)) and not is_alive(Path(owner)):
-                _remove(client, found["Id"])
+        ours: dict[str, Any] = {"label": f"{HOST_LABEL}={socket.gethostname()}"}
+
+        def orphans(found: list[dict[str, Any]] | None) -> Iterator[dict[str, Any]]:
+            for each in found or ():
+                if (owner := each["Labels"].get(OWNER_LABEL)) and not is_alive(Path(owner)):
+                    yield each
+
+        for container in orphans(client.containers(all=True, filters=ours)):
+            _remove(client, container["Id"])
+        for network in orphans(client.networks(filters=ours)):
+            client.remove_network(network["Id"])
+        for volume in orphans(client.volumes(filters=ours)["Volumes"]):
+            client.remove_volume(volume["Name"])
 
 
 def _remove(client: APIClient, container: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import tarfile
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -23,9 +23,10 @@ _MAKE_FOLDER = '[ -d "$0" ] || { mkdir -p "$0" && chown "$1" "$0"; }'
 # As `docker run IMAGE sleep infinity` would. Waits a while for it to hand over, which a supervisor never does.
 _ENTRYPOINT = """
 mark=/dev/shm/.entered
-("$0" "$@" sh -c ": >$mark; exec sleep infinity"; : >$mark) </dev/null >/dev/null 2>&1 &
+(cd "$0"; "$@" sh -c ": >$mark; exec sleep infinity"; : >$mark) </dev/null >/dev/null 2>&1 &
 for _ in $(seq 100); do [ -e $mark ] && break; sleep 0.1; done
 """
+_COMMAND = 'cd "$0"; "$@" </dev/null >/dev/null 2>&1 &'
 
 
 class FileSync:
@@ -38,11 +39,22 @@ class FileSync:
         self._sent: dict[str, tuple[int, int]] = {}
         self.workdir = image.folder(spec.settings.workdir or ".")
 
-    def copy_in(self) -> None:
-        if any(self._spec.workspace.iterdir()) or self.workdir != self._image.workdir:
+    def copy_in(self, env: Mapping[str, str]) -> None:
+        """Then starts what the image runs, with these variables."""
+        if (
+            any(self._spec.workspace.iterdir())
+            or self.workdir != self._image.workdir
+            or self._spec.settings.compose
+        ):
             self._copy_to_agent(self._spec.workspace, self.workdir)
-        if self._image.entrypoint:
-            self._script(_ENTRYPOINT, self._image.user, *self._image.entrypoint)
+        image, variables = self._image, ["env", *map("=".join, env.items())]
+        if image.command:
+            self._script(_COMMAND, image.user, image.workdir, *variables, *image.entrypoint, *image.command)
+        elif image.entrypoint:
+            self._script(_ENTRYPOINT, image.user, image.workdir, *variables, *image.entrypoint)
+
+    def lay(self, folder: Path) -> None:
+        self._copy_to_agent(folder, self.workdir)
 
     def send_home(self) -> None:
         """Copies what the arm or the agent's driver has written there since the last command."""

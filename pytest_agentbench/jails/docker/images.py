@@ -1,34 +1,34 @@
-"""Gets a jail's image: pulled by name, or built once from a Dockerfile and named after its content."""
+"""Gets a jail's images: pulled by name, or built once from a Dockerfile and named after its content."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import posixpath
-import stat
+import sys
 import tempfile
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from docker import APIClient
 from docker.errors import NotFound
-from docker.utils.build import create_archive, exclude_paths
+from docker.utils.build import create_archive
 
 from pytest_agentbench.errors import Unavailable, UserError
+from pytest_agentbench.jails.docker.builds import Build
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, explain, find_engine
-from pytest_agentbench.jails.protocol import SYSTEM_PATH
+from pytest_agentbench.jails.protocol import SYSTEM_PATH, MissingImage
 from pytest_agentbench.store.file_lock import locked
+from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.suite.cache import cache_folder, is_offline
-from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
+from pytest_agentbench.suite.compose import MAIN, Model
 from pytest_agentbench.suite.jail import JailSettings
-from pytest_agentbench.suite.textfile import MEGABYTE, read_text
+from pytest_agentbench.text import for_terminal
 
 _DEFAULT_IMAGE = "python:3.12-bookworm"
-_BUILT = "agentbench-build"
-_ANSWERS = (TASK_FILE, "validation", "solution")
-_NEVER = {SUITE_FILE, ".agentbench", "__pycache__"}
+_PROGRESS_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Image:
     user: str
     workdir: str
     entrypoint: tuple[str, ...]
+    command: tuple[str, ...] = ()
+    """Only a Compose file's. An image's own is never run."""
 
     @classmethod
     def inspect(cls, client: APIClient, name: str) -> Self:
@@ -55,13 +57,34 @@ def default_image() -> str:
     return os.environ.get("AGENTBENCH_IMAGE") or _DEFAULT_IMAGE
 
 
-def pinned_image(settings: JailSettings, hidden: Collection[Path]) -> str:
+def sources_of(
+    settings: JailSettings, model: Model | None, hidden: Collection[Path]
+) -> dict[str, Build | str]:
+    """By service, the build or the name of its image. A jail with no Compose file is `main` alone."""
+    if model:
+        return {
+            name: Build.of_service(keys["build"], hidden) if "build" in keys else keys["image"]
+            for name, keys in model["services"].items()
+        }
+    if file := settings.dockerfile:
+        return {MAIN: Build(file, file.parent, hidden)}
+    return {MAIN: settings.image or default_image()}
+
+
+def missing(sources: Iterable[Build | str]) -> list[MissingImage]:
+    with find_engine().connect() as client:
+        return [
+            MissingImage(each, None) if isinstance(each, str) else MissingImage(each.tag, each.dockerfile)
+            for each in sources
+            if not _id_of(client, each if isinstance(each, str) else each.tag)
+        ]
+
+
+def pinned_image(source: Build | str) -> str:
     """A name that changes when the content does. Two builds of one Dockerfile differ in id, but not in this."""
     try:
         with find_engine().connect() as client:
-            if settings.dockerfile:
-                return _build(client, settings.dockerfile, hidden)
-            return pull(client, settings.image or default_image())
+            return pull(client, source) if isinstance(source, str) else _build(client, source)
     except ENGINE_ERRORS as error:
         raise Unavailable(f"Docker could not get its image ({explain(error)}). Correct jail.image") from None
 
@@ -81,13 +104,16 @@ def pull(client: APIClient, name: str) -> str:
     fix = f"Run: docker pull {name}"
     if is_offline():
         raise Unavailable(f"the image {name} is not here, and AGENTBENCH_OFFLINE is set. {fix}")
-    try:
-        errors = [step["error"] for step in client.pull(name, stream=True, decode=True) if "error" in step]
-    except ENGINE_ERRORS as error:
-        errors = [explain(error)]
+    with locked(cache_folder() / "builds" / f"{digest(name)[:32]}.lock"):
+        try:
+            steps = () if _id_of(client, name) else client.pull(name, stream=True, decode=True)
+            errors = "; ".join(step["error"] for step in _with_progress(steps) if "error" in step)
+        except ENGINE_ERRORS as error:
+            errors = explain(error)
     if found := _id_of(client, name):
         return found
-    raise Unavailable(f"the image {name} could not be pulled ({'; '.join(errors)}). {fix}")
+    _refuse_full_disk(client, errors, f"pulling {name}")
+    raise Unavailable(f"the image {name} could not be pulled ({errors}). {fix}")
 
 
 def _inspect(client: APIClient, name: str) -> dict[str, Any]:
@@ -102,68 +128,60 @@ def _id_of(client: APIClient, name: str) -> str | None:
         return None
 
 
-def _build(client: APIClient, dockerfile: Path, hidden: Collection[Path]) -> str:
-    if not dockerfile.is_file():
-        raise UserError("jail.dockerfile names a folder. Name the Dockerfile in it.", dockerfile)
-    names = _context(dockerfile, hidden)
-    content = _hash(dockerfile, names)
-    tag = f"{_BUILT}:{content}"
-    with locked(cache_folder() / "builds" / f"{content}.lock"):
-        if _id_of(client, tag):
-            return tag
+def _build(client: APIClient, build: Build) -> str:
+    with locked(cache_folder() / "builds" / f"{build.tag.partition(':')[2]}.lock"):
+        if _id_of(client, build.tag):
+            return build.tag
         log, failure = "", None
         with tempfile.TemporaryFile() as context:
-            create_archive(str(dockerfile.parent), names, context)
             try:
-                for step in client.build(
+                create_archive(str(build.context), build.names, context)
+                steps = client.build(
                     fileobj=context,
                     custom_context=True,
-                    dockerfile=dockerfile.name,
-                    tag=tag,
+                    dockerfile=os.path.relpath(build.dockerfile, build.context),
+                    tag=build.tag,
+                    buildargs=dict(build.arguments),
+                    target=build.target,
                     rm=True,
                     forcerm=True,
                     decode=True,
-                ):
+                )
+                for step in _with_progress(steps):
                     log = (log + step.get("stream", ""))[-3000:]
                     failure = step.get("error", failure)
             except ENGINE_ERRORS as error:
                 failure = explain(error)
     if failure:
-        raise UserError(f"its image could not be built: {failure}\n{log}".strip(), dockerfile)
-    return tag
+        _refuse_full_disk(client, f"{failure}\n{log}", "building this image", build.dockerfile)
+        raise UserError(f"its image could not be built: {failure}\n{log}".strip(), build.dockerfile)
+    return build.tag
 
 
-def _context(dockerfile: Path, hidden: Collection[Path]) -> list[str]:
-    """The files of its folder, less what `.dockerignore` names and whatever holds an answer."""
-    root = dockerfile.parent.resolve()
-    ignore = root / ".dockerignore"
-    lines = read_text(ignore, MEGABYTE).splitlines() if ignore.is_file() else []
-    patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
-    paths = [root / name for name in exclude_paths(str(root), patterns, dockerfile.name)]
-    secret = {path.resolve() for path in hidden}
-    for folder in (root, *paths):
-        if os.path.exists(folder / TASK_FILE):
-            secret |= {folder / name for name in _ANSWERS}
-        if os.path.exists(folder / TASK_FILE) or os.path.exists(folder / SUITE_FILE):
-            secret.add(folder / ".git")
-    left_out = {path.relative_to(root) for path in secret if path != root and path.is_relative_to(root)}
-    names = [path.relative_to(root) for path in paths]
-    return sorted(
-        str(name)
-        for name in names
-        if _NEVER.isdisjoint(name.parts) and left_out.isdisjoint((name, *name.parents))
-    )
+def _with_progress(steps: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Says every few seconds how far a pull or a build has come. A quick one says nothing."""
+    layers: dict[str, tuple[int, int]] = {}
+    state, said_at = "", time.monotonic()
+    for step in steps:
+        if step.get("status") == "Downloading" and (detail := step.get("progressDetail")):
+            layers[step["id"]] = detail.get("current", 0), detail.get("total", 0)
+            done, whole = (sum(column) / 1e6 for column in zip(*layers.values(), strict=True))
+            state = f"downloaded {done:,.0f} of at least {max(done, whole):,.0f} MB"
+        elif step.get("status") == "Extracting":
+            state = "unpacking"
+        elif step.get("stream", "").startswith("Step "):
+            state = step["stream"].strip()[:100]
+        if state and time.monotonic() > said_at + _PROGRESS_SECONDS:
+            print(for_terminal(f"  {state}"), file=sys.stderr, flush=True)
+            said_at = time.monotonic()
+        yield step
 
 
-def _hash(dockerfile: Path, names: list[str]) -> str:
-    total = hashlib.sha256(os.fsencode(dockerfile.name))
-    for name in names:
-        path = dockerfile.parent / name
-        mode = path.lstat().st_mode
-        total.update(b"\0%s\0%d\0" % (os.fsencode(name), stat.S_IFMT(mode) | mode & stat.S_IXUSR))
-        if stat.S_ISLNK(mode):
-            total.update(os.fsencode(os.readlink(path)))
-        elif stat.S_ISREG(mode):
-            with path.open("rb") as file:
-                total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()[:32]
+def _refuse_full_disk(client: APIClient, said: str, doing: str, file: Path | None = None) -> None:
+    if "no space left on device" in said.lower():
+        raise UserError(
+            f"a disk became full while Docker was {doing}. No cell has run, and the images so far are kept. Make room"
+            f" in {client.info()['DockerRootDir']} (`docker system df` shows what takes it), or run fewer tasks"
+            " with 'sample' or -k.",
+            file,
+        )

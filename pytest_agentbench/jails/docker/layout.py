@@ -25,7 +25,7 @@ OUR_PROCESSES = 10
 """The first process, the multiplexer, and the threads with which the engine starts a command."""
 _PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 # What package managers and servers need of root. Docker's own default has these and more.
-_ROOTS_CAPABILITIES = [
+ROOTS_CAPABILITIES = [
     *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL"),
     *("SETGID", "SETUID", "NET_BIND_SERVICE", "SYS_CHROOT", "AUDIT_WRITE"),
 ]
@@ -41,7 +41,7 @@ def host_options(spec: JailSpec, engine: Engine) -> dict[str, Any]:
     return {
         "mounts": list(_mounts(spec, engine)),
         "read_only": not limits.workdir,
-        "cap_add": _ROOTS_CAPABILITIES if limits.workdir else [],
+        "cap_add": ROOTS_CAPABILITIES if limits.workdir else [],
         "mem_limit": limits.memory,
         "memswap_limit": limits.memory,
         "nano_cpus": int(min(limits.cpus or 0, engine.cpus) * 1e9),
@@ -58,6 +58,8 @@ def _mounts(spec: JailSpec, engine: Engine) -> Iterator[Mount]:
     hosts = spec.scratch / "hosts"
     hosts.write_text("127.0.0.1 localhost jail\n")
     shown = {INBOX: spec.inbox, FALLBACK_PYTEST: _fallback_pytest(), "/etc/hosts": hosts, **spec.mounts}
+    if spec.settings.compose:
+        del shown["/etc/hosts"]
     writable = dict(spec.writable)
     # With a workdir the agent may be anyone, so it gets no folder in which to leave files that are not ours.
     if not spec.settings.workdir:

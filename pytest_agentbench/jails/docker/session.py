@@ -10,9 +10,10 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pytest_agentbench.errors import CellFault, Unavailable
+from pytest_agentbench.errors import AgentbenchError, CellFault
 from pytest_agentbench.jails.docker import layout
 from pytest_agentbench.jails.docker.attachment import STDERR, STDOUT, Attachment
+from pytest_agentbench.jails.docker.compose import Services
 from pytest_agentbench.jails.docker.container import Container
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, engine_faults, find_engine
 from pytest_agentbench.jails.docker.file_sync import FileSync
@@ -23,6 +24,7 @@ from pytest_agentbench.jails.protocol import HOME, WORKSPACE, Completed, JailSpe
 
 # It waits for us, and then says its process id, which tells a jail that failed from a command that did.
 _LAUNCH = 'read -r _ || exit; echo $$ >&2; cd "$0" || exit 127; exec "$@"'
+_UNTIL_IT_PASSES = 'cd "$0"; for _ in $(seq 200); do "$@" >/dev/null 2>&1 && exit; sleep 0.25; done; "$@"'
 _KILLED = 137
 _PAUSE = 0.2
 _LAYER_PAUSE = 2
@@ -39,25 +41,38 @@ class ContainerSession:
         self._monitor = LimitMonitor(spec, self._usage)
         self._breach: CellFault | None = None
         self._file_sync: FileSync | None = None
+        self._services: Services | None = None
         with engine_faults("start the jail"):
             engine = find_engine()
             self._client = engine.connect()
             try:
                 self.image = Image.inspect(self._client, str(spec.settings.image))
+                options = layout.host_options(spec, engine)
+                if spec.settings.compose:
+                    self._services = Services(spec.settings.compose, engine, spec.owner)
+                    self.image = self._services.as_main(self.image)
+                    options |= self._services.start()
                 init_user = self._user = layout.own_user(engine)
                 if spec.settings.workdir:
                     # In a container that another user started, even root has no capabilities.
                     init_user, self._user = "0", spec.settings.user or self.image.user
-                self._container = self._add(
-                    str(spec.settings.image), init_user, **layout.host_options(spec, engine)
-                )
+                self._container = self._relays = self._add(str(spec.settings.image), init_user, **options)
                 if spec.settings.workdir:
                     self._file_sync = FileSync(
                         spec, self.image, self._client, self._container.id, self._script
                     )
-                    self._file_sync.copy_in()
+                    self._file_sync.copy_in(self._own_variables())
+                if self._services and (test := self._services.health_test()):
+                    self._script(
+                        _UNTIL_IT_PASSES,
+                        self.image.user,
+                        self.image.workdir,
+                        "env",
+                        *map("=".join, self._own_variables().items()),
+                        *test,
+                    )
                 if forwards and not open_forwards(self._container, forwards):
-                    self._open_forwards_beside(forwards)
+                    self._open_forwards_beside(forwards, options.get("network_mode"))
             except BaseException:
                 self.end()
                 raise
@@ -70,9 +85,21 @@ class ContainerSession:
             known |= {"USER"} if any(self._spec.home.iterdir()) else {"USER", "HOME"}
         ours = {name: value for name, value in env.items() if name not in known}
         path = ":".join((*self._spec.path, self.image.env["PATH"]))
+        if self._services and "NO_PROXY" in ours:
+            ours["NO_PROXY"] = ours["no_proxy"] = ",".join((ours["NO_PROXY"], *self._services.host_names))
         return (
-            ours | {"PATH": path, "AGENTBENCH_FALLBACK_PYTEST": layout.FALLBACK_PYTEST} | dict(self._spec.env)
+            ours
+            | self._own_variables()
+            | {"PATH": path, "AGENTBENCH_FALLBACK_PYTEST": layout.FALLBACK_PYTEST}
+            | dict(self._spec.env)
         )
+
+    def _own_variables(self) -> dict[str, str]:
+        return {**(self._services.env if self._services else {}), **self._spec.env}
+
+    def start_relay(self, argv: Sequence[str]) -> None:
+        with engine_faults("reach a server in the jail"):
+            self._relays.start(argv, NOBODY, {})[1].close()
 
     def run(
         self,
@@ -101,33 +128,42 @@ class ContainerSession:
         self._require_running()
         return done
 
-    def put(self, folder: Path, place: str) -> None:
+    def put(self, folder: Path, place: str | None) -> None:
+        """None is the working directory."""
         if self._file_sync is None:
             raise CellFault("jail", "the container is read-only. Set jail.workdir")
-        with engine_faults(f"copy files to {place}"):
-            self._file_sync.put(folder, place)
+        with engine_faults(f"copy files to {place or self._file_sync.workdir}"):
+            if place:
+                self._file_sync.put(folder, place)
+            else:
+                self._file_sync.lay(folder)
 
     def end(self) -> None:
         self._ended.set()
         with self._ending:
             while self._containers:
                 self._containers.pop().remove()
+            if services := self._services:
+                self._services = None
+                services.stop()
             self._client.close()
 
     def _add(self, image: str, user: str, **options: object) -> Container:
         self._containers.append(Container(self._client, image, self._spec.owner, user, **options))
         return self._containers[-1]
 
-    def _open_forwards_beside(self, forwards: Mapping[int, PortForward]) -> None:
+    def _open_forwards_beside(self, forwards: Mapping[int, PortForward], network: str | None) -> None:
         """An image with no Python gets a second container, which shares its loopback."""
         try:
             image = pull(self._client, default_image())
-        except Unavailable as lack:
+        except AgentbenchError as lack:
             raise CellFault(
                 "jail", f"the image has no python3 to reach the gateway with, and {lack}"
             ) from None
-        network = f"container:{self._container.id}"
-        if not open_forwards(self._add(image, NOBODY, network_mode=network, read_only=True), forwards):
+        self._relays = self._add(
+            image, NOBODY, network_mode=network or f"container:{self._container.id}", read_only=True
+        )
+        if not open_forwards(self._relays, forwards):
             fix = "Set AGENTBENCH_IMAGE to an image that has it"
             raise CellFault("jail", f"neither the task's image nor {default_image()} has python3. {fix}")
 

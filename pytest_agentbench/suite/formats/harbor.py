@@ -2,83 +2,149 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import dropwhile
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.suite.compose import Model, read_compose
 from pytest_agentbench.suite.datasets import Dataset, Draft, Refused
 from pytest_agentbench.suite.formats.folders import read_folders, unsupported
-from pytest_agentbench.suite.formats.harbor_config import Healthcheck, TaskConfig, read_config
-from pytest_agentbench.suite.tasks import RESERVED_TAGS
+from pytest_agentbench.suite.formats.harbor_config import (
+    TASK_FILE,
+    Healthcheck,
+    StepConfig,
+    TaskConfig,
+    read_config,
+)
+from pytest_agentbench.suite.formats.harbor_network import allowed_hosts, mcp_servers
+from pytest_agentbench.suite.tasks import as_tags
 from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 
-_FILE = "task.toml"
 _LARGEST_TEXT = 64 * MEGABYTE
-_UNSUPPORTED = ("environment/docker-compose.y*ml", "tests/**/.harborignore", "solution/**/.harborignore")
+_UNSUPPORTED = ("tests/**/.harborignore", "solution/**/.harborignore", "steps/**/.harborignore")
 _CANARY = re.compile(r"\s*(<!--.*canary.*-->|#.*canary.*)\s*", re.IGNORECASE)
-_DOWNLOADS = re.compile(
-    r"^[^#\n]*?\b((?:apt-get|apt|apk|dnf|yum|pip3?|npm|uv) +(?:-\S+ +)*(?:install|add|update)\b(?!.*--no-index)"
-    r"|uvx\b|(?:curl|wget|git clone) .*https?://(?!localhost|127\.|0\.0\.0\.0)[\w-]+\.[a-z]\S*)",
-    re.MULTILINE,
-)
 _MAKE_LOGS = "mkdir -p /logs/agent /logs/artifacts /logs/verifier 2>/dev/null || true"
 # Harbor grades what a solution leaves, whatever it exits with.
 _FORGIVING = ("/bin/sh", "-c", '"$@" || echo "solve.sh exited with $?"', "sh")
 _UNTIL_HEALTHY = 'for _ in $(seq "$2"); do timeout "$1" bash -c "$0" && exit; sleep "$3"; done; exit 1'
+_USE_PREBUILT = (
+    "Harbor takes the prebuilt 'docker_image', and a new build of the Dockerfile may differ from it. Add"
+    " 'prebuilt: true' to the dataset to do the same."
+)
+
+Keys = dict[str, object]
 
 
 def read(dataset: Dataset) -> Iterator[Draft | Refused]:
-    return read_folders(
-        dataset,
-        _FILE,
-        lambda folder: Draft(_keys(folder, read_config(folder / _FILE), dataset), folder / _FILE),
-    )
+    return read_folders(dataset, TASK_FILE, partial(_draft, dataset))
 
 
-def _keys(folder: Path, config: TaskConfig, dataset: Dataset) -> dict[str, object]:
+def _draft(dataset: Dataset, folder: Path) -> Draft:
+    config = read_config(folder / TASK_FILE)
     for found in (path for pattern in _UNSUPPORTED for path in folder.glob(pattern)):
         raise unsupported(found.name, found)
-    environment, verifier = config.environment, config.verifier
-    test, solve = folder / "tests/test.sh", folder / "solution/solve.sh"
+    environment = config.environment
+    image, model = _image(folder, config, dataset)
     jail = {
+        **image,
         "workdir": environment.workdir or ".",
         "user": config.agent.user,
         "cpus": environment.cpus,
         "memory": environment.memory_mb * MEGABYTE if environment.memory_mb else environment.memory,
         "disk": environment.storage_mb * MEGABYTE if environment.storage_mb else environment.storage,
-        "allow": _hosts(folder, config, dataset),
+        "allow": allowed_hosts(folder, config, dataset),
     }
-    keys: dict[str, object] = {
+    files = folder / "environment"
+    keys: Keys = {
         "id": folder.name,
-        "prompt": _instruction(folder / "instruction.md"),
         "tags": _tags(config),
         "env": environment.env,
-        "setup": [_MAKE_LOGS],
+        "jail": _given(jail),
+        "fixture": files if files.is_dir() and not (model or (files / "Dockerfile").exists()) else None,
+        "mcp": mcp_servers(folder, config, model, dataset) or None,
+        "skills": environment.skills_dir,
+        **_setup([_MAKE_LOGS], environment.healthcheck),
+    }
+    if config.steps:
+        keys["steps"] = [_step(folder, config, step) for step in config.steps]
+        keys["checks"] = [{"steps": config.multi_step_reward_strategy or "mean"}]
+    else:
+        keys |= _work(folder, folder, config)
+    return Draft(_given(keys), folder / TASK_FILE)
+
+
+def _given(keys: Mapping[str, object]) -> Keys:
+    return {name: value for name, value in keys.items() if value is not None}
+
+
+def _image(folder: Path, config: TaskConfig, dataset: Dataset) -> tuple[Keys, Model | None]:
+    """The jail's keys that say what it runs in, and the services of its Compose file."""
+    name, compose = config.environment.docker_image, folder / "environment/docker-compose.yaml"
+    dockerfile = file if (file := folder / "environment/Dockerfile").is_file() else None
+    if (misnamed := compose.with_suffix(".yml")).exists() and not compose.exists():
+        raise UserError(f"Harbor reads only {compose.name}. Rename this file, or remove it.", misnamed)
+    if name and dockerfile and dataset.prebuilt:
+        dockerfile = None
+    elif name and dockerfile:
+        dataset.advice[_USE_PREBUILT] += 1
+    keys: Keys = {"dockerfile": str(dockerfile)} if dockerfile else {"image": name}
+    if compose.is_file():
+        text = read_text(compose, MEGABYTE)
+        for variable in config.environment.env:
+            if re.search(rf"(?<!\$)\$\{{?{variable}\b", text):
+                raise unsupported(f"${{{variable}}} from task.toml", compose)
+        return keys | {"compose": str(compose)}, read_compose(
+            compose, dockerfile, None if dockerfile else name
+        )
+    if not (name or dockerfile):
+        raise UserError("it has no image. Add environment/Dockerfile, or 'docker_image'.", folder / TASK_FILE)
+    return keys, None
+
+
+def _work(folder: Path, own: Path, config: TaskConfig) -> Keys:
+    """The prompt, check and solution. `own` is the task's folder, or a step's, which falls back on the task's."""
+    verifier, tests = config.verifier, [place / "tests" for place in dict.fromkeys((folder, own))]
+    test = next(
+        (place / "test.sh" for place in reversed(tests) if (place / "test.sh").exists()),
+        own / "tests/test.sh",
+    )
+    merged = {
+        str(file.relative_to(place)): {"path": file}
+        for place in tests
+        for file in place.rglob("*")
+        if file.is_file()
+    }
+    keys: Keys = {
+        "prompt": _instruction(own / "instruction.md"),
         "timeout": config.agent.timeout_sec,
         "check_timeout": verifier.timeout_sec,
-        "validation": test.parent,
+        "validation": test.parent if own == folder else merged,
         "checks": [{"harbor": _command(test, "/tests"), "user": verifier.user, "env": verifier.env}],
     }
-    if (dockerfile := folder / "environment/Dockerfile").is_file():
-        jail["dockerfile"] = str(dockerfile)
-    elif environment.docker_image:
-        jail["image"] = environment.docker_image
-        keys["fixture"] = dockerfile.parent if dockerfile.parent.is_dir() else None
-    else:
-        raise UserError("it has no image. Add environment/Dockerfile, or 'docker_image'.", folder / _FILE)
+    solve = (own if (own / "solution").is_dir() else folder) / "solution/solve.sh"
     if solve.is_file():
         variables = {"DEBIAN_FRONTEND": "noninteractive"} | config.solution.env
         words = ["env", *map("=".join, variables.items()), *_command(solve, "/solution")]
         keys |= {"solution": solve.parent, "solution_command": [*_FORGIVING, *words]}
-    if environment.healthcheck:
-        keys |= _wait_for(environment.healthcheck)
-    keys["jail"] = {name: value for name, value in jail.items() if value is not None}
-    return {name: value for name, value in keys.items() if value is not None}
+    return keys
+
+
+def _step(folder: Path, config: TaskConfig, step: StepConfig) -> Keys:
+    own = folder / "steps" / step.name
+    files = own / "workdir"
+    return _given(
+        {
+            "name": step.name,
+            "fixture": files if files.is_dir() else None,
+            "min_reward": {"reward": least} if isinstance(least := step.min_reward, float) else least,
+            **_setup(['bash "$PWD/setup.sh"'] if (files / "setup.sh").is_file() else [], step.healthcheck),
+            **_work(folder, own, config.at(step)),
+        }
+    )
 
 
 def _instruction(file: Path) -> str:
@@ -98,17 +164,16 @@ def _command(script: Path, place: str) -> list[str]:
 
 
 def _tags(config: TaskConfig) -> list[str]:
-    named = [config.metadata.get(name) for name in ("difficulty", "category", "tags")]
-    words = [word for value in (*named, config.task.get("keywords")) if value for word in _items(value)]
-    tags = [re.sub(r"[\s():]+", "-", str(word)).strip("-_") for word in words]
-    return list(dict.fromkeys(f"{tag}-task" if tag in RESERVED_TAGS else tag for tag in tags if tag))
+    named = [*map(config.metadata.get, ("difficulty", "category", "tags")), config.task.get("keywords")]
+    return as_tags(
+        word for value in named if value for word in (value if isinstance(value, list) else [value])
+    )
 
 
-def _items(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
-
-
-def _wait_for(check: Healthcheck) -> dict[str, object]:
+def _setup(commands: list[str], check: Healthcheck | None) -> Keys:
+    """The commands, and then a wait until the check passes."""
+    if check is None:
+        return {"setup": commands}
     pause = max(check.interval_sec, 0.1)
     tries = max(check.retries, 1) + math.ceil(check.start_period_sec / pause)
     wait = [
@@ -120,29 +185,8 @@ def _wait_for(check: Healthcheck) -> dict[str, object]:
         str(tries),
         f"{pause:g}",
     ]
-    return {"setup": [_MAKE_LOGS, wait], "setup_timeout": tries * (check.timeout_sec + pause) + 10}
-
-
-def _hosts(folder: Path, config: TaskConfig, dataset: Dataset) -> tuple[str, ...] | None:
-    """What the task may reach, or None for all that the suite allows. Only the suite can open the network."""
-    environment, file = config.environment, folder / _FILE
-    if environment.allowed_hosts and environment.network != "allowlist":
-        raise UserError("'allowed_hosts' needs network_mode = \"allowlist\". Add it.", file)
-    if environment.network in ("no-network", "allowlist"):
-        hosts = tuple(host.lower().rstrip(".") for host in environment.allowed_hosts)
-        for host in hosts:
-            if "/" in host or ":" in host:
-                raise unsupported(f"the address '{host}' in 'allowed_hosts'", file)
-        rules = dataset.allowed_hosts
-        if lacking := [host for host in hosts if not any(fnmatchcase(host, rule.lower()) for rule in rules)]:
-            raise UserError(
-                f"it needs the network. Add {json.dumps(lacking)} to the suite's jail.allow.", file
-            )
-        return hosts
-    # Offline, a check that cannot install its tools would write 0, and blame the agent.
-    download = _DOWNLOADS.search(read_text(folder / "tests/test.sh", _LARGEST_TEXT))
-    if not dataset.allowed_hosts and (download or environment.network):
-        why = f"tests/test.sh runs '{download[1]}'" if download else "it asks for an open one"
-        fix = 'Add the hosts to the suite\'s jail.allow, or ["*"] for every public host.'
-        raise UserError(f"it needs the network: {why}. {fix}", file)
-    return None
+    seconds = tries * (check.timeout_sec + pause) + 10
+    return {
+        "setup": [*commands, wait],
+        "setup_timeout": seconds if commands == [_MAKE_LOGS] else max(seconds, 300),
+    }
