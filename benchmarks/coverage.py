@@ -1,6 +1,6 @@
 """How often each 95% interval holds the truth, beside the reference method and the naive one.
 
-    python benchmarks/coverage.py [--runs 4000]
+    python benchmarks/coverage.py [--runs 4000] [--only passes,groups,scores,costs,typical,uneven]
 
 A task's control logit is `level + spread * z`; the other arm adds `shift + wobble * z'`. Every run draws
 new tasks. The exit code is 1 if a promise in docs/verdicts.md is broken.
@@ -23,11 +23,13 @@ from pytest_agentbench.stats.intervals import (
     Interval,
     Scale,
     amount_interval,
+    interval_of,
     mean_interval,
     ratio_interval,
 )
 from pytest_agentbench.stats.samples import Layout, Sample, Scope
 from pytest_agentbench.stats.typical import log_ratios, typical_interval
+from pytest_agentbench.stats.unpaired import gap_noise, unpaired_ratio_interval
 
 LEAST_COVERAGE = 0.93
 LEAST_POWER = {"score": 0.8, "cost": 0.85}
@@ -35,6 +37,7 @@ SUITES = 40
 Z = stats.norm.ppf(0.975)
 NODES, MASSES = np.polynomial.hermite_e.hermegauss(120)
 HERE, GENERAL = Scope
+SCOPES = {HERE: "these tasks", GENERAL: "general"}
 ONE_LOOK = Confidence()
 
 
@@ -156,19 +159,27 @@ def scores(setting, random, runs):
                 mean_interval(sample, known, scope, ONE_LOOK),
                 student(units, *[known.limits] * 2),
             )
-            yield f"{name}, {'these tasks' if scope is HERE else 'general'}", truth, ours, reference, naive
+            yield f"{name}, {SCOPES[scope]}", truth, ours, reference, naive
+
+
+def mean_costs(setting, random, runs):
+    """Each task's under the control and the arm, and their true ratio in each scope."""
+    z, other = random.normal(size=(2, runs, setting.tasks)) / 4
+    means = (
+        np.exp(setting.spread * z),
+        np.exp(setting.spread * z + setting.shift / 4 + setting.wobble * other),
+    )
+    return means, (
+        means[1].mean(1) / means[0].mean(1),
+        np.exp(setting.shift / 4 + (setting.wobble / 4) ** 2 / 2),
+    )
 
 
 def costs(setting, random, runs):
     """Lognormal cells with a log spread of 1. A task's log cost is a quarter of its logit's random part."""
     if setting.level:  # It would only scale both arms.
         return
-    layout = setting.layout
-    z, other = random.normal(size=(2, runs, setting.tasks)) / 4
-    means = (
-        np.exp(setting.spread * z),
-        np.exp(setting.spread * z + setting.shift / 4 + setting.wobble * other),
-    )
+    layout, (means, truths) = setting.layout, mean_costs(setting, random, runs)
     noise = random.lognormal(-0.5, 1, (2, runs, setting.tasks * setting.trials))
     control, arm = (
         np.repeat(mean, setting.trials, 1) * each for mean, each in zip(means, noise, strict=True)
@@ -176,13 +187,12 @@ def costs(setting, random, runs):
     ratio = arm.mean(1) / control.mean(1)
     influence = arm / arm.mean(1, keepdims=True) - control / control.mean(1, keepdims=True)
     naive = ratio * (1 + np.array(wald(0, (influence**2).mean(1), influence.shape[1])))
-    truths = means[1].mean(1) / means[0].mean(1), np.exp(setting.shift / 4 + (setting.wobble / 4) ** 2 / 2)
     for scope, truth, units in zip(Scope, truths, (influence, layout.means(influence)), strict=True):
         ours, reference = (
             ratio_interval(layout, arm, control, scope, ONE_LOOK),
             ratio * np.exp(student(units)),
         )
-        yield f"cost ratio, {'these tasks' if scope is HERE else 'general'}", truth, ours, reference, naive
+        yield f"cost ratio, {SCOPES[scope]}", truth, ours, reference, naive
     mean = arm.mean(1)
     reference = mean * np.exp(student(arm / mean[:, None] - 1))
     naive = wald(mean, (arm**2).mean(1), arm.shape[1])
@@ -193,6 +203,59 @@ def costs(setting, random, runs):
         reference,
         naive,
     )
+
+
+def uneven(setting, random, runs):
+    """As with `--reuse` and `--trials=auto`: the control has a history, and the arm 1 to `trials` cells of a task.
+
+    The reference and the naive interval are Student's and the normal one on the tasks' means.
+    """
+    history, least = random.choice((3, 10, 20)), random.choice((1, min(2, setting.trials), setting.trials))
+    tasks = np.arange(setting.tasks)
+    theirs, ours = layouts = [
+        Layout(np.repeat(tasks, sizes), tasks_weigh_alike=True)
+        for sizes in (history, random.integers(least, setting.trials + 1, setting.tasks))
+    ]
+    rates, population = setting.rates(random, runs), np.subtract(*setting.population())
+    cells = [rate[:, layout.positions] for rate, layout in zip(rates, layouts, strict=True)]
+    gap = (rates[1] - rates[0]).mean(1)
+
+    def plain(means):
+        return student(means), wald(means.mean(1), (means**2).mean(1), setting.tasks)
+
+    passed = [(random.random(each.shape) < each).astype(float) for each in cells]
+    sample = ours.sample(passed[1])
+    rate = mean_interval(sample, PASSES, HERE, ONE_LOOK)
+    yield "uneven: pass rate, these tasks", rates[1].mean(1), rate, *plain(sample.means)
+    scored = [(random.binomial(4, each) + random.random(each.shape) / 5) / 4.2 for each in cells]
+    sample = ours.sample(scored[1])
+    score = mean_interval(sample, Scale(SHARE), HERE, ONE_LOOK)
+    yield "uneven: score, these tasks", (4 * rates[1].mean(1) + 0.1) / 4.2, score, *plain(sample.means)
+    for name, (control, arm), scale, factor in (
+        ("difference", passed, PASSES, 1),
+        ("score difference", scored, Scale(SHARE), 4 / 4.2),
+    ):
+        samples = ours.sample(arm), theirs.sample(control)
+        for scope, truth in zip(Scope, (gap, -population), strict=True):
+            found = interval_of(gap_noise(*samples, scope), scale.of_differences(), scope, ONE_LOOK)
+            others = plain(samples[0].means - samples[1].means)
+            yield f"uneven: {name}, {SCOPES[scope]}", factor * truth, found, *others
+    if setting.level:
+        return
+    means, truths = mean_costs(setting, random, runs)
+    control, arm = (
+        mean[:, layout.positions] * random.lognormal(-0.5, 1, (runs, len(layout.positions)))
+        for mean, layout in zip(means, layouts, strict=True)
+    )
+    cost = amount_interval(ours, arm, HERE, ONE_LOOK)
+    yield "uneven: mean cost, these tasks", means[1].mean(1), cost, *plain(ours.means(arm))
+    ratio = ours.mean(arm) / theirs.mean(control)
+    influence = (
+        ours.means(arm) / ours.mean(arm)[:, None] - theirs.means(control) / theirs.mean(control)[:, None]
+    )
+    for scope, truth in zip(Scope, truths, strict=True):
+        found = unpaired_ratio_interval((ours, arm), (theirs, control), scope, ONE_LOOK)
+        yield f"uneven: cost ratio, {SCOPES[scope]}", truth, found, *(ratio * np.exp(plain(influence)))
 
 
 def pseudo_median(values):
@@ -288,15 +351,23 @@ def grade(low, high, truth, log):
     return ((low <= truth) & (truth <= high)).mean(), width.mean(), width.min()
 
 
-def measure(settings, runs, seed=0):
+FAMILIES = {family.__name__: family for family in (passes, groups, scores, costs, typical, uneven)}
+
+
+def measure(settings, runs, seed=0, families=FAMILIES):
     """For each figure, an array of settings by (ours, reference, naive) by (coverage, width, least width)."""
     found = defaultdict(list)
     for index, setting in enumerate(settings):
         random = np.random.default_rng([seed, index])
-        for family in (passes, groups, scores, costs, typical):
+        for family in map(FAMILIES.get, families):
             for name, truth, ours, *others in family(setting, random, runs):
                 methods = [(ours.low, ours.high), *others]
-                found[name].append([grade(low, high, truth, log=family is costs) for low, high in methods])
+                found[name].append(
+                    [
+                        grade(low, high, truth, log="cost" in name and family is not typical)
+                        for low, high in methods
+                    ]
+                )
     return {name: np.array(rows) for name, rows in found.items()}
 
 
@@ -304,13 +375,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=4000, help="simulated runs for each setting")
     parser.add_argument("--every", type=int, default=1, help="take only every n-th setting")
+    parser.add_argument("--only", default=",".join(FAMILIES), help="the families of intervals")
     options = parser.parse_args()
     settings, runs = GRID[:: options.every], options.runs
     held = True
     print("| 95% interval | settings | worst coverage | mean width", end=" ")
     print("| reference: worst | mean width | naive: worst | settings under 93% |")
     print("| --- " * 8 + "|")
-    for name, rows in measure(settings, runs).items():
+    for name, rows in measure(settings, runs, families=options.only.split(",")).items():
         ours, reference, naive = rows.transpose(1, 2, 0)
         held &= ours[0].min() >= LEAST_COVERAGE and ours[2].min() > 0
         print(

@@ -17,7 +17,7 @@ SHARE: Limits = (0.0, 1.0)
 _RATE_PADDING = 1.5
 _RATIO_PADDING = 0.5
 
-_UPWARD_REACH = 1.35  # Chosen on the simulated grid, as the paddings are.
+UPWARD_REACH = 1.35  # Chosen on the simulated grid, as the paddings are.
 _LEAST_SHARE = 1e-3
 WIDEST_LOGARITHM = 25
 
@@ -55,7 +55,14 @@ PASSES = Scale(SHARE, binary=True)
 
 def mean_interval(sample: Sample, scale: Scale, scope: Scope, confidence: Confidence) -> Interval:
     """For one arm's values, or for the differences within pairs."""
-    return interval_of(sample.noise(scope, pooled=confidence.sequential), scale, scope, confidence)
+    return interval_of(
+        sample.noise(scope, pooled=is_pooled(sample.layout, scale, confidence)), scale, scope, confidence
+    )
+
+
+def is_pooled(layout: Layout, scale: Scale, confidence: Confidence) -> bool:
+    """Whether the differences between tasks count as noise, although there are repeats."""
+    return confidence.sequential or (layout.lopsided and scale == PASSES)
 
 
 def interval_of(noise: Noise, scale: Scale, scope: Scope, confidence: Confidence) -> Interval:
@@ -64,7 +71,7 @@ def interval_of(noise: Noise, scale: Scale, scope: Scope, confidence: Confidence
     on_cells = scope is Scope.THESE_TASKS
     if scale == PASSES and on_cells:
         return _wilson(noise, confidence)
-    return _padded(noise, scale.limits, confidence, normal=scale.binary and on_cells)
+    return _padded(noise, scale.limits, confidence, normal=scale.binary and on_cells and not noise.unpaired)
 
 
 def ratio_interval(
@@ -79,7 +86,7 @@ def amount_interval(layout: Layout, values: Floats, scope: Scope, confidence: Co
     """One positive mean, such as a cost. A sample tends to miss the rare dear cell, so it reaches higher."""
     influence = layout.sample(influence_of(layout, values, scope))
     even = logarithmic(layout.mean(values), influence.noise(scope), confidence)
-    return even._replace(high=even.value * (even.high / even.value) ** _UPWARD_REACH)
+    return even._replace(high=even.value * (even.high / even.value) ** UPWARD_REACH)
 
 
 def influence_of(layout: Layout, values: Floats, scope: Scope) -> Floats:

@@ -33,6 +33,8 @@ class Noise(NamedTuple):
     freedom: float
     within_tasks: bool = False
     """Whether `variance` leaves out the differences between tasks, and so is unbiased already."""
+    unpaired: bool = False
+    """It is of a difference between arms whose cells make no pairs."""
 
 
 class Layout:
@@ -48,6 +50,8 @@ class Layout:
         self.weights: Floats = shares / shares.sum()
         self.groups = None if groups is None else Layout(groups[self._order][self._starts])
         self.repeated = bool(self.sizes.min() > 1)
+        self.lopsided = tasks_weigh_alike and bool(self.sizes.max() > 2 * self.sizes.min())
+        """Most of the mean's noise is that of the tasks with few cells, whose own noise is hardly known."""
 
     def sums(self, values: Floats) -> Floats:
         return np.add.reduceat(values[..., self._order], self._starts, axis=-1)

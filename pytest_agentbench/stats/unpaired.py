@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_agentbench.stats.confidence import Confidence
-from pytest_agentbench.stats.intervals import Interval, influence_of, logarithmic
+from pytest_agentbench.stats.intervals import UPWARD_REACH, Interval, influence_of, logarithmic
 from pytest_agentbench.stats.samples import Flags, Floats, Layout, Noise, Sample, Scope
 
 Side = tuple[Layout, Floats]
@@ -41,9 +41,17 @@ def extreme_gap_noises(
 
 
 def unpaired_ratio_interval(above: Side, below: Side, scope: Scope, confidence: Confidence) -> Interval:
+    """Few cells tend to miss the rare dear one, so it reaches further to where the side with fewer is dearer."""
     ours, theirs = (layout.sample(influence_of(layout, values, scope)) for layout, values in (above, below))
     ratio = above[0].mean(above[1]) / below[0].mean(below[1])
-    return logarithmic(ratio, gap_noise(ours, theirs, scope), confidence)
+    even = logarithmic(ratio, gap_noise(ours, theirs, scope), confidence)
+    mine, other = (float((1 / side.layout.sizes).sum()) for side in (ours, theirs))
+    up, down = (1 + (UPWARD_REACH - 1) * max(gap, 0) / (mine + other) for gap in (mine - other, other - mine))
+    return even._replace(
+        low=ratio * (even.low / ratio) ** down,
+        high=ratio * (even.high / ratio) ** up,
+        statistic=even.statistic / np.where(ratio < 1, up, down),
+    )
 
 
 def _variances(ours: Sample, theirs: Sample) -> Floats:
@@ -65,4 +73,4 @@ def _noise(ours: Sample, theirs: Sample, variances: Floats) -> Noise:
     size = float(tasks**2 / shares.sum())
     freedom = float(shares.sum() ** 2 / (shares**2 / np.maximum(fewer - 1, 1)).sum()) - bool(fewer.min() == 1)
     value = np.asarray((ours.means - theirs.means).mean(-1))
-    return Noise(value, variances.sum(-1) / tasks**2 * size, size, freedom, within_tasks=True)
+    return Noise(value, variances.sum(-1) / tasks**2 * size, size, freedom, within_tasks=True, unpaired=True)

@@ -45,6 +45,7 @@ from pytest_agentbench.stats.intervals import (
     Scale,
     amount_interval,
     interval_of,
+    is_pooled,
     mean_interval,
     ratio_interval,
 )
@@ -368,7 +369,9 @@ class GateCalculation:
         if known.all():
             return exact_ends(now)
         layout = self._table.layout(values.tasks, paired=paired)
-        noises = extreme_noises(layout, values.least, values.most, pooled=confidence.sequential)
+        noises = extreme_noises(
+            layout, values.least, values.most, pooled=is_pooled(layout, scale, confidence)
+        )
         return _spans([now, *(interval_of(noise, scale, Scope.THESE_TASKS, confidence) for noise in noises)])
 
     def _table_of(self, reference: Reference) -> Table:
