@@ -25,11 +25,12 @@ def spared(newest_first: Sequence[StoredRun], keep: int) -> dict[str, str]:
 
 
 def _needed_by(run: StoredRun, others: Sequence[StoredRun]) -> Iterator[tuple[StoredRun, str]]:
-    if run.info.baseline:
-        place = Path(run.info.baseline)
-        for other in others:
+    """Not those that it reused: it has its own copy of each such cell."""
+    for needed, why in ((run.info.baseline, "the baseline of"), (run.info.replay_of, "the recording of")):
+        for other in others if needed else ():
+            place = Path(str(needed))
             # A folder of runs that was moved, as a CI cache is, keeps their names.
             if other.folder.resolve() == place.resolve() or (
                 other.folder.name == place.name and not place.exists()
             ):
-                yield other, f"it is the baseline of {run.name}"
+                yield other, f"it is {why} {run.name}"

@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from tests.support.project import echo_task
@@ -16,15 +14,6 @@ AGENT = """
         words = [late.WORD, import_module("helper").WORD, data, open("prompts/p.txt").read(), cell.arm.system]
         return " ".join([*words, cell.model().chat([Message("user", "Say it.")]).text])
 """
-
-
-def git(project, *words):
-    subprocess.run(
-        ["git", "-c", "user.name=t", "-c", "user.email=t@localhost", *words],
-        cwd=project.root,
-        check=True,
-        capture_output=True,
-    )
 
 
 def write_project(project, word, **main):
@@ -55,10 +44,10 @@ def write_project(project, word, **main):
 @pytest.fixture
 def changed(project):
     write_project(project, "old")
-    git(project, "init", "-b", "main")
-    git(project, "add", "-A")
-    git(project, "commit", "-m", "Start")
-    git(project, "switch", "-c", "change")
+    project.git("init", "-b", "main")
+    project.git("add", "-A")
+    project.git("commit", "-m", "Start")
+    project.git("switch", "-c", "change")
     write_project(project, "new", main={"extends": "pr", "ref": "main"})
     return project
 
@@ -71,10 +60,10 @@ def test_keys_modules_data_models_and_mounts_come_from_the_commit_and_a_merge_ke
     run = changed.pytest("--arms=main,pr,tool:main,tool", "--trials=2", into="history/pr")
     assert passing(run) == {("main", "old"), ("pr", "new"), ("tool:main", "old"), ("tool", "new")}, run
     assert sum(cell["status"] == "passed" for cell in run.cells) == 8
-    git(changed, "add", "-A")
-    git(changed, "commit", "-m", "Change")
-    git(changed, "update-ref", "refs/remotes/origin/main", "HEAD")
-    git(changed, "branch", "-D", "main")
+    changed.git("add", "-A")
+    changed.git("commit", "-m", "Change")
+    changed.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    changed.git("branch", "-D", "main")
     merged = changed.pytest("--arms=main,tool:main", "--reuse=history")
     assert passing(merged) == {("main", "new"), ("tool:main", "new")}, merged
     assert all(cell["reused_from"] for cell in merged.cells)

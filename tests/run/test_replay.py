@@ -62,6 +62,10 @@ def test_a_run_replays_with_no_key_and_no_cost_and_a_miss_shows_the_difference(p
         {name for name in said_no if name[0] == "a"} == {name for name in passing if name[0] == "a"} != set()
     )
 
+    cleaned = project.agentbench("clean", ".", "--keep=1", "--yes")
+    assert "keeping history/recorded: it is the recording of .run-" in cleaned.output
+    assert (recorded.folder.exists(), again.folder.exists()) == (True, False)
+
 
 def test_a_key_that_a_stream_has_in_pieces_is_not_recorded(project):
     def write_suite(upstream):

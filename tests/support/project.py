@@ -89,6 +89,10 @@ class Project:
         place = [] if into is False else [f"--agentbench-run-dir={folder}"]
         return finish(self.start(*arguments, *place, cwd=cwd), folder, timeout)
 
+    def git(self, *words):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=t@localhost", *words]
+        subprocess.run(command, cwd=self.root, env=self.env, check=True, capture_output=True)
+
     def agentbench(self, *arguments, into=""):
         return finish(self.start(*arguments, module="pytest_agentbench"), self.root / into)
 

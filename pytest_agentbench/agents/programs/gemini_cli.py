@@ -19,6 +19,7 @@ class GeminiCli(Program):
     varies = (
         r"Today's date is .*",
         r"Process Group PGID: \d+",
+        r"_\d{13}_\d+$",  # The time in the ids that it gives to calls.
         r"(?s)<available_skills>.*</available_skills>|antigravity-support|skill-creator",  # They come in any order.
     )
     how_to_install = "npm install -g @google/gemini-cli"
