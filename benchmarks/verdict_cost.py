@@ -20,10 +20,10 @@ from scipy.special import expit
 
 from pytest_agentbench.report.baseline import confidence_of
 from pytest_agentbench.report.comparisons import Match
-from pytest_agentbench.run.simulation import simulate
+from pytest_agentbench.run.simulation import SLIP, simulate
 from pytest_agentbench.store.records import ArmInfo, Schedule, SuiteInfo, TaskInfo
 
-TASKS, BROKEN, SLIP, RECHECK = 50, 6, 0.6, 0.1
+TASKS, BROKEN, RECHECK = 50, 6, 0.1
 NAMES = [f"t{number}" for number in range(TASKS)]
 TAU_BENCH = Path(__file__).parents[2] / "shared" / "data" / "results" / "tau-bench-airline.csv"
 NO_BREAK, NO_SLIP = "pr.broken_tasks == 0", "high(pr.pass_rate - main.pass_rate) >= 0"
@@ -33,6 +33,7 @@ class Method(NamedTuple):
     options: str
     schedule: Schedule
     gates: tuple[str, ...] = (NO_SLIP,)
+    recheck: float = RECHECK
 
 
 RELEASED = Method("released: --trials=7", Schedule(7))
@@ -90,7 +91,7 @@ def pull_request(random, method, world, history, earlier):
         },
         lambda task, arm: random.random() < rates[arm][task],
         dict(zip(NAMES, world.costs.tolist(), strict=True)),
-        RECHECK,
+        method.recheck,
         int(random.integers(2**31)),
     )
 
@@ -160,15 +161,16 @@ def targets(runs):
 
 def history(runs):
     heading(*COLUMNS)
-    found = [compare([AUTO, CONFIRM], runs, f", history of {size}", history=size) for size in (10, 5)]
+    runs //= 2
+    found = [compare([AUTO, CONFIRM], runs, f", history of {size}", history=size) for size in (10, 5, 3)]
     found.append(compare([AUTO], runs, ", no history", history=0))
     return all(equal.alarms <= 0.05 for each in found for equal, _, _ in each.values())
 
 
 def drift(runs):
     heading("equal arms, after a drift of 10 points", "false alarms", "drift found", "cost")
-    for method in (AUTO, CONFIRM):
-        found = measure(method, "", runs, drift=0.1)
+    for method in (AUTO, AUTO._replace(options=f"{AUTO.options}, recheck: 1", recheck=1), CONFIRM):
+        found = measure(method, "", runs // 2, drift=0.1)
         row(f"`{method.options}`", f"{found.alarms:.1%}", f"{found.drift_found:.1%}", f"{found.cost:.1f}")
     return True
 
@@ -195,13 +197,14 @@ def real(runs):
 
 
 def merges(random, method, kept, changing, requests=50):
-    """One pull request after another, each merged. After a merge that changes the agent, main buys `kept` trials."""
+    """One pull request after another, each merged. Main begins with 10 trials, and buys `kept` for each new agent."""
     logits, costs = random.normal(0.5, 2.5, TASKS), random.lognormal(0, 0.8, TASKS)
     own = trials(random, expit(logits), 10 * (method is not RELEASED))
     earlier, on_main, on_requests, alarms = dict(own), len(own[NAMES[0]]), 0.0, 0
     for _ in range(requests):
         if random.random() >= changing:  # The two arms are the same, so only the recheck runs.
             on_requests += 2 * RELEASED.schedule.trials if method is RELEASED else RECHECK
+            on_main += RECHECK * (method is not RELEASED)
             continue
         changed = logits + random.normal(0, 0.1, TASKS)
         world = World(expit(logits), expit(logits), expit(changed), costs / costs.sum())
@@ -224,7 +227,7 @@ def bill(runs):
     )
     random = np.random.default_rng(0)
     for changing in (1, 0.3):
-        for method, kept in ((RELEASED, 0), (CONFIRM, 1), (ALL, 3), (ALL, 5), (ALL, 20)):
+        for method, kept in ((RELEASED, 0), (CONFIRM, 1), (ALL, 3), (ALL, 10)):
             *passes, alarms = np.mean(
                 [merges(random, method, kept, changing) for _ in range(max(runs // 100, 1))], axis=0
             )
@@ -241,7 +244,9 @@ def bill(runs):
 def main():
     parts = {part.__name__: part for part in (targets, history, drift, real, bill)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=1000, help="simulated pull requests for each figure")
+    parser.add_argument(
+        "--runs", type=int, default=1000, help="pull requests for each figure; history and drift take half"
+    )
     parser.add_argument("--only", default=",".join(parts))
     options = parser.parse_args()
     held = [parts[name](options.runs) for name in options.only.split(",")]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pytest_agentbench.cli.session import run_pytest, was_interrupted
@@ -14,13 +15,16 @@ from pytest_agentbench.plugin.suite_needs import lines_on_needs
 from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
 from pytest_agentbench.report.planning import power_lines
 from pytest_agentbench.report.sources import read_source
-from pytest_agentbench.run.forecast import cost_lines
+from pytest_agentbench.run.forecast import cost_lines, expected_cost
+from pytest_agentbench.run.messages import RunOptions
+from pytest_agentbench.run.verdict_forecast import latest_with_control, verdict_lines
 from pytest_agentbench.store.records import (
     NANO,
     ArmInfo,
     CellKey,
     Outcome,
     RunInfo,
+    Schedule,
     SuiteInfo,
     TaskInfo,
 )
@@ -45,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="send each model one tiny request, to try its key, tools and price",
     )
-    parser.epilog = "Other options go to pytest: --arms, --trials, --seed, --budget, --gate, -k, -m."
+    parser.epilog = (
+        "Other options go to pytest: --arms, --trials, --seed, --budget, --gate, --reuse, --confirm, -k, -m."
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -76,18 +82,46 @@ def run(options: argparse.Namespace) -> int:
     lines += [f"  and {len(keys) - _SHOWN:,} more; `pytest --collect-only -q` lists all"] * (
         len(keys) > _SHOWN
     )
+    fixed = {}
     for entry in entries:
-        arms = {arm.name: arm for arm in entry.arms}
-        cells = [(entry.tasks[key.task].task, arms[key.arm]) for key in keys if key.suite == entry.suite.name]
-        lines += cost_lines(entry.suite, cells, pilot, run_options.budget)
+        arms, info = {arm.name: arm for arm in entry.arms}, _info(entry, keys, gates[entry.suite.name])
+        cells = [(entry.tasks[key.task].task, arms[key.arm]) for key in keys if key.suite == info.name]
+        tried = pilot or (latest_with_control(run_options.reuse, info) if run_options.reuse else None)
+        lines += cost_lines(entry.suite, cells, tried, run_options.budget)
+        if _is_simulated(info, run_options):
+            lines += ["  These are the first trials of every arm, with nothing reused."]
+            lines += _verdict_lines(entry, info, tried, run_options)
+        else:
+            fixed[info.name] = info
     planned = Results(
         RunInfo(seed=run_options.seed or 0, stop_early=run_options.stop_early),
-        {entry.suite.name: _info(entry, keys, gates[entry.suite.name]) for entry in entries},
+        fixed,
         [CellResult(key, order, Outcome.of("stopped")) for order, key in enumerate(keys, 1)],
     )
-    lines += ["", *power_lines(planned, pilot, options.detect and options.detect / 100)]
+    lines += ["", *power_lines(planned, pilot, options.detect and options.detect / 100)] * bool(fixed)
     print(for_terminal("\n".join(lines)), flush=True)
     return _probe(entries, collection.registry, run_options.budget) if options.probe else 0
+
+
+def _is_simulated(suite: SuiteInfo, options: RunOptions) -> bool:
+    """Whether history or results choose its cells, and there are passes of two arms to compare."""
+    compares = len(suite.arms) > 1 and any(task.checked for task in suite.tasks.values())
+    return compares and bool(options.reuse or options.confirm or options.auto)
+
+
+def _verdict_lines(
+    entry: SuiteEntry, info: SuiteInfo, pilot: Results | None, options: RunOptions
+) -> Iterator[str]:
+    settings = entry.suite.settings
+    trials = settings.max_trials if options.auto else entry.trials
+    tasks = {name: task for name, task in info.tasks.items() if task.checked}
+    one_pass = expected_cost(
+        entry.suite, [(entry.tasks[name].task, entry.arms[0]) for name in info.tasks], pilot
+    )
+    suite = replace(
+        info, tasks=tasks, schedule=Schedule(trials, options.auto, options.confirm, options.stop_early)
+    )
+    return verdict_lines(suite, pilot, one_pass, settings.reuse.recheck, reuse=bool(options.reuse))
 
 
 def _probe(entries: Sequence[SuiteEntry], registry: SuiteRegistry, budget: int | None) -> int:

@@ -81,9 +81,16 @@ class _Forecast:
         )
 
 
-def cost_lines(
-    suite: Suite, cells: Sequence[tuple[Task, Arm]], pilot: Results | None, budget: int | None
-) -> Iterator[str]:
+def expected_cost(suite: Suite, cells: Sequence[tuple[Task, Arm]], pilot: Results | None) -> float | None:
+    """In nano-dollars. None if a price is unknown."""
+    models = _forecasts(suite, cells, pilot)[0].values()
+    return sum(each.expected for each in models) if all(each.route.price for each in models) else None
+
+
+def _forecasts(
+    suite: Suite, cells: Sequence[tuple[Task, Arm]], pilot: Results | None
+) -> tuple[dict[str, _Forecast], bool]:
+    """By model, and whether the pilot served for any."""
     models: dict[str, _Forecast] = {}
     measured: dict[tuple[str, str], _Measured | None] = {}
     for task, arm in cells:
@@ -93,7 +100,13 @@ def cost_lines(
             if (arm.name, name) not in measured:
                 measured[arm.name, name] = _measure(pilot, suite.name, arm.name, models[name].route)
             models[name].add(task, arm, measured[arm.name, name])
-    piloted = any(measured.values())
+    return models, any(measured.values())
+
+
+def cost_lines(
+    suite: Suite, cells: Sequence[tuple[Task, Arm]], pilot: Results | None, budget: int | None
+) -> Iterator[str]:
+    models, piloted = _forecasts(suite, cells, pilot)
     if models:
         basis = "the pilot run" if piloted else "a rough guess at tokens; --pilot=RUN gives a measured one"
         yield f"\nCost of {suite.name}, estimated from {basis}:"
@@ -110,6 +123,10 @@ def cost_lines(
 
 
 def _measure(pilot: Results | None, suite: str, arm: str, route: Route) -> _Measured | None:
+    if pilot and suite in pilot.suites:  # ARM and ARM:REF stand for each other.
+        names = [each.name for each in pilot.suites[suite].arms]
+        twins = (name for name in names if name.partition(":")[0] == arm.partition(":")[0])
+        arm = arm if arm in names else next(twins, arm)
     cells = [
         cell
         for cell in (pilot.cells if pilot else ())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,10 +15,18 @@ from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.run.cell_plan import unbought_pairs
 from pytest_agentbench.run.scheduler import Scheduler
 from pytest_agentbench.run.steps import Pair, lay_out
+from pytest_agentbench.stats.samples import Floats
 from pytest_agentbench.store.records import NANO, CellKey, Outcome, RunInfo, Slot, Status, SuiteInfo
 from pytest_agentbench.store.results import CellResult, Results
 
 _OUTCOMES = {True: Outcome(Status.PASSED), False: Outcome.of("check_failed")}
+SLIP = 0.6
+"""What a slip takes off the logit of every task's pass rate."""
+
+
+def slipped(rates: Floats, logits: float) -> Floats:
+    odds = rates * math.exp(-logits)
+    return odds / (odds + 1 - rates)
 
 
 class Simulated(NamedTuple):

@@ -1,6 +1,7 @@
 """Runs the steps of the workflow that `init` writes, in an environment that has only what they install."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,22 +9,36 @@ import pytest
 import yaml
 
 from tests.support.needs import need_program
-from tests.support.upstream import Upstream
+from tests.support.project import Run, echo_task
+from tests.support.upstream import KEY, KEY_VARIABLE, Upstream
 
 # The runner's own programs. The one run that this `gh` knows is the last that was uploaded.
 GH = """#!/bin/sh
 case "$1 $2" in
-  "run list") if [ -d "$ARTIFACT" ]; then echo 1; fi ;;
-  "run download") for last; do :; done; cp -r "$ARTIFACT" "$last" ;;
-  "pr comment") cp "$5" "$COMMENT" ;;
+  "run list") if [ -d "$STORE/agentbench-history" ]; then echo 1; fi ;;
+  "run download") mkdir -p "$7"; cp -r "$STORE/$5/." "$7" ;;
+  "pr comment") cp "$5" "$STORE/comment" ;;
 esac
 """
 NODE_24 = {"actions/checkout": 5, "actions/setup-python": 6, "actions/upload-artifact": 6}
+NODE_24 |= {"actions/cache/restore": 5, "actions/cache/save": 5}
+
+
+def run_action(step, store, temp, env):
+    name, _, version = step["uses"].partition("@v")
+    assert int(version) >= NODE_24[name]
+    if path := step["with"].get("path"):
+        path = path.replace("${{ runner.temp }}", str(temp)).replace("${{ env.RUN }}", env.get("RUN", ""))
+        kept = store / step["with"].get("name", "cache")
+        source, target = (kept, path) if name.endswith("restore") else (path, kept)
+        if os.path.exists(source):
+            shutil.rmtree(target, ignore_errors=True)
+            shutil.copytree(source, target)
 
 
 @pytest.fixture
 def runner(project):
-    uv, venv = need_program("uv"), project.home / "venv"
+    uv, venv, store = need_program("uv"), project.home / "venv", project.home / "store"
     subprocess.run([uv, "venv", "-q", "--no-project", "--python", sys.executable, venv], check=True)
     pip = f'#!/bin/sh\nHOME={os.environ["HOME"]} exec {uv} pip "$@" -q --python {venv}\n'
     for name, text in {"gh": GH, "sudo": "#!/bin/sh\n", "pip": pip}.items():
@@ -35,52 +50,58 @@ def runner(project):
         name: value for name, value in os.environ.items() if name.startswith(("UV_", "PIP_", "SSL_"))
     }
 
-    def run(event, *, only=None, **variables):
-        temp = project.tmp / f"job-{len(list(project.tmp.glob('job-*')))}"
-        temp.mkdir()
-        env = project.env | installer | workflow["env"] | {"RUNNER_TEMP": str(temp), "NO_SECRETS": "false"}
-        env |= {"PATH": f"{venv}/bin:/usr/bin:/bin", "GITHUB_WORKFLOW": "agentbench", "NUMBER": "1"}
-        env |= {
-            "ARTIFACT": str(project.home / "artifact"),
-            "COMMENT": str(project.home / "comment"),
-        } | variables
-        done = {}
+    def run(event, **variables):
+        """Every step but `Run` must succeed. The first job's installation serves the others."""
+        number = str(len(list(project.tmp.glob("job-*"))) + 1)
+        (temp := project.tmp / f"job-{number}").mkdir()
+        env = project.env | installer | {name: str(value) for name, value in workflow["env"].items()}
+        env |= {"PATH": f"{venv}/bin:/usr/bin:/bin", "STORE": str(store), "RUNNER_TEMP": str(temp)}
+        env |= {"GITHUB_WORKFLOW": "agentbench", "GITHUB_EVENT_NAME": event, "GITHUB_RUN_ID": number}
+        env |= {"GITHUB_ENV": str(temp / "env"), "GITHUB_STEP_SUMMARY": str(temp / "summary")}
+        env |= {"GITHUB_RUN_ATTEMPT": "1", "NUMBER": "1", "NO_SECRETS": "false"} | variables
         for step in workflow["jobs"]["benchmark"]["steps"]:
-            if action := step.get("uses"):
-                name, _, version = action.partition("@v")
-                assert int(version) >= NODE_24[name]
-            elif (event == "pull_request" or "pull_request" not in step.get("if", "")) and step["name"] in (
-                only or step["name"]
-            ):
-                options = {
-                    "cwd": project.root,
-                    "env": env,
-                    "stdout": subprocess.PIPE,
-                    "stderr": subprocess.STDOUT,
-                }
-                done[step["name"]] = subprocess.run(["bash", "-e", "-c", step["run"]], text=True, **options)
-        if event == "push":
-            (temp / "run").rename(env["ARTIFACT"])
-        return done
+            if event not in step.get("if", event) or (step.get("name") == "Install" and number != "1"):
+                continue
+            if "uses" in step:
+                run_action(step, store, temp, env)
+                continue
+            command = ["bash", "-e", "-c", step["run"]]
+            done = subprocess.run(command, cwd=project.root, env=env, text=True, capture_output=True)
+            if step["name"] == "Run":
+                env["RUN"] = (temp / "env").read_text().strip().removeprefix("RUN=")
+                result = Run(done.returncode, done.stdout + done.stderr, temp / env["RUN"])
+            else:
+                assert done.returncode == 0, done
+        return result
 
     return run
 
 
-def test_workflow_installs_this_version_gates_the_suites_own_arms_and_explains_a_fork(project, runner):
-    path = project.root / "suites/first/suite.yaml"
-    suite = yaml.safe_load(path.read_text())
-    suite["arms"], suite["gates"], suite["trials"] = {"mine": suite["arms"]["A"]}, [], 1
-    path.write_text(yaml.safe_dump(suite | {"gates": ["mine.pass_rate >= 0"]}))
-    for event in ("push", "pull_request"):
-        done = runner(event)
-        assert {step.returncode for step in done.values()} == {0}, [step.stdout for step in done.values()]
-    assert "gate passed: high(mine.pass_rate - baseline.mine.pass_rate) >= 0" in done["Run"].stdout
-    assert "mine" in (project.home / "comment").read_text()
+def test_main_keeps_the_history_a_pull_request_reuses_it_and_a_fork_replays_it(project, runner):
+    shutil.rmtree(project.root / "suites/first/fix-mean")
+    key = {KEY_VARIABLE: KEY}
+    with Upstream(lambda talk: "no" if talk.prompt in talk.system else "yes") as upstream:
 
-    with Upstream() as upstream:
-        path.write_text(yaml.safe_dump(suite | {"models": dict.fromkeys(suite["models"], upstream.model())}))
-        (fork,) = runner("pull_request", only=["Run"], NO_SECRETS="true").values()
-    assert (
-        fork.returncode,
-        "::error::GitHub gives no keys to a pull request from a fork" in fork.stdout,
-    ) == (10, True)
+        def write_suite(system, **more):
+            arms = {"mine": {"agent": "chat", "model": "m", "system": system, **more}}
+            tasks = [echo_task(name, prompt=f"Task {name}.") for name in "ab"]
+            project.suite("suites/first", models={"m": upstream.model()}, arms=arms, tasks=tasks)
+
+        write_suite("Hello.")
+        project.git("init", "-b", "main")
+        project.git("add", "suites")
+        project.git("commit", "-m", "Start")
+        main = runner("push", **key)
+        assert (main.code, len(main.cells)) == (0, 6), main
+
+        write_suite("Task b.")
+        first, again = runner("pull_request", **key), runner("pull_request", **key)
+        assert (first.code, again.code) == (1, 1), first
+        assert "mine broke 1 task" in (project.home / "store/comment").read_text()
+        assert {cell["role"] for cell in again.cells if not cell["reused_from"]} <= {"recheck", "extra"}
+
+    missed = runner("pull_request", NO_SECRETS="true")
+    assert (missed.code, "::error::GitHub gives no keys" in missed.output) == (10, True), missed
+    write_suite("Hello.", max_turns=3)
+    fork = runner("pull_request", NO_SECRETS="true")
+    assert (fork.code, set(fork.endings.values())) == (0, {"passed"}), fork

@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 from collections import Counter
@@ -5,6 +6,7 @@ from collections import Counter
 import pytest
 
 from pytest_agentbench import read_results
+from pytest_agentbench.report import figures
 from tests.support.project import echo_task
 
 NO_BREAK, NO_SLIP = "--gate=pr.broken_tasks == 0", "--gate=high(pr.pass_rate - main.pass_rate) >= 0"
@@ -91,7 +93,8 @@ def test_a_broken_task_is_named_alike_in_every_way_of_running(project):
     assert findings(run, "main")["reused"]["saved_usd"] == history.report["spend"]["settled_usd"]
     assert "pr broke 1 task: b." in said(run)
     assert "main: 12 cells reused from 1 run" in said(run)
-    shutil.rmtree(history.folder)
+    project.agentbench("clean", "history", "--keep=0", "--yes")
+    assert not history.folder.exists()
     (broken,) = findings(run)["confirmation"]["broken"]
     for cell, word in ((broken["before"], "yes"), (broken["after"], "check_failed"), ("a[main-1]", "yes")):
         assert word in project.agentbench("show", run.folder, cell).output
@@ -266,3 +269,25 @@ def test_python_tasks_are_confirmed_too(project):
 def test_options_that_do_not_go_together_are_refused(project, options):
     write_suite(project)
     assert project.pytest(*options).code == 4
+
+
+def test_a_verdict_against_reused_results_says_that_drift_could_explain_it(project):
+    write_suite(project, pr="a b c d", tasks="abcd", reuse={"recheck": 0})
+    make_history(project, 2)
+    run = project.pytest("--reuse=history", "--trials=2")
+    assert "pr is worse than main" in said(run)
+    assert "The results of main are from earlier runs, so a provider's drift could show" in said(run)
+
+
+def test_plan_gives_the_cost_and_power_of_a_verdict_and_the_cost_of_a_merge(project):
+    write_suite(project)
+    one_pass = make_history(project, 10).report["spend"]["settled_usd"] / 10
+    plan = project.agentbench("plan", "bench", "--reuse=history", "--confirm", NO_BREAK)
+    equal, slip, broken = (
+        map(float, each) for each in re.findall(r"in (\d+)%.*for ([\d.]+) passes", plan.output)
+    )
+    assert (next(equal) <= 5, 1.3 <= next(equal) < 2, next(slip) <= 10, next(broken) >= 90) == (True,) * 4, (
+        plan
+    )
+    assert "with 30 results of main" in plan.output
+    assert f"changes the agent costs 3.0 passes ({figures.dollars(3 * one_pass)})" in plan.output

@@ -1,4 +1,4 @@
-# Runs the suite on each push to main, and gates each pull request against main's last run.
+# Main keeps a history of results. A pull request reuses it, and buys only what its own verdict needs.
 name: agentbench
 
 on:
@@ -11,8 +11,12 @@ permissions:
   actions: read
   pull-requests: write
 
+concurrency: agentbench-${{ github.ref }} # Each run adds to the history of the one before.
+
 env:
   SUITE: @SUITE@
+  ARM: "" # The arm that you ship. Empty means the suite's last.
+  HISTORY_TRIALS: 3 # What main buys after a merge that changes the agent. More make pull requests cheaper.
   AGENTBENCH: @SOURCE@ # The version that wrote this file. Add any extra, such as [bedrock].
 
 jobs:
@@ -22,7 +26,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # For mounts at a git ref.
+          fetch-depth: 0 # The control is the arm as main has it.
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -36,16 +40,24 @@ jobs:
           if [ -f requirements.txt ]; then pip install -r requirements.txt; fi
           if grep -qs '^\[project\]' pyproject.toml; then pip install -e .; fi
 
-      - name: Fetch main's last run
-        if: github.event_name == 'pull_request'
+      - name: Fetch main's history
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          id=$(gh run list --workflow "$GITHUB_WORKFLOW" --branch main --event push --status success \
-            --limit 1 --json databaseId --jq '.[0].databaseId // empty')
-          if [ -z "$id" ] || ! gh run download "$id" --name agentbench-run --dir "$RUNNER_TEMP/baseline"; then
-            echo "::warning::main has no stored run, so only the suite's own gates apply"
-          fi
+          ids=$(gh run list --workflow "$GITHUB_WORKFLOW" --branch main --event push --status completed \
+            --limit 10 --json databaseId --jq '.[].databaseId')
+          for id in $ids; do
+            if gh run download "$id" --name agentbench-history --dir "$RUNNER_TEMP/history/main"; then exit 0; fi
+          done
+          echo "::warning::main has no stored history. Its next push makes one."
+
+      # With its own earlier runs, a pull request that is run again keeps its results, lucky or not.
+      - uses: actions/cache/restore@v5
+        if: github.event_name == 'pull_request'
+        with:
+          path: ${{ runner.temp }}/history/pull-request
+          key: agentbench-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: agentbench-${{ github.event.number }}-
 
       - name: Run
         env:
@@ -53,37 +65,60 @@ jobs:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           NO_SECRETS: ${{ github.event.pull_request.head.repo.fork || github.actor == 'dependabot[bot]' }}
         run: |
-          against=()
-          if [ -f "$RUNNER_TEMP/baseline/journal.sqlite" ]; then
-            against=(--baseline="$RUNNER_TEMP/baseline")
-            cells=$(pytest "$SUITE" --collect-only -q)
-            while read -r arm; do
-              if grep -qF "[$arm-1]" <<<"$cells"; then
-                against+=(--gate="high($arm.pass_rate - baseline.$arm.pass_rate) >= 0")
-              fi
-            done < <(python -c 'import json, sys; print(*{json.loads(line)["arm"] for line in sys.stdin}, sep="\n")' \
-              <"$RUNNER_TEMP/baseline/results.jsonl")
+          last='import sys, yaml; print(list(yaml.safe_load(sys.stdin.buffer)["arms"])[-1])'
+          arm=${ARM:-$(python -c "$last" <"$SUITE/suite.yaml")}
+          history=$RUNNER_TEMP/history
+          if [ "$GITHUB_EVENT_NAME" = push ]; then
+            place=$history/main # The gate keeps a failed cell from failing the job.
+            options=(--arms="$arm:main" --reuse="$history" --trials="$HISTORY_TRIALS" --gate="pass_rate >= 0")
+          elif [ "$NO_SECRETS" = true ]; then
+            place=$history/pull-request # With no key, both arms get the replies that main last recorded.
+            recorded=$(printf '%s\n' "$history"/main/*/ | sort -V | tail -n 1)
+            options=(--arms="$arm:main,$arm" --gate="'$arm'.pass_rate >= '$arm:main'.pass_rate")
+            if [ -d "$recorded" ]; then options+=(--replay="$recorded"); fi
+          else
+            place=$history/pull-request
+            options=(--arms="$arm:main,$arm" --reuse="$history" --confirm --trials=auto
+              --gate="'$arm'.broken_tasks == 0" --gate="high('$arm'.pass_rate - '$arm:main'.pass_rate) >= 0")
           fi
+          run=$place/$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT
+          echo "RUN=$run" >>"$GITHUB_ENV"
           code=0
-          pytest "$SUITE" --budget=5 --jobs=8 --run-dir="$RUNNER_TEMP/run" "${against[@]}" || code=$?
+          pytest "$SUITE" --budget=5 --jobs=8 --skip-other-gates --run-dir="$run" "${options[@]}" || code=$?
+          if [ -d "$place" ]; then agentbench clean "$place" --keep=10 --yes; fi
           if [ "$code" = 10 ] && [ "$NO_SECRETS" = true ]; then
-            echo "::error::GitHub gives no keys to a pull request from a fork, so there is no verdict." \
-              "A maintainer can read the change, and push it to a branch of this repository."
+            echo "::error::GitHub gives no keys to a pull request from a fork, and main's recording lacks its" \
+              "requests, so there is no verdict. A maintainer can read the change, and push it to a branch here."
           fi
           exit "$code"
 
       - uses: actions/upload-artifact@v6
-        if: always()
+        if: always() && env.RUN && github.event_name == 'push'
+        with:
+          name: agentbench-history
+          path: ${{ runner.temp }}/history/main
+          overwrite: true
+      - uses: actions/cache/save@v5
+        if: always() && env.RUN && github.event_name == 'pull_request'
+        with:
+          path: ${{ runner.temp }}/history/pull-request
+          key: agentbench-${{ github.event.number }}-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v6
+        if: always() && env.RUN && github.event_name == 'pull_request'
         with:
           name: agentbench-run
-          path: ${{ runner.temp }}/run
+          path: ${{ env.RUN }}
+          overwrite: true
 
       - name: Post the summary
-        if: always() && github.event_name == 'pull_request' && !github.event.pull_request.head.repo.fork
+        if: always() && env.RUN && github.event_name == 'pull_request'
         env:
           GH_TOKEN: ${{ github.token }}
-          NUMBER: ${{ github.event.pull_request.number }}
+          NUMBER: ${{ github.event.number }}
+          NO_SECRETS: ${{ github.event.pull_request.head.repo.fork || github.actor == 'dependabot[bot]' }}
         run: |
-          if [ -f "$RUNNER_TEMP/run/report.md" ]; then
-            gh pr comment "$NUMBER" --body-file "$RUNNER_TEMP/run/report.md" --edit-last --create-if-none
+          if [ ! -f "$RUN/report.md" ]; then exit 0; fi
+          cat "$RUN/report.md" >>"$GITHUB_STEP_SUMMARY"
+          if [ "$NO_SECRETS" != true ]; then
+            gh pr comment "$NUMBER" --body-file "$RUN/report.md" --edit-last --create-if-none
           fi

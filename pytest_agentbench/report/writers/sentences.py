@@ -59,6 +59,13 @@ def conclusions(suite: SuiteFindings) -> list[Conclusion]:
         matches.setdefault((each.arm, each.control), []).append(each)
     differences = {(each.arm, each.control): each for each in suite.differences}
     found = {pair: _conclusion(each, suite.headline, differences.get(pair)) for pair, each in matches.items()}
+    for pair, said in found.items():
+        older = [name for name in pair if (arm := suite.arms.get(name)) and arm.reused and arm.reused.cells]
+        if older and said.tone != TONES["undecided"]:
+            doubt = f"The results of {' and '.join(older)} are from earlier runs, so a provider's drift could show"
+            found[pair] = said._replace(
+                details=[*said.details, f"{doubt} as a difference. A run without --reuse rules that out."]
+            )
     if suite.ranking and len(suite.arms) > _MOST_TOLD_IN_FULL:
         # The ranking and the factors' effects say it for these. `detail_tables` has every comparison.
         matrices, control = {arm.name: arm.matrix for arm in suite.agents}, next(iter(suite.arms))
