@@ -43,6 +43,7 @@ from pytest_agentbench.store.records import Claim as Claim
 from pytest_agentbench.store.records import ModelInfo as ModelInfo
 from pytest_agentbench.store.records import Outcome as Outcome
 from pytest_agentbench.store.records import Request as Request
+from pytest_agentbench.store.records import Revision as Revision
 from pytest_agentbench.store.records import RunInfo as RunInfo
 from pytest_agentbench.store.records import Schedule as Schedule
 from pytest_agentbench.store.records import Status as Status
@@ -53,6 +54,7 @@ from pytest_agentbench.store.results import CellResult as CellResult
 from pytest_agentbench.store.results import Results as Results
 from pytest_agentbench.store.results import read_results as read_results
 from pytest_agentbench.suite.arms import Arm as Arm
+from pytest_agentbench.suite.arms import ArmSection as ArmSection
 from pytest_agentbench.suite.arms import Checkout as Checkout
 from pytest_agentbench.suite.arms import Mount as Mount
 from pytest_agentbench.suite.datasets import Dataset as Dataset

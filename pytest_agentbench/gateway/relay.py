@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
+from tempfile import SpooledTemporaryFile
 
 import httpx
 from aiohttp import web
@@ -34,6 +35,7 @@ from pytest_agentbench.store.records import Trace
 
 KEEP_ALIVE_SECONDS = 1.0
 _JSON = {"content-type": "application/json"}
+_MOST_IN_MEMORY = 2**19
 _RETRIED_ENOUGH = 30
 """After this many seconds, the agent's SDK is told not to try again on top."""
 
@@ -68,6 +70,7 @@ class Relay:
         self._span, self._retries = Span(client.gone), Retries()
         self._transfer: Transfer | None = None
         self._has_ended = self._was_counted = False
+        self._copies = ExitStack()
 
     async def run(self) -> web.StreamResponse:
         session = self._session
@@ -84,11 +87,11 @@ class Relay:
                     self._log(transfer, reservation)
                     await asyncio.sleep(pause)
             self._end(transfer, reservation, limit)
-            self._record(transfer)
             try:
                 return await self._answer(transfer)
             finally:
                 self._log(transfer, reservation)
+                self._record(transfer)
         except Refusal as refusal:
             if self._client.response is None:
                 raise
@@ -96,6 +99,7 @@ class Relay:
         finally:
             session.waits.end(self._span, delivered=False)
             session.recorder.flush()
+            self._copies.close()
 
     async def _try(self) -> tuple[Transfer, Reservation, OutputLimit, float | None]:
         """The last is the pause before another attempt, if there is to be one."""
@@ -119,8 +123,9 @@ class Relay:
                 span.obstacle = obstacle
             body = self._request.with_limit(limit.tokens)
             whole = client.takes_whole or self._limiter.breaks_streams
+            copy = self._copies.enter_context(SpooledTemporaryFile(_MOST_IN_MEMORY))  # noqa: SIM115
             transfer = self._transfer = Transfer(
-                self._target.api, self._asked, client, session.redactor, span, whole=whole
+                self._target.api, self._asked, client, session.redactor, span, copy, whole=whole
             )
             send = (
                 asyncio.sleep(0, recorded)
@@ -327,15 +332,14 @@ class Relay:
         failure = transfer.failure
         if self._session.recording.holds_secret(repr(transfer.reader.message())):
             return  # A stream may have it in pieces, which no filter finds.
-        if transfer.status and (
+        is_whole = (
             failure.reason in (None, "context_limit") and transfer.was_read
             if failure
             else transfer.reader.finished
-        ):
+        )
+        if transfer.status and is_whole and (body := transfer.received()) is not None:
             kind = transfer.headers.get("content-type", "")
-            self._session.recording.add(
-                self._route, self._target, self._asked, transfer.status, kind, bytes(transfer.received)
-            )
+            self._session.recording.add(self._route, self._target, self._asked, transfer.status, kind, body)
 
     def _log(self, transfer: Transfer, reservation: Reservation) -> None:
         message = transfer.reader.message()

@@ -6,6 +6,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import IO
 
 import httpx
 
@@ -30,9 +31,17 @@ _ORDINARY_ENDS = (None, "stop", "STOP", "end_turn", "completed")
 
 class Transfer:
     def __init__(
-        self, api: Api, asked: Object, client: Client, redactor: Redactor, span: Span, *, whole: bool
+        self,
+        api: Api,
+        asked: Object,
+        client: Client,
+        redactor: Redactor,
+        span: Span,
+        copy: IO[bytes],
+        *,
+        whole: bool,
     ) -> None:
-        """With `whole`, a stream is kept back until it has ended."""
+        """`copy` gets the reply as it came. With `whole`, a stream is kept back until it has ended."""
         self.reader = api.reader(asked, _KEPT_CHARACTERS)
         self.started = span.sent = span.last_byte = time.monotonic()
         self.first_content: float | None = None
@@ -40,8 +49,7 @@ class Transfer:
         self.headers = httpx.Headers()
         self.unsent = bytearray()
         """What the provider has sent and the client has not got, with secrets removed."""
-        self.received = bytearray()
-        """All of the reply, for the recording."""
+        self._copy = copy
         self.was_read = False
         """Whether the response was read to its last byte."""
         self.failure: Failure | None = None
@@ -111,6 +119,13 @@ class Transfer:
             failure = self._error() or self._flaw(may_be_empty)
         self.failure = self._cleaned(failure)
 
+    def received(self) -> bytes | None:
+        """All of the reply, unless it was too large to keep."""
+        if self._copy.tell() > LARGEST_BODY:
+            return None
+        self._copy.seek(0)
+        return self._copy.read()
+
     def safe(self, text: str, limit: int) -> str:
         return printable(clip(self._redactor.text(text), limit))
 
@@ -124,7 +139,8 @@ class Transfer:
                 splitter = self._framing.splitter()
                 async for chunk in response.aiter_bytes():
                     note_bytes()
-                    self.received += chunk if len(self.received) < LARGEST_BODY else b""
+                    if self._copy.tell() <= LARGEST_BODY:
+                        self._copy.write(chunk)
                     await self._pass_on(splitter.feed(chunk), on_end)
                     _check_size(splitter.pending)
                 await self._pass_on(splitter.flush(), on_end)
@@ -134,7 +150,7 @@ class Transfer:
                     self.unsent += chunk
                     _check_size(len(self.unsent))
                 self.reader.feed_whole(content := bytes(self.unsent))
-                self.received += content
+                self._copy.write(content)
                 self.unsent[:] = self._redactor.data(content)
                 self._note_content()
         finally:

@@ -72,11 +72,16 @@ class Results:
         return self.folder / evidence_path(cell.key, cell.attempt)
 
 
-def read_results(folder: Path, selection: Selection | None = None) -> Results:
+def read_results(folder: Path) -> Results:
     """The run in this folder, at one moment. It may still be going."""
-    with Journal.open(folder / JOURNAL, verify=selection is None) as journal, journal.snapshot():
-        if selection:
-            journal.select(selection)
+    with Journal.open(folder / JOURNAL) as journal:
+        return results_of(journal, folder, in_progress=is_locked(folder))
+
+
+def read_selected(folder: Path, selection: Selection) -> Results:
+    """Without checking the whole journal, which would take as long as reading it."""
+    with Journal.open(folder / JOURNAL, verify=False) as journal, journal.snapshot():
+        journal.select(selection)
         return results_of(journal, folder, in_progress=is_locked(folder))
 
 

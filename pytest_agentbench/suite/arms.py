@@ -75,6 +75,8 @@ def _levels(matrix: object) -> object:
 
 
 class ArmSection(Section):
+    """An arm's keys as they are written, or those that a level of its `matrix` sets."""
+
     extends: Name | None = Field(default=None, description="The arm whose keys this one starts from.")
     ref: Text | None = Field(
         default=None, description="The git branch, tag or commit that its keys, models and files come from."

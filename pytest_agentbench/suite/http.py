@@ -62,7 +62,9 @@ class HttpService(Section):
 
     @property
     def sent_body(self) -> object:
+        """`body`, or its default."""
         return {"message": "{{ prompt }}"} if self.body is None and self.method != "GET" else self.body
 
     def uses(self, name: str) -> bool:
+        """Whether the request holds this placeholder."""
         return name in PLACEHOLDER.findall(str([self.url, self.headers, self.sent_body]))

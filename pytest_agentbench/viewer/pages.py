@@ -16,7 +16,7 @@ from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.folder import is_locked
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import NANO, Revision
-from pytest_agentbench.store.results import cells_of, read_results
+from pytest_agentbench.store.results import cells_of, read_selected
 from pytest_agentbench.store.runs import StoredRun
 from pytest_agentbench.store.selection import changed_since, of_task
 from pytest_agentbench.viewer.runs import NotFound, Runs
@@ -79,7 +79,7 @@ def _cell(runs: Runs, query: Query) -> str:
     run, arm = runs.named(query["run"]), query["arm"]
     if arm.startswith(BASELINE) and (baseline := _baseline(runs, query)):
         run, arm = baseline, arm.removeprefix(BASELINE)
-    results = read_results(run.folder, of_task(query["suite"], query["task"]))
+    results = read_selected(run.folder, of_task(query["suite"], query["task"]))
     if (info := results.suites.get(query["suite"])) and info.schedule:
         arm = info.schedule.same_as.get(arm, arm)
     for cell in results.cells:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.store.journal import JournalError
-from pytest_agentbench.store.results import CellResult, read_results
+from pytest_agentbench.store.results import CellResult, read_selected
 from pytest_agentbench.store.runs import StoredRun
 from pytest_agentbench.store.selection import of_task
 
@@ -27,7 +27,7 @@ def history_of(suite: str, task: str, newest_first: Sequence[StoredRun]) -> list
     found: list[TaskInRun] = []
     for run in newest_first:
         with suppress(UserError, JournalError):  # The list of runs names those that are damaged.
-            results = read_results(run.folder, of_task(suite, task))
+            results = read_selected(run.folder, of_task(suite, task))
             arms: dict[str, list[CellResult]] = {}
             for cell in sorted(results.cells, key=lambda cell: cell.key.trial):
                 arms.setdefault(cell.key.arm, []).append(cell)

@@ -187,3 +187,13 @@ def test_failed_attempts_and_a_broken_reply_leave_no_call(bench):
     _, cell = bench.paid({"fault": "broken", "call": "look"})
     cell.ask()
     assert said(Transcript.of(bench.gateway.take_transcript(cell.grant.attempt))) == [("user", "Hello")]
+
+
+@pytest.mark.parametrize(("size", "is_recorded"), [(2**20, True), (3 * 2**20, False)])
+def test_a_long_stream_is_recorded_whole_or_not_at_all(bench, monkeypatch, size, is_recorded):
+    monkeypatch.setattr("pytest_agentbench.gateway.transfer.LARGEST_BODY", 2 * 2**20)
+    _, cell = bench.paid(lambda talk: "x" * size, max_output=10**6)
+    sent = cell.ask(stream=True, stream_options={"include_usage": True}).text
+    cell.end()
+    lines = [json.loads(file.read_bytes()) for file in cell.grant.evidence.glob("recording.jsonl")]
+    assert (len(sent) > size, [line["reply"]["text"] for line in lines]) == (True, [sent] * is_recorded)

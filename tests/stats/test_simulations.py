@@ -23,7 +23,9 @@ def test_every_interval_covers_and_has_width(measured):
 
 def test_pass_rates_and_scores_are_no_wider_than_the_reference(measured):
     for name, (ours, reference, _) in measured.items():
-        if not any(word in name for word in ("cost", "uneven", "typical")):  # Their references cover too seldom.
+        if not any(
+            word in name for word in ("cost", "uneven", "typical")
+        ):  # Their references cover too seldom.
             assert ours[1].mean() <= reference[1].mean() + 1e-6, name
 
 
