@@ -9,6 +9,7 @@ import pytest_agentbench
 from pytest_agentbench.plugin.options import OPTIONS
 from tests.docs import keys
 from tests.support.needs import ROOT
+from tests.support.project import Run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("suites/*/README.md"))]
 BLOCK = re.compile(r"(?:`([\w./-]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
@@ -17,6 +18,7 @@ BLOCK = re.compile(r"(?:`([\w./-]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 def follow(project, page):
     """Writes each block that names a file, and runs each command. Lines under a command must be in its output."""
     env = project.env | {"PATH": f"{os.path.dirname(sys.executable)}:{project.env['PATH']}"}
+    env |= {f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
     commands = 0
     for named, language, text in BLOCK.findall(page.read_text()):
         if name := named or re.match(r"(?:# ([\w./-]+\.\w+)\n)?", text)[1]:
@@ -28,7 +30,7 @@ def follow(project, page):
                 command, shell=True, cwd=project.root, env=env, capture_output=True, text=True
             )
             assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
-            assert shown in done.stdout
+            assert all(line in done.stdout for line in shown.splitlines()), done.stdout
             commands += 1
     return commands
 
@@ -36,7 +38,7 @@ def follow(project, page):
 @pytest.mark.parametrize(
     "name",
     [
-        "tutorial",
+        "replay",
         "tasks",
         "running",
         "jails",
@@ -50,6 +52,17 @@ def follow(project, page):
 )
 def test_a_page_can_be_followed(project, name):
     assert follow(project, ROOT / f"docs/{name}.md")
+
+
+def test_the_tutorials_pull_request_buys_no_control_cell_but_to_recheck_and_to_confirm(project):
+    follow(project, ROOT / "docs/tutorial.md")
+    run = Run(1, "", project.root / "runs/pr")
+    bought = [
+        (cell["role"], cell["task"]) for cell in run.cells if cell["control"] and not cell["reused_from"]
+    ]
+    assert [task for role, task in bought if role != "recheck"] == ["shout"] * 4
+    assert sorted(role for role, _ in bought) == ["confirm"] * 4 + ["recheck"]
+    assert run.report["suites"]["first"]["arms"]["B"]["broken_tasks"] == ["shout"]
 
 
 def test_the_demo_prints_what_the_readme_shows(project):
