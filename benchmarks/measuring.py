@@ -33,6 +33,7 @@ ENV = {name: value for name, value in os.environ.items() if name != "PYTHONDONTW
 class Measure(NamedTuple):
     seconds: float
     megabytes: float
+    output: str
 
 
 @contextmanager
@@ -57,8 +58,9 @@ def measure(command, folder, *, code=0, family=False):
         seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(ended[1])
         output.seek(0)
-        assert process.returncode == code, output.read()[-3000:]
-    return Measure(seconds, (peak or ended[2].ru_maxrss * 1024) / 2**20)
+        printed = output.read()
+    assert process.returncode == code, printed[-3000:]
+    return Measure(seconds, (peak or ended[2].ru_maxrss * 1024) / 2**20, printed)
 
 
 def _shared_out(top):

@@ -17,3 +17,18 @@ def gc_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def gc_frozen() -> Iterator[None]:
+    """As `gc_paused`, for objects that last as long as the session. No later collection looks at them."""
+    with gc_paused():
+        yield
+        gc.freeze()
+
+
+def gc_thaw() -> None:
+    """Frees what an earlier session in this process has frozen."""
+    if gc.get_freeze_count():
+        gc.unfreeze()
+        gc.collect()

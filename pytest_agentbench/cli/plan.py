@@ -66,11 +66,8 @@ def run(options: argparse.Namespace) -> int:
     if collection is None or not (keys or collection.header_lines):
         raise UserError("no cell was chosen. Check the path, -k and -m.", options.suite)
     run_options = collection.resolved.options
-    entries = [
-        entry
-        for entry in collection.registry.entries.values()
-        if entry.suite.name in {key.suite for key in keys}
-    ]
+    suites = {key.suite for key in keys}
+    entries = [entry for entry in collection.registry.entries.values() if entry.suite.name in suites]
     gates = gates_of(entries, run_options)
     lines = list(collection.header_lines)
     for entry in entries:
@@ -93,10 +90,11 @@ def run(options: argparse.Namespace) -> int:
             lines += _verdict_lines(entry, info, tried, run_options)
         else:
             fixed[info.name] = info
+    not_run = Outcome.of("stopped")
     planned = Results(
         RunInfo(seed=run_options.seed or 0, stop_early=run_options.stop_early),
         fixed,
-        [CellResult(key, order, Outcome.of("stopped")) for order, key in enumerate(keys, 1)],
+        [CellResult(key, order, not_run) for order, key in enumerate(keys, 1)],
     )
     lines += ["", *power_lines(planned, pilot, options.detect and options.detect / 100)] * bool(fixed)
     print(for_terminal("\n".join(lines)), flush=True)

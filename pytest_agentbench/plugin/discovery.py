@@ -21,9 +21,10 @@ _SUITE_OF_FOLDER = pytest.StashKey[dict[Path, Path | None]]()
 
 def collection_of(config: pytest.Config) -> Collection:
     if COLLECTION not in config.stash:
-        from pytest_agentbench.gc_pause import gc_paused
+        from pytest_agentbench.gc_pause import gc_frozen, gc_thaw
 
-        with gc_paused():
+        gc_thaw()
+        with gc_frozen():
             from pytest_agentbench.plugin.collection import Collection
 
         config.stash[COLLECTION] = Collection(config)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_agentbench.gc_pause import gc_paused
+from pytest_agentbench.gc_pause import gc_frozen
 from pytest_agentbench.plugin.state import ASKED_TASKS, ATTEMPT, CELL
 from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.text import for_terminal, id_text
@@ -74,7 +74,7 @@ class SuiteFile(pytest.File):
         super().__init__(**more)
         self._load = load
 
-    @gc_paused()
+    @gc_frozen()
     def collect(self) -> list[pytest.Item]:
         return list(self._items())
 
@@ -89,6 +89,7 @@ class SuiteFile(pytest.File):
         asked = [
             task.folder for task in self.config.stash.get(ASKED_TASKS, []) if task.suite == str(self.path)
         ]
+        fixtures = None  # The same for every cell, and slow to work out.
         for placed in tasks:
             if asked and not any(map(placed.place.file.is_relative_to, asked)):
                 continue
@@ -96,7 +97,10 @@ class SuiteFile(pytest.File):
             for trial in range(1, entry.trials + 1):
                 for arm in entry.arms:
                     key = CellKey(entry.suite.name, task.id, arm.name, trial)
-                    made = CellItem.from_parent(self, name=id_text(str(key)), callobj=cell)
+                    made = CellItem.from_parent(
+                        self, name=id_text(str(key)), callobj=cell, fixtureinfo=fixtures
+                    )
+                    fixtures, made.fixturenames = made._fixtureinfo, list(made.fixturenames)
                     made.stash[CELL] = key
                     mark_with_tags(made, task.tags)
                     yield made

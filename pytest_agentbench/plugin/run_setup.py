@@ -11,7 +11,7 @@ import pytest
 from pytest_agentbench.errors import Unavailable, shown_path
 from pytest_agentbench.execution.context import RunContext
 from pytest_agentbench.execution.prepare.suite import PreparedSuite
-from pytest_agentbench.gc_pause import gc_paused
+from pytest_agentbench.gc_pause import gc_frozen
 from pytest_agentbench.jails.choice import JailChoice
 from pytest_agentbench.plugin.gates import gates_of
 from pytest_agentbench.plugin.runtest import CellRunner
@@ -29,7 +29,7 @@ from pytest_agentbench.store.evidence import fixture_path
 from pytest_agentbench.text import count, for_terminal
 
 
-@gc_paused()
+@gc_frozen()
 def start_run(
     config: pytest.Config,
     controller: ControllerCalls,
@@ -48,8 +48,9 @@ def start_run(
     entries = [entry for entry in registry.entries.values() if cells[entry.suite.name] or entry.skipped]
     gates = {} if settings.checking else gates_of(entries, options)
     if dry or not (entries or options.shard):
+        skip = pytest.mark.skip(reason="no cell runs under this option")
         for item in (item for group in cells.values() for item in group):
-            item.add_marker(pytest.mark.skip(reason="no cell runs under this option"))
+            item.add_marker(skip)
         return [_header_line(entry, cells[entry.suite.name]) for entry in entries]
     scratch = workers.scratch_of(config, controller)
     jails = JailChoice(registry.kinds("jails"), settings.jail)

@@ -252,7 +252,8 @@ def _stated(base: Task, templates: Mapping[str, object]) -> frozenset[str]:
 
 
 def _with_tags(base: Task, top: Task) -> Task:
-    return overlay(base, top).model_copy(update={"tags": tuple(dict.fromkeys(base.tags + top.tags))})
+    task, tags = overlay(base, top), tuple(dict.fromkeys(base.tags + top.tags))
+    return task if tags == task.tags else task.model_copy(update={"tags": tags})
 
 
 def _part(keys: LinedDict, names: Mapping[str, object]) -> LinedDict:

@@ -132,6 +132,8 @@ def _render(text: str, row: Mapping[str, object], place: Place, row_place: Place
     from jinja2 import UndefinedError
 
     try:
+        if (column := _only_column(text)) and column in row:  # Jinja would take ten times as long.
+            return _whole(row[column], style, is_column=True)
         names = {"row": _Row(row), "answer": ANSWER}
         if whole := _WHOLE_VALUE.fullmatch(text):
             return _whole(_expression(whole[1], style)(**names), style, bool(_COLUMN.fullmatch(whole[1])))
@@ -155,6 +157,12 @@ def _render(text: str, row: Mapping[str, object], place: Place, row_place: Place
         raise place.error(f"this template is too large on {row_place}. Shorten it.") from None
     except Exception as error:  # A template can call any method of a row's values.
         raise place.error(f"this template fails on {row_place}: {error}. Correct it.") from None
+
+
+@lru_cache(maxsize=256)
+def _only_column(text: str) -> str | None:
+    found = re.fullmatch(r"\{\{\s*row\.([A-Za-z]\w*)\s*\}\}", text, re.ASCII)
+    return found[1] if found else None
 
 
 def _item(value: object, style: _Style) -> object:

@@ -22,7 +22,8 @@ FROM {IMAGE}
 COPY python /opt/python
 ENV PATH=/opt/python/bin:$PATH PYTHONPATH=/testbed:/testbed/src
 COPY %s /testbed
-RUN cd /testbed && git init -q && git add -A && git -c user.name=a -c user.email=a@localhost commit -qm Release
+WORKDIR /testbed
+RUN git init -q && git add -A && git -c user.name=a -c user.email=a@localhost commit -qm Release
 """
 
 
@@ -80,7 +81,9 @@ def test_they_fail_untouched_and_the_official_harness_agrees_on_our_predictions(
     need_program("claude")
     file = need_data("swe-bench") / "instances.jsonl"
     rows = [json.loads(line) for line in file.read_text().splitlines()]
-    build_images(tmp_path / "build", rows)
+    images = [f"agentbench-test:{row['instance_id']}" for row in rows]
+    if subprocess.run(["docker", "image", "inspect", *images], capture_output=True).returncode:
+        build_images(tmp_path / "build", rows)
     jail = {"image": "agentbench-test:{{ row.instance_id }}"}
     dataset = {"file": str(file), "format": "swebench", "test_command": COMMANDS, "jail": jail}
     checks = {task.id: task.checks[0] for task in load(dataset)}
