@@ -130,9 +130,8 @@ def main():
     ours = statistics.median(times["agentbench"])
     for name, seconds in times.items():
         median = statistics.median(seconds)
-        print(
-            f"{name:24}{median:7.2f} s  ({min(seconds):.2f} to {max(seconds):.2f})  {median / ours:5.2f} times ours"
-        )
+        rounds = ", ".join(f"{own / our:.2f}" for own, our in zip(seconds, times["agentbench"], strict=True))
+        print(f"{name:24}{median:7.2f} s  {median / ours:5.2f} times ours; by round: {rounds}")
 
 
 if __name__ == "__main__":
