@@ -11,6 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from pytest_agentbench.gateway.direct_transport import DirectTransport
 from pytest_agentbench.gateway.providers.base import Outgoing, Provider
 from pytest_agentbench.gateway.routes import Route, provider_of
 from pytest_agentbench.gateway.scripted.provider import Caller, ScriptedProvider
@@ -24,8 +25,8 @@ from pytest_agentbench.llm.json_values import Object, as_count, dump, load
 _CONNECT_SECONDS = 30
 _COUNT_SECONDS = 30
 _COUNT_KEYS = ("input_tokens", "totalTokens", "inputTokens")
-# The models' own `concurrency` is the only limit, and idle connections go before a server would drop them.
-_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
+_IDLE_SECONDS = 4
+"""Idle connections go before a server would drop them."""
 
 _parsed = lru_cache(maxsize=256)(httpx.URL)
 
@@ -34,7 +35,7 @@ class Upstream:
     """Uses httpx's transports without its client, which would keep one cell's cookies and is slower."""
 
     def __init__(self) -> None:
-        self._pools: dict[str, httpx.AsyncHTTPTransport] = {}
+        self._pools: dict[str, httpx.AsyncBaseTransport] = {}
         self._scripted: dict[Path | None, ScriptedTransport] = {}
 
     async def send(
@@ -102,13 +103,23 @@ class Upstream:
         for pool in self._pools.values():
             await pool.aclose()
 
-    def _pool(self, provider: Provider) -> httpx.AsyncHTTPTransport:
+    def _pool(self, provider: Provider) -> httpx.AsyncBaseTransport:
         if (address := provider.base_url) not in self._pools:
             url = _parsed(address)
-            proxy = None if provider.is_loopback else _proxy_for(url)
             # Loading certificates is slow, and plain HTTP has no use for them.
-            verify = url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            self._pools[address] = httpx.AsyncHTTPTransport(verify=verify, limits=_LIMITS, proxy=proxy)
+            verify = (
+                httpx.create_ssl_context()
+                if url.scheme == "https"
+                else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            )
+            if proxy := None if provider.is_loopback else _proxy_for(url):
+                # Unlike aiohttp, it speaks SOCKS too. The models' own `concurrency` is the only limit.
+                limits = httpx.Limits(
+                    max_connections=None, max_keepalive_connections=32, keepalive_expiry=_IDLE_SECONDS
+                )
+                self._pools[address] = httpx.AsyncHTTPTransport(verify=verify, limits=limits, proxy=proxy)
+            else:
+                self._pools[address] = DirectTransport(verify, _IDLE_SECONDS)
         return self._pools[address]
 
     def _scripted_transport(self, script: Path | None) -> ScriptedTransport:

@@ -220,7 +220,7 @@ def test_sixty_four_streams_run_at_once(bench):
     with ThreadPoolExecutor(64) as pool:
         responses = list(pool.map(follow, range(64)))
     assert upstream.most_at_once == 64
-    assert all(b"word" in next(response.iter_raw()) for response in responses)
+    assert all(any(b"word" in chunk for chunk in response.iter_raw()) for response in responses)
     cell.end(grace=0)
     assert len(cell.rows) == 64
     for response in responses:
