@@ -56,6 +56,11 @@ def gist(detail: str) -> str:
     return line if len(line) <= 300 else f"{line[:300]}..."
 
 
+def framed(log: str, verdict: str) -> str:
+    """A log between two copies of a line that says what came of it, so that `gist` takes that from either end."""
+    return f"{verdict}\n{log.strip()}\n{verdict}" if log.strip() else verdict
+
+
 def slug(name: str) -> str:
     """A file name for any id. Ids that differ give names that differ, even where letter case is ignored."""
     plain = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:60].strip("_-")

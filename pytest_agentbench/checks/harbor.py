@@ -15,6 +15,7 @@ from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.docker import Docker
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Command, Environment, Text
+from pytest_agentbench.text import framed
 
 _ROOT = "0"
 _SECONDS = 60
@@ -59,8 +60,8 @@ class HarborCheck(Check):
         name, _, text = jail.run_as(_ROOT, _READ, timeout=_SECONDS).stdout.partition("\n")
         if (rewards := rewards_in(name, text)) is None:
             problem = f"{name} holds no reward: {text[:200]!r}" if name else "It wrote no reward file"
-            raise CellFault("check_error", f"{done.output}\n{problem} (in /logs/verifier).".strip())
-        detail = f"{done.output}\n{name}: {text.strip()}".strip()
+            raise CellFault("check_error", framed(done.output, f"{problem} (in /logs/verifier)."))
+        detail = framed(done.output, f"{name}: {' '.join(text.split())}")
         work.rewards.append(rewards)
         return self.result(score_of(rewards) >= self.at_least, detail, score=score_of(rewards))
 

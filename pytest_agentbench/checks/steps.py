@@ -34,4 +34,4 @@ class StepsCheck(Check):
         names = sorted({name for own in counted for name in own})
         work.rewards.append({name: fmean(own.get(name, 0) for own in counted) for name in names})
         reward = score_of(work.rewards[-1])
-        return self.result(reward >= self.at_least, "\n".join(lines), score=reward)
+        return self.result(reward >= self.at_least, "; ".join(lines), score=reward)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
@@ -14,10 +15,14 @@ from pytest_agentbench.jails.protocol import INBOX, Jail
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Text
 from pytest_agentbench.suite.formats.swebench import NOT_APPLICABLE, harness
-from pytest_agentbench.text import clip, listed
+from pytest_agentbench.text import clip, framed, listed
 
 _SCRIPT = "eval.sh"
 _LONGEST_LOG = 500_000
+# Bash's trace when the first program after the mark is not on PATH.
+_NO_RUNNER = re.compile(
+    rf"Start Test Output'\n(?:\+ \w+=.*\n)*\+ .*\n.*/{re.escape(_SCRIPT)}: line \d+: (.+): command not found\n"
+)
 
 
 def _known_parser(name: str) -> str:
@@ -51,7 +56,7 @@ class SweBenchCheck(Check):
 
     def grade_log(self, instance: str, log: str) -> CheckResult:
         if NOT_APPLICABLE in log.partition(harness().constants.START_TEST_OUTPUT)[0]:
-            raise CellFault("check_error", log)
+            raise CellFault("check_error", framed(log, NOT_APPLICABLE))
         with tempfile.NamedTemporaryFile("w", encoding="locale", errors="replace") as file:
             file.write(log)
             file.flush()
@@ -59,10 +64,27 @@ class SweBenchCheck(Check):
             report = harness().grading.get_eval_report(self._spec(instance), prediction, file.name, True)[
                 instance
             ]
-        detail = "\n".join([clip(log, _LONGEST_LOG), *_summary(report)])
-        if report["infra_failure"]:
+        shown = clip(log, _LONGEST_LOG)
+        if "tests_status" in report:
+            return self.result(report["resolved"], framed(shown, _counts(report["tests_status"])))
+        detail = framed(shown, self._why_no_results(report, log))
+        # A row's own script may first install the agent's work, which could remove a program. Ours runs none of it.
+        if report["infra_failure"] or (NOT_APPLICABLE in self.swebench and _NO_RUNNER.search(log)):
             raise CellFault("check_error", detail)
-        return self.result(report["resolved"], detail)
+        return self.result(False, detail)
+
+    def _why_no_results(self, report: Mapping[str, Any], log: str) -> str:
+        if absent := _NO_RUNNER.search(log):
+            return (
+                f"The tests' program '{absent[1]}' is not installed. Install it, or correct the test command."
+            )
+        if harness().grading.parse_test_exit_code(log) == 0:
+            return (
+                f"The test command exited with 0, but {self.log_parser} found no test's result in its log."
+                " The command must print each one, as 'pytest -rA' does."
+            )
+        cause = report.get("infra_failure_reason")
+        return f"The log shows no whole run of the tests{f' ({cause})' if cause else ''}."
 
     def _spec(self, instance: str) -> Any:
         return harness().utils.make_test_spec(
@@ -77,12 +99,10 @@ class SweBenchCheck(Check):
         )
 
 
-def _summary(report: Mapping[str, Any]) -> Iterator[str]:
-    if "tests_status" not in report:
-        cause = report.get("infra_failure_reason")
-        yield f"The log shows no whole run of the tests{f' ({cause})' if cause else ''}."
-        return
+def _counts(status: Mapping[str, Any]) -> str:
+    parts = []
     for kind in ("FAIL_TO_PASS", "PASS_TO_PASS"):
-        good, bad = (report["tests_status"][kind][key] for key in ("success", "failure"))
+        good, bad = (status[kind][key] for key in ("success", "failure"))
         rest = f". Failed or missing: {listed(bad)}" if bad else ""
-        yield f"{kind}: {len(good)} of {len(good) + len(bad)}{rest}"
+        parts.append(f"{kind}: {len(good)} of {len(good) + len(bad)}{rest}")
+    return "; ".join(parts)

@@ -11,7 +11,7 @@ from pytest_agentbench.report.sources import recorded_baseline
 from pytest_agentbench.report.writers.archive import write_archive
 from pytest_agentbench.report.writers.predictions import write_predictions
 from pytest_agentbench.store.results import Results, read_results
-from pytest_agentbench.text import count, for_terminal
+from pytest_agentbench.text import count, for_terminal, listed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,10 +59,14 @@ def run(options: argparse.Namespace) -> int:
 def _export_predictions(results: Results, folder: Path) -> int:
     if folder.is_file() or (folder.suffix in (".json", ".jsonl") and not folder.is_dir()):
         raise UserError("each arm and trial gets a file of its own. Give --out a folder.", folder)
-    if not (written := write_predictions(results, folder)):
+    written, altered = write_predictions(results, folder)
+    if not written:
         raise UserError(
             "no cell of this run left a patch. SWE-bench's tasks do, once they have run.", results.folder
         )
     for path, length in written.items():
         print(for_terminal(f"{shown_path(path)}: {count(length, 'prediction')}"))
+    if altered:
+        problem = "Bytes that are not UTF-8 were replaced, so the official harness may grade these otherwise"
+        print(for_terminal(f"{problem}: {listed(altered)}."))
     return 0

@@ -4,6 +4,7 @@ import subprocess
 import textwrap
 
 import pytest
+import yaml
 
 from pytest_agentbench import UserError
 from pytest_agentbench.suite.formats.swebench import harness
@@ -126,7 +127,7 @@ def test_a_patch_is_graded_in_a_fresh_container_as_the_official_harness_grades_i
     write_rows(project, CURRENT | {"FAIL_TO_PASS": ["checks/absent.py"]})
     regraded = project.agentbench("regrade", run.folder, "-k", "commits")
     assert "[commits-1]: passed is now failed" in regraded.output, regraded
-    assert b"missing: checks/absent.py\nPASS_TO_PASS: 1 of 1" in run.everything_stored()
+    assert b"missing: checks/absent.py; PASS_TO_PASS: 1 of 1" in run.everything_stored()
 
 
 def test_classic_rows_run_in_a_suites_own_environment(project, lay, run_as_documented):
@@ -151,11 +152,63 @@ def test_classic_rows_run_in_a_suites_own_environment(project, lay, run_as_docum
         "other[oracle-1]": "check_error",
     }, run
     assert said_by(run, "plants").split() == ["v1", "0"]
-    assert "FAIL_TO_PASS: 0 of 1. Failed or missing: checks/new.py" in run.output
+    assert "check_failed: swebench: FAIL_TO_PASS: 0 of 1. Failed or missing: checks/new.py" in run.output
     assert (
         b"+    return sum(values) / len"
         in next(run.folder.glob("cells/*/*/slow*/changes.patch")).read_bytes()
     )
+
+
+def test_a_test_command_that_cannot_work_is_named_and_a_deleted_one_is_the_agents_fault(
+    project, lay, run_as_documented
+):
+    (lay("repo", BEFORE | {"test": '#!/bin/sh\nexec python3 run.py "$@"\n'}) / "test").chmod(0o755)
+    commands = {"absent": "A=1 pytst -rA", "quiet": "true", "deleted": "./test"}
+    write_rows(project, *(CLASSIC | {"instance_id": name, "repo": name} for name in commands))
+    dataset = DATASET | OWN_COMMAND | {"fixture": "repo", "test_command": commands}
+    run = run_as_documented("swebench", "--arms=A", arms={"A": {"command": "rm test"}}, datasets=[dataset])
+    assert run.endings == {
+        "absent[A-1]": "check_error",
+        "quiet[A-1]": "check_failed",
+        "deleted[A-1]": "check_failed",
+    }, run
+    assert "check_error: swebench: The tests' program 'pytst' is not installed" in run.output
+    assert (
+        "check_failed: swebench: The test command exited with 0, but parse_log_pytest found no" in run.output
+    )
+
+
+def test_the_official_loader_reads_our_predictions_and_an_altered_one_is_named(
+    project, lay, run_as_documented
+):
+    repo = lay("repo", BEFORE)
+    write_rows(project, CLASSIC)
+    arms = {"latin": {"command": r"printf 'caf\351\n' >notes"}}
+    run = run_as_documented("swebench", arms=arms, datasets=[DATASET | OWN_COMMAND | {"fixture": "repo"}])
+    exported = project.agentbench("export", run.folder, "--predictions")
+    assert "may grade these otherwise: Acme__stats-7[latin-1].\n" in exported.output, exported
+    (fixed,), (idle,) = (
+        harness().utils.get_predictions_from_file(str(run.folder / f"predictions/{arm}-1.jsonl"), "", "")
+        for arm in ("oracle", "idle")
+    )
+    assert idle == {"instance_id": "Acme__stats-7", "model_name_or_path": "idle", "model_patch": ""}
+    subprocess.run(["git", "apply"], input=fixed["model_patch"], text=True, cwd=repo, check=True)
+    assert "The later fix." in (repo / "mean.py").read_text()
+
+
+def test_classic_rows_get_every_repositorys_command_in_one_line_to_paste(project, load):
+    repos = ["pallets/flask", "django/django", "psf/requests", "sympy/sympy"]
+    write_rows(project, *(CLASSIC | {"instance_id": repo.split("/")[1], "repo": repo} for repo in repos))
+    dataset = DATASET | {"test_command": {"pallets/flask": "mine"}, "exclude": "sympy"}
+    with pytest.raises(UserError, match="jsonl:2: this is a classic row") as raised:
+        load(dataset)
+    pasted = yaml.safe_load(str(raised.value).splitlines()[-1])
+    assert {repo: command.split()[0] for repo, command in pasted["test_command"].items()} == {
+        "pallets/flask": "mine",
+        "django/django": "./tests/runtests.py",
+        "psf/requests": "pytest",
+    }
+    assert [task.id for task in load(dataset | pasted)] == ["flask", "django", "requests"]
 
 
 def test_a_row_names_its_official_image_and_shows_the_agent_only_the_issue(project, load):
@@ -183,7 +236,11 @@ def test_parquet_and_json_read_like_json_lines(project, load):
 @pytest.mark.parametrize(
     ("row", "keys", "message"),
     [
-        (CLASSIC, {}, r"jsonl:1: this is a classic row.*'eval_script'.*test_command: \{Acme/stats: "),
+        (
+            CLASSIC,
+            {},
+            r"""jsonl:1: this is a classic row.*'eval_script'.*\n  test_command: \{"Acme/stats": """,
+        ),
         (CLASSIC, {"test_command": "make"}, "no log parser for Acme/stats"),
         (CURRENT, {"log_parser": "parse_log_pytets"}, "Did you mean 'parse_log_pytest'"),
         (CURRENT | {"FAIL_TO_PASS": "['a']"}, {}, "'FAIL_TO_PASS' is not JSON"),

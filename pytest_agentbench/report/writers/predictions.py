@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_agentbench.report.writers.files import drafted
 from pytest_agentbench.store.evidence import PATCH, is_plain_file
@@ -12,13 +13,23 @@ from pytest_agentbench.store.results import Results
 from pytest_agentbench.text import slug
 
 
-def write_predictions(results: Results, folder: Path) -> dict[Path, int]:
-    """One file for each arm and trial, since the harness takes one patch an instance. Gives each one's length."""
+class Written(NamedTuple):
+    lengths: dict[Path, int]
+    altered: list[str]
+    """The cells whose patch has bytes that JSON cannot hold."""
+
+
+def write_predictions(results: Results, folder: Path) -> Written:
+    """One file for each arm and trial, since the harness takes one patch an instance."""
     lines: dict[Path, list[str]] = defaultdict(list)
+    altered = []
     for cell in sorted(results.cells, key=lambda cell: cell.key):
         key, evidence = cell.key, results.evidence(cell)
         if cell.outcome.status.final and evidence and is_plain_file(evidence / PATCH):
-            patch = (evidence / PATCH).read_bytes().decode(errors="replace")
+            stored = (evidence / PATCH).read_bytes()
+            patch = stored.decode(errors="replace")
+            if patch.encode() != stored:
+                altered.append(str(key))
             prefix = f"{slug(key.suite)}-" if len(results.suites) > 1 else ""
             lines[folder / f"{prefix}{slug(key.arm)}-{key.trial}.jsonl"].append(
                 json.dumps({"instance_id": key.task, "model_name_or_path": key.arm, "model_patch": patch})
@@ -28,4 +39,4 @@ def write_predictions(results: Results, folder: Path) -> dict[Path, int]:
         folder.mkdir(parents=True, exist_ok=True)
         with drafted(path) as draft:
             draft.write_text("".join(own))
-    return {path: len(own) for path, own in lines.items()}
+    return Written({path: len(own) for path, own in lines.items()}, altered)

@@ -7,11 +7,11 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from types import ModuleType
 
-from pytest_agentbench.errors import Unavailable, UserError
+from pytest_agentbench.errors import Unavailable
 from pytest_agentbench.suite.datasets import Dataset, Draft, Refused
 from pytest_agentbench.suite.fields import Place
 from pytest_agentbench.suite.rows import read_rows
@@ -31,6 +31,12 @@ _OPTIONAL = (
 _OWN_ENVIRONMENT = {"fixture", "jail.image", "jail.dockerfile"}
 _DEFAULTS = {"timeout": 1800, "check_timeout": 1800}
 _LIMITS = {"memory": "8g", "disk": "10g", "processes": 4096, "output": "128m"}
+# Those of Lite and Verified that `pytest -rA` does not test.
+_RUNNERS = {
+    "django/django": "./tests/runtests.py --verbosity 2 --settings=test_sqlite --parallel 1",
+    "sphinx-doc/sphinx": "tox --current-env -epy39 -v --",
+    "sympy/sympy": "bin/test -C --verbose",
+}
 _PROMPT = """\
 Resolve the issue below by changing the code of {repo}, which is in your working directory.
 Your changes are kept as a patch, and checked by tests that you do not see.
@@ -60,13 +66,16 @@ def harness() -> ModuleType:
 
 
 def read(dataset: Dataset) -> Iterator[Draft | Refused]:
-    for line, row in read_rows(dataset.path, expect=(*_NEEDED, *_OPTIONAL)):
+    rows = iter(read_rows(dataset.path, expect=(*_NEEDED, *_OPTIONAL)))
+    for line, row in rows:
         place = Place(dataset.path, line)
         for name in _NEEDED:
             if row.get(name) in (None, ""):
                 raise place.error(f"this row has no '{name}'. A SWE-bench row has: {', '.join(_NEEDED)}.")
         if dataset.excludes(name := str(row["instance_id"]).strip()):
             continue
+        if _lacks_command(row, dataset):
+            raise place.error(_ask_for_commands([row, *(later.values for later in rows)], dataset))
         if _needs_downloads(row, place):
             yield Refused(
                 name, place.error("its tests need the files in 'image_assets', which are not fetched.")
@@ -146,17 +155,33 @@ def _parser_of(repo: str, place: Place) -> str:
 
 
 def _script(repo: str, row: Mapping[str, object], dataset: Dataset, place: Place) -> str:
-    command = dataset.test_command
-    if command := command.get(repo) if isinstance(command, Mapping) else command:
+    if command := _command(repo, dataset):
         return _classic_script(repo, command, str(row.get("test_patch") or ""), place)
-    if script := row.get("eval_script"):
-        return str(script)
-    raise UserError(
-        f"this is a classic row, which does not say how to run the tests of {repo}. Either get current rows, which"
-        " have 'eval_script' (huggingface.co/SWE-bench has them), or add to the dataset the command that takes"
-        f" its test files: test_command: {{{repo}: pytest -rA}}. swebench 4.1.0 lists each repository's command in"
-        " harness/constants.",
-        *place,
+    return str(row["eval_script"])
+
+
+def _command(repo: str, dataset: Dataset) -> str | None:
+    command = dataset.test_command
+    return command.get(repo) if isinstance(command, Mapping) else command
+
+
+def _lacks_command(row: Mapping[str, object], dataset: Dataset) -> bool:
+    return not (row.get("eval_script") or _command(str(row["repo"]).strip(), dataset))
+
+
+def _ask_for_commands(rows: Iterable[Mapping[str, object]], dataset: Dataset) -> str:
+    """For all repositories at once, with those that the dataset has already."""
+    commands = dict(dataset.test_command) if isinstance(dataset.test_command, Mapping) else {}
+    for row in rows:
+        wanted = row.get("repo") and not dataset.excludes(str(row.get("instance_id")).strip())
+        if wanted and _lacks_command(row, dataset):
+            repo = str(row["repo"]).strip()
+            commands[repo] = _RUNNERS.get(repo, "pytest -rA")
+    return (
+        "this is a classic row, which does not say how to run its tests. Either get current rows, which have"
+        " 'eval_script' (huggingface.co/SWE-bench has them), or give the dataset each repository's command, which"
+        " takes test files. Start from these, and try them with `agentbench check`; swebench 4.1.0 lists each"
+        f" version's in harness/constants:\n  test_command: {json.dumps(commands)}"
     )
 
 
