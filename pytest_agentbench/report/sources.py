@@ -35,7 +35,13 @@ def read_source(path: Path, *more: Path) -> Results:
             " or table; `agentbench merge` joins runs, and `agentbench compare` pairs them.",
             next(each for each, logs in found.items() if not logs),
         )
-    return read_results(path) if path.is_dir() else _with_plan(read_table(path), path)
+    if path.is_dir():
+        raise UserError(
+            f"there is no run's {JOURNAL} here, and no log of Inspect, Harbor or promptfoo. Name the folder that"
+            " holds them, or a table's file.",
+            path,
+        )
+    return _with_plan(read_table(path), path)
 
 
 def _with_plan(table: Results, path: Path) -> Results:

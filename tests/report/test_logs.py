@@ -63,6 +63,13 @@ def test_a_harbor_job_keeps_errors_apart_from_failures(job):
     assert counts(suite_of(job.parent)) == counts(suite_of(job / "result.json", job)) == counts(suite)
 
 
+def test_the_control_is_a_harbor_jobs_first_agent_whichever_started_first(job):
+    assert list(suite_of(job).arms) == ["mock/strong", "mock/weak"]
+    config = json.loads((job / "config.json").read_text())
+    (job / "config.json").write_text(json.dumps(config | {"agents": config["agents"][::-1]}))
+    assert list(suite_of(job).arms) == ["mock/weak", "mock/strong"]
+
+
 def test_promptfoo_results_keep_errors_apart_from_failures():
     suite = suite_of(need_data("promptfoo-log/results.json"))
     assert counts(suite) == {"strong": (6, 0, 0), "weak": (2, 2, 2)}
@@ -180,6 +187,11 @@ def test_promptfoo_timeouts_cached_results_and_tests_with_one_description(tmp_pa
             "version 4 of promptfoo's",
         ),
         ("harbor-log/sums/result.json", lambda log: log.update(schema_version=2), "version 2 of Harbor's"),
+        (
+            "inspect-log/weak.json",
+            lambda log: log.update(version=1),
+            "version 1 .* a current release of that tool",
+        ),
         ("harbor-log/sums/result.json", dict, "Give the whole job folder"),
         ("inspect-log/weak.json", lambda log: log.pop("samples"), "has no samples"),
         ("inspect-log/weak.json", lambda log: log["samples"][0].pop("id"), "the key 'id'"),
@@ -188,6 +200,16 @@ def test_promptfoo_timeouts_cached_results_and_tests_with_one_description(tmp_pa
 def test_what_cannot_be_read_is_named(tmp_path, name, change, said):
     with pytest.raises(UserError, match=said):
         read_source(edited(tmp_path, name, change))
+
+
+def test_a_folder_with_no_logs_and_one_with_a_cut_log_are_named(tmp_path):
+    with pytest.raises(UserError, match="no log of Inspect, Harbor or promptfoo"):
+        read_source(tmp_path)
+    (tmp_path / "cut.json").write_text('{"version": 2, "sta')
+    with pytest.raises(
+        UserError, match=r"cut.json:1: .* starting at \(column 16\). The file may have been cut"
+    ):
+        read_source(tmp_path)
 
 
 def test_a_cut_archive_and_a_table_among_logs_are_refused(tmp_path, capsys):

@@ -64,7 +64,17 @@ class _Agent(Record):
 
 
 class _AgentConfig(Record):
+    name: str | None = None
+    model_name: str | None = None
     kwargs: object = None
+
+    @property
+    def key(self) -> str:
+        return as_json([self.name, self.model_name, self.kwargs or None])
+
+
+class _JobConfig(Record):
+    agents: tuple[_AgentConfig, ...] = ()
 
 
 class _Config(Record):
@@ -155,8 +165,15 @@ def read_document(document: Mapping[str, object], path: Path) -> Log:
     notes = ["Read from Harbor's results."]
     if (lacking := job.n_total_trials - len(trials)) > 0:
         notes.append(f"The job {path.resolve().parent.name} lacks the results of {count(lacking, 'trial')}.")
-    trials.sort(key=lambda pair: pair[0].started_at or "")
+    # Trials start side by side, so the first to start would be a control by chance.
+    rank = _agent_ranks(path.with_name("config.json")) if is_job else {}
+    trials.sort(key=lambda pair: (rank.get(pair[0].config.agent.key, len(rank)), pair[0].started_at or ""))
     return Log(path, [_sample(*pair) for pair in trials], notes, job.id)
+
+
+def _agent_ranks(file: Path) -> dict[str, int]:
+    agents = parse(_JobConfig, read_json(file), file).agents if file.is_file() else ()
+    return {key: rank for rank, key in enumerate(dict.fromkeys(agent.key for agent in agents))}
 
 
 def _require_version(document: object, path: Path) -> None:

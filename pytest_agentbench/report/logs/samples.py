@@ -71,7 +71,8 @@ def parse_json(text: str, path: Path) -> object:
         return json.loads(text)
     except json.JSONDecodeError as error:
         fix = json_fix(text, len(text) if error.msg.startswith("Unterminated") else error.pos)
-        raise UserError(f"this is not valid JSON: {error.msg}. {fix}", path, error.lineno) from None
+        problem = f"this is not valid JSON: {error.msg} (column {error.colno}). {fix}"
+        raise UserError(problem, path, error.lineno) from None
     except (RecursionError, ValueError):
         raise UserError("this JSON is nested too deeply, or has a huge number. Get it again.", path) from None
 
@@ -81,8 +82,9 @@ def require_version(found: object, known: int, what: str, path: Path) -> None:
         problem = (
             f"this is version {clip(repr(found), 40)} of {what}, and version {known} is the one that is read."
         )
-        fix = "Upgrade pytest-agentbench, or give a table with task, arm, trial and passed."
-        raise UserError(f"{problem} {fix}", path)
+        newer = isinstance(found, int | float) and found > known
+        fix = "Upgrade pytest-agentbench" if newer else "Write it with a current release of that tool"
+        raise UserError(f"{problem} {fix}, or give a table with task, arm, trial and passed.", path)
 
 
 def token_metrics(uncached: float, output: float, read: float = 0, written: float = 0) -> dict[str, float]:
