@@ -50,9 +50,8 @@ class JailChoice:
             if isinstance(found, Chosen):
                 return found
             problems.append(str(found).rstrip("."))
-        raise UserError(
-            f"no jail can be had: {'. And '.join(problems)}. Or pass --jail=none to run unjailed."
-        )
+        unjailed = "" if settings.workdir else " Or pass --jail=none to run unjailed."
+        raise UserError(f"no jail can be had: {'. And '.join(problems)}.{unjailed}")
 
     def _probe(self, name: str) -> Chosen | Unavailable:
         if name not in self._probed:

@@ -44,7 +44,8 @@ class DatasetSection(Section):
     )
     limit: PositiveInt | None = Field(default=None, description="Take only this many tasks, from the start.")
     exclude: Texts = Field(
-        default=(), description="Tasks to leave out, by id or folder name. `*` matches anything."
+        default=(),
+        description="Tasks to leave out, by id, folder name or whole path below `path`. `*` matches in a name.",
     )
     sample: PositiveInt | None = Field(
         default=None, description="Take this many tasks at random, with each tag in its share."
@@ -111,9 +112,9 @@ Format = Callable[[Dataset], Iterable[Draft | Refused]]
 
 def refusal(refused: Sequence[Refused], total: int, exclude: Sequence[str], place: Place) -> UserError:
     """Tasks that are refused for the same reason share a line."""
-    alike: dict[str, list[Refused]] = defaultdict(list)
+    alike: dict[object, list[Refused]] = defaultdict(list)
     for each in refused:
-        alike[each.error.problem].append(each)
+        alike[Path(each.error.file or "").name, each.error.problem].append(each)
     lines = [f"{len(refused):,} of this dataset's {count(total, 'task')} cannot be run:"]
     for first, *others in alike.values():
         also = f" Likewise: {listed([each.name for each in others], 100)}." if others else ""

@@ -113,6 +113,7 @@ def test_a_planted_reward_is_cleared_and_none_is_an_error(project, lay, run_as_d
     arms = {"plants": {"command": plant, "files": {"~/note": "note"}}}
     run = run_as_documented("harbor", "--arms=plants", arms=arms, jail={})
     assert run.endings == {"silent[plants-1]": "check_error"}, run
+    assert "check_error: harbor: It wrote no reward file" in run.output
     stored = run.everything_stored().decode(errors="replace")
     assert "found: /logs/verifier: /tests: fetch.py test.sh" in stored
     assert "hello\\nfrom the arm" in stored
@@ -135,6 +136,14 @@ def test_it_never_runs_unjailed(lay, run_as_documented):
     lay("terminal-bench/server", SERVER)
     run = run_as_documented("harbor", "--jail=none")
     assert (run.code, "cannot run an image" in run.output) == (4, True), run
+
+
+def test_with_no_docker_it_does_not_advise_running_unjailed(project, lay):
+    lay("terminal-bench/server", SERVER)
+    project.suite(arms={"A": {"agent": "idle"}}, datasets=[DATASET])
+    project.env["DOCKER_HOST"] = f"unix://{project.root}/absent.sock"
+    said = project.agentbench("plan", "bench").output
+    assert ("no Docker engine answers" in said, "--jail=none" in said) == (True, False), said
 
 
 def test_we_read_what_harbors_library_reads(lay, load):

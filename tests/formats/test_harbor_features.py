@@ -89,7 +89,7 @@ def test_each_step_is_a_new_conversation_and_a_low_reward_ends_them(lay, run_as_
     assert scores(run) == {("steps", "notes"): 0.75, ("steps", "idle"): 0.5}, run
     assert [cell["metrics"] for cell in run.cells] == [{"reward_tidy": 1}] * 2
     assert run.everything_stored().count(b'"role": "agent", "text": "1 []\\n"') == 3
-    assert "second: not reached" in run.output
+    assert "check_failed: steps: first: 0.5; second: not reached" in run.output
 
 
 @thorough
@@ -147,6 +147,25 @@ def test_all_that_cannot_be_honoured_are_listed_with_the_line_to_paste(lay, load
     assert "env_file ../../.env outside" in leaks
     assert "${SOME_KEY} is a variable of the host" in variable
     assert [task.id for task in load(DATASET | yaml.safe_load(line))] == ["fine"]
+
+
+def test_the_line_to_paste_tells_folders_of_one_name_apart(lay, load):
+    tasks = {
+        "a/task": SKILLS | {"instruction.md": None},
+        "b/task": SKILLS,
+        "c/task": SKILLS,
+        "untested": SKILLS | {"tests/test.sh": None},
+    }
+    for name, files in tasks.items():
+        lay(f"terminal-bench/{name}", files)
+    with pytest.raises(UserError) as raised:
+        load(DATASET)
+    _, unprompted, twin, untested, _, line = str(raised.value).split("\n")
+    assert "a/task/instruction.md: cannot read" in unprompted
+    assert "c/task: the id 'task' is also used at" in twin
+    assert "untested/tests/test.sh: cannot read" in untested
+    (kept,) = load(DATASET | yaml.safe_load(line))
+    assert kept.validation.match("b/task/tests")
 
 
 @thorough
