@@ -33,7 +33,7 @@ class CellQueue:
             journal.slots(),
         )
         own = {key: slots.get(cell, Slot()) for key, cell in self._ids.items()}
-        self._scheduler = Scheduler(self._run, suite, own, baseline)
+        self._scheduler = Scheduler(self._run, suite, own, baseline, chosen)
         self._waiting = {key for key in waiting if key.suite == suite.name}
         self._due: dict[int, set[CellKey]] = defaultdict(set)
         for key in self._waiting:
@@ -79,7 +79,7 @@ class CellQueue:
     def _write(self, block: Block) -> None:
         scheduler, journal = self._scheduler, self._journal
         journal.plan_slots({key: scheduler.slots[key] for key in (*block.wanted, *block.withdrawn)})
-        if block.withdrawn:
+        if scheduler.suite.schedule and scheduler.suite.schedule.drift:
             self._chosen.clear()
         for key in block.wanted:
             if earlier := self._chosen.get((scheduler.step, (key.task, key.arm))):

@@ -7,7 +7,7 @@ cells, however many run at once.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -36,8 +36,15 @@ class Block(NamedTuple):
 
 class Scheduler:
     def __init__(
-        self, run: RunInfo, suite: SuiteInfo, slots: Mapping[CellKey, Slot], baseline: Results | None = None
+        self,
+        run: RunInfo,
+        suite: SuiteInfo,
+        slots: Mapping[CellKey, Slot],
+        baseline: Results | None = None,
+        chosen: Mapping[tuple[int, Pair], Sized] | None = None,
     ) -> None:
+        """`chosen` has, by step, the cells that an earlier run of this very comparison chose."""
+        self._chosen = chosen or {}
         self._run, self._baseline, self._steps = run, baseline, steps_of(suite)
         self.suite, self.slots, self.step = suite, dict(slots), 0
         self._cells: dict[CellKey, CellResult] = {}
@@ -74,6 +81,8 @@ class Scheduler:
                 wanted = self._recheck()
             elif step.kind == "replace" and (withdrawn := self._give_up_reuse()):
                 wanted = self._up_to(dict.fromkeys(self._pairs, step.level))
+            elif step.kind == "refresh" and (withdrawn := self._give_up_refuted()):
+                wanted = self._up_to({(key.task, key.arm): step.level for key in withdrawn})
             elif step.kind == "trial":
                 wanted = self._next_trial(step)
             elif step.kind == "look" and not self._schedule.ended_by:
@@ -110,7 +119,23 @@ class Scheduler:
         if (why := drift.drift_of(self._cells.values())) is None:
             return []
         self._note(drift=why)
-        withdrawn = [key for key, cell in self._cells.items() if cell.reused_from]
+        return self._withdraw([key for key, cell in self._cells.items() if cell.reused_from])
+
+    def _give_up_refuted(self) -> list[CellKey]:
+        """The history of tasks that the control now fails too, which would put the blame on the other arms."""
+        suspects = Suspects(self.suite, self._cells.values())
+        refuted = {
+            (task, suspects.control) for task, _ in suspects.failing if suspects.passes_lacking(task) is None
+        }
+        return self._withdraw(
+            [
+                key
+                for key, cell in self._cells.items()
+                if (key.task, key.arm) in refuted and cell.reused_from and cell.role != "confirm"
+            ]
+        )
+
+    def _withdraw(self, withdrawn: list[CellKey]) -> list[CellKey]:
         for key in withdrawn:
             del self._cells[key]
             self.slots[key] = self.slots[key]._replace(needed=False)
@@ -129,8 +154,12 @@ class Scheduler:
             )
         return wanted
 
+    def _chosen_before(self) -> Counter[Pair]:
+        """These are taken whatever today's history says, or running again could drop an unlucky one."""
+        return +Counter({pair: len(self._chosen.get((self.step, pair), ())) for pair in self._pairs})
+
     def _next_trial(self, step: Step) -> dict[Pair, int]:
-        if not self.suite.settled_after and settled(
+        if not (self.suite.settled_after or self._chosen_before()) and settled(
             self.results, self.suite.name, step.level - 1, self._baseline
         ):
             self.suite = replace(self.suite, settled_after=step.level - 1)
@@ -140,13 +169,15 @@ class Scheduler:
         results = self.results
         table = table_of(self.suite, cells_by_arm(results, self.suite.name))
         hopeless = Confidence(step.hopeless) if step.hopeless else None
-        if gates_settled(results, self.suite.name, table, self._baseline, hopeless):
+        before = self._chosen_before()
+        if not before and gates_settled(results, self.suite.name, table, self._baseline, hopeless):
             self._note(ended_by="settled")
             return {}
         shares, costs = self._shares(table), self._costs()
         for level in range(step.level, 0, -1):
             wanted = self._up_to({pair: round(level * share) for pair, share in shares.items()})
-            price = sum(costs[pair] * number for pair, number in wanted.items() if number > 0)
+            wanted = {pair: max(number, before[pair]) for pair, number in wanted.items()}
+            price = sum(costs[pair] * (number - before[pair]) for pair, number in wanted.items())
             if money_left is None or price <= _AFFORDABLE * money_left:
                 break
         is_last = level < step.level or self.step + 1 == len(self._steps)

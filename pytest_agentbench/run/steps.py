@@ -23,7 +23,7 @@ _LOOKS = ((0.3, 0.02, None), (0.6, 0.05, 0.999), (1.0, 0.13, 0.32))
 
 
 class Step(NamedTuple):
-    kind: Literal["first", "recheck", "replace", "rerun", "control", "trial", "look"]
+    kind: Literal["first", "recheck", "replace", "rerun", "control", "refresh", "trial", "look"]
     level: int = 0
     """How many cells a task has under an arm once this step is done, at most. Of reruns, if it confirms."""
     room: int = 0
@@ -47,6 +47,7 @@ def steps_of(suite: SuiteInfo) -> list[Step]:
             Step("rerun", runs + 1, runs - 2),
         ]
         steps += [Step("control", room=room) for room in (runs - TOLERATED, TOLERATED, TOLERATED)]
+        steps.append(Step("refresh", first, first))
     if schedule.auto:
         reached = 1
         for part, share, hopeless in _LOOKS:
@@ -112,6 +113,7 @@ def lay_out(
                 "replace": step.room * bool(have),
                 "rerun": step.room * (arm != control and suite.tasks[task].checked),
                 "control": step.room * (arm == control and suite.tasks[task].checked),
+                "refresh": step.room * (arm == control and bool(have)),
             }
             own += [Slot(number, role, needed=False)] * rooms.get(step.kind, step.room)
         slots |= {CellKey(suite.name, task, arm, trial): slot for trial, slot in enumerate(own, have + 1)}
