@@ -94,7 +94,15 @@ def test_main_keeps_the_history_a_pull_request_reuses_it_and_a_fork_replays_it(p
         main = runner("push", **key)
         assert (main.code, len(main.cells)) == (0, 6), main
 
-        write_suite("Task b.")
+        def open_pull_request(system, **more):
+            """GitHub checks out a commit whose first parent is main, and main may move on afterwards."""
+            project.git("switch", "--detach", "start")
+            write_suite(system, **more)
+            project.git("commit", "-am", "Change")
+            project.git("branch", "--force", "main", "HEAD")
+
+        project.git("tag", "start")
+        open_pull_request("Task b.")
         first, again = runner("pull_request", **key), runner("pull_request", **key)
         assert (first.code, again.code) == (1, 1), first
         assert "mine broke 1 task" in (project.home / "store/comment").read_text()
@@ -102,6 +110,6 @@ def test_main_keeps_the_history_a_pull_request_reuses_it_and_a_fork_replays_it(p
 
     missed = runner("pull_request", NO_SECRETS="true")
     assert (missed.code, "::error::GitHub gives no keys" in missed.output) == (10, True), missed
-    write_suite("Hello.", max_turns=3)
+    open_pull_request("Hello.", max_turns=3)
     fork = runner("pull_request", NO_SECRETS="true")
     assert (fork.code, set(fork.endings.values())) == (0, {"passed"}), fork

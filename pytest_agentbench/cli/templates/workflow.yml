@@ -28,6 +28,9 @@ jobs:
         with:
           fetch-depth: 0 # The control is the arm as main has it.
           persist-credentials: false
+      - name: Pin the control # To what this pull request was merged with, also if main has moved on since.
+        if: github.event_name == 'pull_request'
+        run: git branch --force main HEAD^1
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
