@@ -138,7 +138,7 @@ class Recording:
         ]
         shown = "\n".join(_around_change(line, changes[:_SHOWN_LINES]) for line in changes[:_SHOWN_LINES])
         return (
-            f"this request is not in the recording. The nearest that is (-) differs from it (+) so:\n{shown}\n"
+            f"this request is not in the recording.\nThe nearest that is (-) differs from it (+) so:\n{shown}\n"
             "Record again, or name a part that may vary under 'replay: {ignore: [PATTERN]}' in suite.yaml."
         )
 

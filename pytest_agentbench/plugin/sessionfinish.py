@@ -114,7 +114,10 @@ class SessionFinish:
             return code or INCONCLUSIVE
         self._lines += pointer_lines(results.folder)
         if (
-            any(not cell.outcome.status.final for cell in results.cells)
+            any(
+                not cell.outcome.status.final and cell.outcome.reason != "not_recorded"
+                for cell in results.cells
+            )
             and code
             and not results.run.debugging
         ):

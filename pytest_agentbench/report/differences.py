@@ -8,7 +8,13 @@ from dataclasses import dataclass
 from pytest_agentbench.store import fingerprint
 from pytest_agentbench.store.records import ArmInfo, ModelInfo
 
-_WORDS = {"system": "system prompt", "python": "function", "env": "variables", "content": "code or data"}
+_WORDS = {
+    "system": "system prompt",
+    "python": "function",
+    "env": "variables",
+    "content": "code or data",
+    "mounts": "mounted files",
+}
 
 
 @dataclass(frozen=True)

@@ -247,7 +247,7 @@ def _suite_findings(results: Results, suite: SuiteInfo, earlier: Results | None)
         unjailed="none" in (suite.jail or "").replace(",", " ").split(),
         note=suite.note,
         warnings=tuple(warnings),
-        always_failed=always_failed(whole, baseline),
+        always_failed=always_failed(whole, baseline, suite.schedule),
         agents=[arm for arm in suite.arms if arm.name in cells],
         models=models,
         jail=suite.jail,

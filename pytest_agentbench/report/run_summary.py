@@ -38,7 +38,11 @@ class RunSummary:
 
     @property
     def cost(self) -> str:
-        return figures.dollars(self.cost_usd) + " (synthetic)" * self.synthetic
+        return (
+            figures.dollars(self.cost_usd)
+            + " spent or reserved" * self.going
+            + " (synthetic)" * self.synthetic
+        )
 
 
 def summarize(run: StoredRun, baseline_of: BaselineOf = recorded_baseline) -> RunSummary:

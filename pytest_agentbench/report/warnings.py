@@ -13,7 +13,15 @@ from pytest_agentbench.report.arms import ArmFindings
 from pytest_agentbench.report.baseline import Baseline
 from pytest_agentbench.report.columns import Table
 from pytest_agentbench.report.usage import cell_figures
-from pytest_agentbench.store.records import DECLINED, NANO, NEVER_OFFERED, SKIPPED, Status, SuiteInfo
+from pytest_agentbench.store.records import (
+    DECLINED,
+    NANO,
+    NEVER_OFFERED,
+    SKIPPED,
+    Schedule,
+    Status,
+    SuiteInfo,
+)
 from pytest_agentbench.store.results import CellResult
 from pytest_agentbench.text import clip, count, listed
 
@@ -31,6 +39,8 @@ def suite_warnings(
 ) -> Iterator[str]:
     scored = {name: arm.passed + arm.failed for name, arm in arms.items()}
     yield from suite.schedule.warnings if suite.schedule else ()
+    if suite.schedule and suite.schedule.confirm and len(arms) == 1:
+        yield "--confirm found nothing, since it takes a control and another arm. Name both in --arms."
     if len(set(scored.values())) > 1 and not table.uneven:
         counts = listed([f"{name} {number:,}" for name, number in scored.items()], 8)
         yield f"The arms have unequal scored cells ({counts}). Comparisons use whole pairs only."
@@ -60,7 +70,7 @@ def suite_warnings(
         yield from (f"Model {name}: {note}" for note in model.notes)
 
 
-def always_failed(table: Table, baseline: Baseline | None) -> tuple[str, ...]:
+def always_failed(table: Table, baseline: Baseline | None, schedule: Schedule | None) -> tuple[str, ...]:
     """Tasks that every arm tried and none ever passed: too hard, or broken."""
     never_passed = np.ones(len(table.tasks), dtype=bool)
     for arm in table.arms.values():
@@ -71,7 +81,9 @@ def always_failed(table: Table, baseline: Baseline | None) -> tuple[str, ...]:
         never_passed &= (failed > 0) & (passed == 0)
     for arm in baseline.table.arms.values() if baseline else ():
         never_passed[arm.tasks[arm.values("pass_rate") == 1]] = False
-    return tuple(table.tasks[index].id for index in np.flatnonzero(never_passed).tolist())
+    passed_earlier = {task for task, (passes, _) in schedule.earlier.items() if passes} if schedule else set()
+    tasks = (table.tasks[index].id for index in np.flatnonzero(never_passed).tolist())
+    return tuple(task for task in tasks if task not in passed_earlier)
 
 
 def _skipped(cells: Mapping[str, Sequence[CellResult]]) -> Iterator[str]:

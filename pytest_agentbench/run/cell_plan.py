@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from pytest_agentbench.errors import UserError
+from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.report.confirmation import BROKEN_TASKS
 from pytest_agentbench.report.gates.parsing import parse_gate
 from pytest_agentbench.run import reuse, schedule
@@ -55,7 +55,13 @@ class CellPlanner:
 
     @cached_property
     def _history(self) -> History:
-        return History(self._options.reuse or self._options.root / RUNS, without=self._folder)
+        folder = self._options.reuse
+        history = History(folder or self._options.root / RUNS, without=self._folder)
+        if folder and not folder.exists():
+            history.warnings.append(
+                f"There is no folder {shown_path(folder)}, so --reuse had nothing to take."
+            )
+        return history
 
     def _scheduled(
         self, info: SuiteInfo, suite: SuitePlan, keys: Sequence[CellKey], *, is_new: bool

@@ -31,8 +31,13 @@ def test_runs_are_listed_with_date_commit_arms_verdict_and_cost(root, capsys):
         text = capsys.readouterr().out
         assert main(["runs", str(root), "--json"]) == 0
     _, newest, going, *older = text.splitlines()
+    assert "spent or reserved" in going
     assert newest.split()[:6] == ["r5", "2026-03-05", "10:00", "UTC", "5555555", "A,"]
-    assert ("$0.12  gates failed" in newest, going.endswith("going"), len(older)) == (True, True, 3)
+    assert ("$0.12 gates failed" in " ".join(newest.split()), going.endswith("going"), len(older)) == (
+        True,
+        True,
+        3,
+    )
     assert "\x1b" not in text
     listed = json.loads(capsys.readouterr().out)
     assert [(run["id"], run["going"], run["exit_code"]) for run in listed[:2]] == [

@@ -48,6 +48,7 @@ def test_a_run_replays_with_no_key_and_no_cost_and_a_miss_shows_the_difference(p
     write_suite(day="2032-02-02")
     missed = project.pytest(f"--replay={recorded.folder}")
     assert (set(missed.endings.values()), missed.code) == ({"not_recorded"}, 10), missed
+    assert "--resume" not in missed.output
     detail = cells_of(missed)["a[A-1]"].outcome.detail
     assert (
         "\n-messages.0.content: Today is 2031-01-01.\n+messages.0.content: Today is 2032-02-02.\n" in detail

@@ -122,6 +122,56 @@ def test_with_no_history_the_gate_is_undecided_and_says_how_to_make_some(project
     assert "--arms=main --trials=10" in said(run)
 
 
+def test_a_missing_history_and_a_missing_control_are_pointed_out(project):
+    write_suite(project)
+    run = project.pytest("--reuse=histroy", "--confirm", "--arms=pr")
+    assert "There is no folder histroy" in said(run)
+    assert "it takes a control and another arm" in said(run)
+
+
+def test_a_gate_on_the_broken_tasks_of_the_control_cannot_pass(project):
+    write_suite(project, pr="b")
+    project.pytest("--trials=3", into="history/both")
+    run = project.pytest(
+        "--reuse=history", "--confirm", "--arms=pr,main", NO_BREAK, "--gate=broken_tasks == 0"
+    )
+    named, every_arm = run.report["suites"]["bench"]["gates"]
+    assert (run.code, named["outcome"], every_arm["outcome"]) == (10, "undecided", "passed"), run
+    assert "pr is the control, since it comes first" in named["reason"]
+
+
+def test_tasks_that_the_control_now_fails_too_do_not_count_against_the_arm(project):
+    write_suite(project, reuse={"recheck": 0})
+    make_history(project)
+    project.write("bench/outage", "a b")
+    options = ("--reuse=history", "--confirm", "--trials=auto", NO_BREAK, NO_SLIP)
+    run = project.pytest(*options, into="history/first")
+    rates = [findings(run, arm)["pass_rate"]["value"] for arm in ("main", "pr")]
+    assert (run.code, rates, reused(run)) == (0, pytest.approx([1 / 3] * 2), {"main": 4}), run
+    assert "this covers 1 of the 3 tasks that main passed steadily" in said(run)
+    assert "No arm ever passed" not in said(run)
+    again = project.pytest(*options)
+    assert (again.code, bought(again), outcomes(again)) == (0, {}, outcomes(run)), again
+
+
+def test_a_slip_leads_the_summary_and_a_newer_history_drops_none_of_its_results(project):
+    write_suite(project, pr="coin1 coin2", tasks=["a", "coin1", "coin2"], max_trials=6, reuse={"recheck": 0})
+    make_history(project, 8)
+    options = (
+        "--reuse=history",
+        "--confirm",
+        "--trials=auto",
+        "--gate=low(pr.pass_rate - main.pass_rate) >= 0",
+    )
+    first = project.pytest(*options, into="history/first")
+    assert re.search(r"pr is worse than main.*pr is not shown to have broken", said(first)), first
+    assert "Each task weighs the same" in said(first)
+    project.write("bench/outage", "coin1 coin2")
+    project.pytest("--arms=main", "--trials=20", into="history/more")
+    second = project.pytest(*options)
+    assert not {each for each in outcomes(first) - outcomes(second) if each[1] == "pr"}, second
+
+
 def test_only_what_changed_runs_and_a_changed_check_regrades(project):
     write_suite(project, reuse={"recheck": 0})
     project.pytest("--trials=2", into="history/one")
@@ -174,6 +224,7 @@ def test_arms_that_are_the_same_buy_nothing_and_pass_their_gates(project):
     run = project.pytest("--reuse=history", "--confirm", "--trials=auto", NO_BREAK, NO_SLIP)
     assert (run.code, bought(run), run.report["spend"]["settled_usd"]) == (0, {}, 0), run
     assert "pr is the same arm as main" in said(run)
+    assert "add trials" not in said(run).lower()
 
 
 def test_a_recheck_that_disagrees_ends_the_reuse_for_good(project):
@@ -215,6 +266,7 @@ def test_a_run_that_was_interrupted_while_confirming_is_undecided_and_resumes_to
         False,
         "undecided",
     ), cut
+    assert "this covers 2 of the 3 tasks" in said(cut)
     project.write("conftest.py", "")
     assert project.pytest("--resume", "--trials=2", into="cut").code == 4
     resumed = project.pytest("--resume", "--jobs=2", into="cut")

@@ -116,6 +116,8 @@ def test_a_broken_task_links_to_its_cells_before_and_after_and_reused_ones_are_m
 
 
 def see_what_broke(page, history):
+    first_letter = "each => getComputedStyle(each, '::first-letter').textTransform"
+    assert page.locator(".measure").first.evaluate(first_letter) == "none"  # It is a task's id.
     expect(page.locator(f"{ROWS} .mark.P.reused")).to_have_count(12)
     expect(page.get_by_text("main: 12 cells reused from 1 run")).to_be_visible()
     page.get_by_label("Which tasks").select_option("broken")

@@ -115,6 +115,7 @@ class GateCalculation:
         if (
             not has_interval
             or len(rates) > _MOST_SUPPOSED
+            or any(self._table.are_same(a.arm, b.arm) for a, b in itertools.combinations(rates, 2))
             or any(rate.metric != "pass_rate" for rate in rates)
         ):
             return False
@@ -245,7 +246,12 @@ class GateCalculation:
     def _broken_tasks(self, reference: Reference) -> Span:
         found = None if reference.baseline else self._confirmed.get(str(reference.arm))
         if found is None:
-            raise Unanswerable(f"{BROKEN_TASKS} takes a run with --confirm, of the arm and a control")
+            raise Unanswerable(f"only a run with --confirm, of the arm and a control, has {BROKEN_TASKS}")
+        if reference.arm == found.control:
+            raise Unanswerable(
+                f"the control has no {BROKEN_TASKS}, and {found.control} is the control, since it comes first."
+                " Put the arm to compare it with first in --arms"
+            )
         if not found.has_history:
             raise Unanswerable(how_to_make_history(found.control))
         chosen = (

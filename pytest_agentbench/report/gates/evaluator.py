@@ -70,7 +70,8 @@ class GateEvaluator:
     def _for_each_arm(self, gate: Gate) -> list[tuple[str | None, Gate]]:
         if all(reference.arm for reference in gate.references):
             return [(None, gate)]
-        return [(arm, gate.for_arm(arm)) for arm in self._table.arms]
+        controls = {found.control for found in self._confirmed.values() if self.counts_broken(gate)}
+        return [(arm, gate.for_arm(arm)) for arm in self._table.arms if arm not in controls]
 
     def _calculation(self, gate: Gate) -> GateCalculation:
         if self._baseline is None or not any(reference.baseline for reference in gate.references):

@@ -78,7 +78,10 @@ def conclusions(suite: SuiteFindings) -> list[Conclusion]:
                 and not (matrices.get(arm) and matrices[arm] == matrices.get(other))
             )
         }
-    told = sorted(found.values(), key=lambda conclusion: conclusion.tone == TONES["undecided"])
+    decided = [said for said in found.values() if said.tone != TONES["undecided"]]
+    undecided = [said for said in found.values() if said.tone == TONES["undecided"]]
+    broken = [said for said in confirmed(suite) if said.tone == "bad"]
+    unbroken = [said for said in confirmed(suite) if said.tone != "bad"]
     same = [
         Conclusion(
             "good",
@@ -90,7 +93,7 @@ def conclusions(suite: SuiteFindings) -> list[Conclusion]:
         if arm.same_as
     ]
     ranked = [_choice(suite.ranking, suite.headline)] if suite.ranking else []
-    return [*confirmed(suite), *ranked, *told, *same]
+    return [*broken, *ranked, *decided, *unbroken, *undecided, *same]
 
 
 def confirmed(suite: SuiteFindings) -> Iterator[Conclusion]:
@@ -110,22 +113,25 @@ def confirmed(suite: SuiteFindings) -> Iterator[Conclusion]:
             (found.unjudged * found.has_history, "Too little history to be judged"),
         ):
             details += [f"{words}: {listed(tasks, 8)}."] if tasks else []
-        judged = f"{count(found.judged, 'task')} that {found.control} passes steadily"
+        steady = f"{count(found.judged, 'task')} that {found.control} passed steadily"
+        covered = found.judged - len(found.open) - len(found.control_fails)
         if arm.broken_tasks:
             claim = f"{name} broke {count(len(found.broken), 'task')}"
             yield Conclusion("bad", claim, listed(arm.broken_tasks, _MOST_BROKEN), details)
-        elif not found.has_history:
+        elif covered:
+            part = f"{covered:,} of " * (covered < found.judged)
+            claim = f"{name} is not shown to have broken a task"
             yield Conclusion(
-                "warn",
-                f"Whether {name} broke a task is not known",
-                how_to_make_history(found.control),
-                details,
+                "warn" if found.open else "good", claim, f"this covers {part}the {steady}", details
             )
         else:
-            tone = "good" if found.judged and not found.open else "warn"
-            yield Conclusion(
-                tone, f"{name} is not shown to have broken a task", f"this covers the {judged}", details
+            why = (
+                f"this run tells nothing of the {steady}"
+                if found.judged
+                else f"{found.control} passes no task steadily"
             )
+            why = why if found.has_history else how_to_make_history(found.control)
+            yield Conclusion("warn", f"{name} cannot be judged for broken tasks", why, details)
 
 
 def schedule_lines(suite: SuiteFindings) -> Iterator[str]:

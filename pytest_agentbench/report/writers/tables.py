@@ -45,7 +45,16 @@ def arms_table(suite: SuiteFindings) -> TextTable:
     }
     rows = [[name, *(column(arm) for column in columns.values())] for name, arm in suite.arms.items()]
     table = TextTable("Arms", ["arm", *columns], rows)
-    return _without_empty_columns(_ranked(table, suite.ranking) if suite.ranking else table)
+    table = _ranked(table, suite.ranking) if suite.ranking else table
+    if suite.schedule and suite.schedule.uneven and any(map(_is_reweighted, suite.arms.values())):
+        weights = "Each task weighs the same in a pass rate, however many cells it has."
+        table = table._replace(caption=f"{table.caption} {weights}".strip())
+    return _without_empty_columns(table)
+
+
+def _is_reweighted(arm: ArmFindings) -> bool:
+    """Whether its pass rate is visibly not its passes over its cells."""
+    return bool(arm.pass_rate and abs(arm.pass_rate.value - arm.passed / (arm.passed + arm.failed)) > 0.001)
 
 
 def _ranked(table: TextTable, ranking: Ranking) -> TextTable:
