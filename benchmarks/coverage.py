@@ -298,7 +298,9 @@ def typical(setting, random, runs):
         if model is log_costs and (setting.level or setting.spread != 2):  # They cancel in a ratio.
             continue
         draw, each = model(SUITES), runs // SUITES
-        truth = np.tile(pseudo_median(random.permuted(draw(20_000 // setting.tasks), axis=1)), each)
+        # Far larger than a run, or the truth's own error would pass for the interval's.
+        repeats = max(20_000 // setting.tasks, 100 * setting.trials)
+        truth = np.tile(pseudo_median(random.permuted(draw(repeats), axis=1)), each)
         here = np.concatenate([draw(setting.trials) for _ in range(each)])
         population = setting.layout.means(model(100_000 // setting.tasks)(setting.trials))
         general = setting.layout.means(model(runs)(setting.trials))
