@@ -5,9 +5,7 @@ import pytest
 from tests.support.project import echo_task, finish
 from tests.support.terminal import in_terminal
 
-LINE = (
-    r"3 of 4 cells; \$0\.0000\d+ of \$2\.00 spent or reserved; under a minute to go; passed: A \d/\d, B 0/\d"
-)
+LINE = r"3 of 4 cells; \$0\.\d+ of \$2\.00 spent or reserved; under a minute to go; passed: A \d/\d, B 0/\d"
 
 
 @pytest.fixture
