@@ -40,11 +40,11 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+@gc_paused()
 def run(options: argparse.Namespace) -> int:
-    with gc_paused():
-        results = read_source(*options.source)
-        baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
-        return report(results, baseline, options, [*options.source, options.baseline])
+    results = read_source(*options.source)
+    baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
+    return report(results, baseline, options, [*options.source, options.baseline])
 
 
 def report(
