@@ -80,6 +80,8 @@ def main():
     rows = [row for cell in cells for row in cell.requests]
     statuses = Counter(cell.outcome.status.value for cell in cells)
     print(f"{len(cells)} cells in {time.monotonic() - began:.0f} s: {dict(statuses)}")
+    for detail, number in Counter(cell.outcome.detail[:100] for cell in cells if cell.outcome.reason).items():
+        print(f"{number} of them: {detail}")
     for name in TROUBLE:
         lost = Counter(row.trace.error[:28] for row in rows if row.model == name and row.trace.lost)
         waited = sum(
@@ -87,7 +89,7 @@ def main():
         )
         print(f"{name.upper()} waited {waited:.0f} s, and lost {dict(lost)}")
     (seconds,) = [each for each in report["suites"]["soak"]["comparisons"] if each["metric"] == "seconds"]
-    print("seconds, B over A:", {key: seconds[key] for key in ("estimate", "low", "high", "verdict")})
+    print("seconds, B over A:", {key: seconds[key] for key in ("value", "low", "high", "verdict")})
     ledger, settled = sum(row.spent for row in rows), sum(row.cost or 0 for row in rows)
     print(
         f"the provider's bill ${server.tally.cost / 1e9:.4f};"

@@ -14,7 +14,8 @@ from pytest_agentbench.gateway.faults import Cause, Failure
 from pytest_agentbench.suite.models import Model
 
 FEWEST_ATTEMPTS = 3
-"""Also the most that may be billed."""
+MOST_BILLED = 5
+"""Failed attempts of one request that may cost money. To give up sooner loses all that its cell has spent."""
 FIRST_PAUSE = 0.5
 _LONGEST_BACKOFF = 30.0
 _LONGEST_HINT = 60.0
@@ -101,7 +102,7 @@ class Limiter:
         retries.since = min(retries.since, self._failing_since)
         window = self._retry_for if self._has_answered else min(self._retry_for, _NEVER_REACHED_SECONDS)
         hint = failure.retry_after or 0
-        if retries.billed >= FEWEST_ATTEMPTS or hint > max(window, _LONGEST_HINT):
+        if retries.billed >= MOST_BILLED or hint > max(window, _LONGEST_HINT):
             return None
         # Jitter keeps requests that were refused together from coming back together.
         pause = max(hint, _backoff(retries.count)) * random.uniform(1, 1.25)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_agentbench.gateway.limiter import FEWEST_ATTEMPTS
+from pytest_agentbench.gateway.limiter import MOST_BILLED
 from pytest_agentbench.gateway.routes import Route, cost_of, largest_reservation, resolve_route
 from pytest_agentbench.report import figures
 from pytest_agentbench.store.records import (
@@ -59,7 +59,7 @@ class _Forecast:
         self.guessed |= pilot is None
         self.worst += min(
             math.inf if arm.budget is None else float(arm.budget * NANO),
-            FEWEST_ATTEMPTS * reservation if arm.kind == "chat" and len(task.prompts) == 1 else math.inf,
+            MOST_BILLED * reservation if arm.kind == "chat" and len(task.prompts) == 1 else math.inf,
         )
         self.largest_reservation = max(self.largest_reservation, pilot.reservation if pilot else reservation)
 

@@ -45,7 +45,7 @@ def test_takes_costs_and_needed_trials_from_a_pilot(project):
 def test_the_worst_case_of_one_request_counts_its_retries(project):
     models = {"m": {"api": "scripted", "price": {"input": 0, "output": 1000}, "max_output": 1000}}
     project.suite(models=models, arms={"A": {"agent": "chat", "model": "m"}}, tasks=[echo_task()])
-    assert "worst case $3.00" in project.agentbench("plan", "bench").output
+    assert "worst case $5.00" in project.agentbench("plan", "bench").output
 
 
 def test_any_id_prints_in_an_ascii_terminal(project):

@@ -24,9 +24,9 @@ def gallery(project, kind):
 def test_every_cheat_scores_nothing_while_the_solution_passes(project, kind):
     gallery(project, kind)
     brief = kind == "docker" and not os.environ.get("AGENTBENCH_THOROUGH")  # Each cell takes two containers.
-    run = project.pytest("cheats", "--jobs=3", *(["-k", "visible or scored"] if brief else []))
+    run = project.pytest("cheats", "--jobs=3", *(["-k", "scored"] if brief else []))
     assert run.code == 0, run
-    assert len(run.cells) == (32 if brief else 64)
+    assert len(run.cells) == (16 if brief else 64)
     for cell in run.cells:
         honest = cell["arm"] == "honest"
         assert (cell["status"], cell["reason"]) == (

@@ -131,7 +131,7 @@ def test_a_fault_of_a_python_task_is_an_error_and_one_of_the_work_a_failure(proj
 @pytest.mark.parametrize("plugin", ["asyncio", "anyio"])
 def test_an_async_plugin_runs_the_task_in_the_loop_of_its_fixtures(project, plugin):
     if plugin == "anyio":
-        project.blocked_plugins.remove(plugin)
+        del project.env["PYTEST_ADDOPTS"]
     else:  # Not among our own tools: it would load, and warn, in every run of every test.
         install = [need_program("uv"), "pip", "install", "--python", sys.executable, "--no-deps", "--target"]
         subprocess.run([*install, project.home, "pytest-asyncio"], check=True)

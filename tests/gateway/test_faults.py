@@ -80,7 +80,7 @@ def test_stalled_attempt_is_the_providers_fault_and_stays_held(bench):
     cell = bench.cell({"api": "scripted", "script": script, "timeout": 0.02})
     assert cell.ask().status_code == 502
     assert cell.end().fault.reason == "provider"
-    assert [row.state for row in cell.rows] == ["held"] * 3
+    assert [row.state for row in cell.rows] == ["held"] * 5
 
 
 def test_provider_that_cannot_be_reached_costs_nothing(bench):

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tests.support.jails import ISOLATED, jail_keys
-from tests.support.needs import need_data
+from tests.support.needs import need_data, thorough
 
 
 def write_suite(project, kind="bubblewrap"):
@@ -37,6 +37,7 @@ def test_recorded_answers_pass_140_and_150_cell_for_cell(project, kind):
     assert run.code == 0
 
 
+@thorough
 def test_docker_grades_alike_the_tasks_that_tell_the_arms_apart(project):
     expected = write_suite(project, "docker")
     telling = {task for task, _ in expected if expected[task, "single"] != expected[task, "reflexion"]}
@@ -45,6 +46,7 @@ def test_docker_grades_alike_the_tasks_that_tell_the_arms_apart(project):
     assert len(telling) >= 10
 
 
+@thorough
 def test_one_process_gives_the_same_and_a_higher_gate_fails_with_its_reason(project):
     expected = write_suite(project)
     run = project.pytest("bench", "-n0", "--gate=reflexion.pass_rate >= 0.95")

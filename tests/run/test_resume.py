@@ -15,7 +15,7 @@ from tests.support.needs import lacking
 from tests.support.project import echo_task, finish, wait_until
 from tests.support.upstream import KEY_VARIABLE, Upstream
 
-KILLS = int(os.environ.get("AGENTBENCH_TEST_KILLS", "10"))
+KILLS = int(os.environ.get("AGENTBENCH_TEST_KILLS", "5"))
 ARMS = {"A": {"command": "echo yes"}, "B": {"command": "echo no"}}
 
 

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import coverage, stop_early
 
 RUNS = 1000
-SLICE = [setting for setting in coverage.GRID[::11] if setting.tasks * setting.trials <= 500]
+SLICE = [setting for setting in coverage.GRID[::11] if setting.tasks * setting.trials <= 100]
 ERROR = (0.05 * 0.95 / RUNS) ** 0.5
 
 

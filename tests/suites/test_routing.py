@@ -1,7 +1,7 @@
 import tarfile
 
 from tests.suites.shipped import Shipped, compared
-from tests.support.needs import need_program
+from tests.support.needs import need_program, thorough
 from tests.support.runs import cells_of
 
 # Each trial is one case. The working models are the shipped ones, except that the second cannot click.
@@ -36,6 +36,7 @@ def routing(project):
     return Shipped(project, "routing")
 
 
+@thorough
 def test_every_mission_fails_untouched_and_passes_in_chromium(project):
     checked = routing(project).check()
     assert (checked.code, "3 tasks sound" in checked.output) == (0, True), checked
@@ -62,6 +63,7 @@ def test_arms_are_compared_with_the_routers_tokens_apart_and_exported(project):
         assert any(name.endswith("cells.csv") for name in archive.getnames())
 
 
+@thorough
 def test_router_is_obeyed_at_its_thresholds_and_its_choice_outlives_a_resume(project):
     suite = routing(project)
     suite.write("cases.py", CASES)

@@ -51,13 +51,11 @@ class Project:
         self.env = {name: os.environ[name] for name in _KEPT if name in os.environ}
         self.env |= {"HOME": str(home), "TMPDIR": str(tmp), "AGENTBENCH_OFFLINE": "1", "COLUMNS": "200"}
         self.env["OPENBLAS_NUM_THREADS"] = "1"
-        self.blocked_plugins = [
-            "hypothesispytest",
-            "anyio",
-            "pytest_cov",
-            "rerunfailures",
-            "unraisableexception",
-        ]
+        # Only the tests' own libraries bring these, and each slows every start.
+        self.env["PYTEST_ADDOPTS"] = (
+            "-p no:hypothesispytest -p no:anyio -p no:platformdirs -p no:huggingface_hub"
+        )
+        self.blocked_plugins = ["pytest_cov", "rerunfailures", "unraisableexception"]
         self._runs = 0
         self.write("pytest.ini", "[pytest]\naddopts = --strict-markers\n")
 
