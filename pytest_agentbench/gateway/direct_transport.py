@@ -50,6 +50,8 @@ class _Body(httpx.AsyncByteStream):
         try:
             async for chunk in self._response.content.iter_any():
                 yield chunk
+        except aiohttp.ClientPayloadError as error:
+            raise httpx.ReadError("the reply was cut short") from error
         except aiohttp.ClientError as error:
             raise httpx.ReadError(str(error)) from error
 

@@ -48,8 +48,6 @@ class Limiter:
         self._trouble = ""
         self.cells: set[object] = set()
         """Those that have been let in and have not ended."""
-        self.breaks_streams = False
-        """Once it has, each reply is passed on only when it is whole, so that a break is retried unseen."""
 
     @property
     def obstacle(self) -> str:

@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
 from tempfile import SpooledTemporaryFile
@@ -23,6 +23,7 @@ from pytest_agentbench.gateway.faults import FATAL, Cause, Failure
 from pytest_agentbench.gateway.limiter import Limiter, Retries
 from pytest_agentbench.gateway.recorder import Exchange
 from pytest_agentbench.gateway.recording import NotRecorded
+from pytest_agentbench.gateway.routes import provider_of
 from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.transfer import Transfer
 from pytest_agentbench.gateway.upstream import Upstream
@@ -48,6 +49,8 @@ class Services:
     upstream: Upstream
     announce: Callable[[str, str], None]
     """Takes a model's name, and what it is waited for."""
+    breaking_streams: set[str] = field(default_factory=set)
+    """Providers that have broken a stream. Their replies are passed on only when whole, and so retried unseen."""
 
 
 class Relay:
@@ -122,10 +125,9 @@ class Relay:
             if time.monotonic() - arrived < KEEP_ALIVE_SECONDS / 2:
                 span.obstacle = obstacle
             body = self._request.with_limit(limit.tokens)
-            whole = client.takes_whole or self._limiter.breaks_streams
             copy = self._copies.enter_context(SpooledTemporaryFile(_MOST_IN_MEMORY))  # noqa: SIM115
             transfer = self._transfer = Transfer(
-                self._target.api, self._asked, client, session.redactor, span, copy, whole=whole
+                self._target.api, self._asked, client, session.redactor, span, copy, whole=self._holds_back
             )
             send = (
                 asyncio.sleep(0, recorded)
@@ -157,6 +159,10 @@ class Relay:
             )
         self._retries.count += 1
         return transfer, reservation, limit, pause
+
+    def _holds_back(self) -> bool:
+        breaking = self._services.breaking_streams
+        return self._client.takes_whole or provider_of(self._route).base_url in breaking
 
     def _recorded(self) -> httpx.Response:
         try:
@@ -190,7 +196,8 @@ class Relay:
             return None
         self._retries.billed += not transfer.is_free
         pause = self._limiter.pause_after(failure, self._retries, transfer.started)
-        self._limiter.breaks_streams |= transfer.reader.has_content
+        if transfer.reader.has_content:
+            self._services.breaking_streams.add(provider_of(route).base_url)
         return None if self._client.has_content else pause
 
     async def _count(self) -> None:

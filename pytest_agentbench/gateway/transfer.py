@@ -39,9 +39,9 @@ class Transfer:
         span: Span,
         copy: IO[bytes],
         *,
-        whole: bool,
+        whole: Callable[[], bool],
     ) -> None:
-        """`copy` gets the reply as it came. With `whole`, a stream is kept back until it has ended."""
+        """`copy` gets the reply as it came. A stream is kept back while `whole` says so."""
         self.reader = api.reader(asked, _KEPT_CHARACTERS)
         self.started = span.sent = span.last_byte = time.monotonic()
         self.first_content: float | None = None
@@ -162,7 +162,7 @@ class Transfer:
                 self.unsent += self._framing.rewrite(event.raw, self._redactor.data)
         self._note_content()
         # The opening events wait for the first content. Until then, another attempt can take their place.
-        begun = self._client.has_content or (self.reader.has_content and not self._whole)
+        begun = self._client.has_content or (self.reader.has_content and not self._whole())
         if self.unsent and (begun or len(self.unsent) > _MOST_HELD_BACK):
             if self.reader.finished or self.reader.error is not None:
                 self.failure = self._cleaned(self._error())

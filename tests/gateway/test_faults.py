@@ -243,6 +243,15 @@ def test_after_one_broken_stream_later_ones_are_retried_unseen(bench, wire):
     assert cell.end().fault is None
 
 
+def test_a_broken_stream_also_guards_its_providers_other_models(bench):
+    upstream = bench.upstream({"fault": "broken", "times": 1, "say": "All of it"})
+    first, second = (bench.cell(upstream.model(id=name)) for name in ("one", "two"))
+    with pytest.raises(httpx.RemoteProtocolError):
+        first.ask(stream=True)
+    assert second.ask(prompt="Another", stream=True).text.count("All of it") == 1
+    assert [row.trace.lost for row in second.rows] == [True, False]
+
+
 def test_stalled_stream_is_a_wait_and_keep_alives_are_no_stall(bench):
     def reply(talk):
         return {"delay": 60} if talk.repeat == 0 else {"delay": 0.6, "keep_alive": 0.05, "say": "Thought."}
