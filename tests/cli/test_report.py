@@ -1,6 +1,6 @@
 import json
 import shutil
-import tarfile
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -80,8 +80,7 @@ def test_a_run_s_own_tables_give_its_verdict(tmp_path, capsys):
         folder = save_run(run, tmp_path / name)
         main(["report", str(folder), "--out", str(folder)])
         main(["export", str(folder)])
-        with tarfile.open(folder / "export.tar.gz") as archive:
-            archive.extractall(folder, filter="data")
+        subprocess.run(["tar", "-xf", "export.tar.gz"], cwd=folder, check=True)
         return verdict(folder), [folder / "results.jsonl", folder / "run/cells.csv"]
 
     wanted, files = tables(run, "plain")

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 
 from tests.support.jails import IMAGE, need_docker
 from tests.support.needs import need_data, need_program, thorough
@@ -57,8 +56,7 @@ def build_images(folder, rows):
             release,
         )
         (file,) = (folder / "sdist").iterdir()
-        with tarfile.open(file) as archive:
-            archive.extractall(folder, filter="data")
+        call("tar", "-xf", file, "--no-same-owner", cwd=folder)
         file.unlink()
         source = file.name.removesuffix(".tar.gz")
         if name == PYTEST:  # That release has the fix.

@@ -1,6 +1,4 @@
-import io
 import subprocess
-import tarfile
 
 import pytest
 
@@ -16,6 +14,5 @@ def released(tmp_path_factory):
     if done.returncode:
         lacking(f"the commit {RELEASE} is not in this clone. Run: git fetch --unshallow")
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
-        archive.extractall(folder, filter="data")
+    subprocess.run(["tar", "-xf", "-"], input=done.stdout, cwd=folder, check=True)
     return {"PYTHONPATH": str(folder)}
