@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from pytest_agentbench.jails.masking import masks, secret_places
@@ -17,7 +17,7 @@ from pytest_agentbench.store import trees
 from pytest_agentbench.store.file_lock import locked
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
-_FROM_ETC = ("alternatives", "ssl/certs", "fonts", "chromium.d", "pki/ca-trust", "java-*", "R")
+_FROM_ETC = ("alternatives", "ssl/certs", "fonts", "chromium.d", "pki/ca-trust", "java-*", "R", "ld.so.cache")
 _OWN_ETC = {
     "passwd": "agent:x:1000:1000:agent:/home/agent:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
     "group": "agent:x:1000:\nnogroup:x:65534:\n",
@@ -41,8 +41,9 @@ def etc(scratch: Path) -> str:
         if not folder.exists():
             draft = Path(tempfile.mkdtemp(dir=scratch))
             for source in (path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern)):
+                copy = partial(shutil.copytree, symlinks=True) if source.is_dir() else shutil.copy
                 with suppress(OSError):  # What the user cannot read, programs do without.
-                    shutil.copytree(source, draft / source.relative_to("/etc"), symlinks=True)
+                    copy(source, draft / source.relative_to("/etc"))
             for name, text in _OWN_ETC.items():
                 (draft / name).write_text(text)
             draft.rename(folder)

@@ -77,6 +77,12 @@ def test_files_stay_and_belong_to_the_user(make):
     assert (jail.spec.workspace / "a").stat().st_uid == os.getuid()
 
 
+@isolated
+def test_the_loader_has_its_list_of_libraries(make):
+    """Without it, a program does not find those in /usr/local/lib."""
+    assert "libc.so" in make().run(["/sbin/ldconfig", "-p"], last=True).stdout
+
+
 @everywhere
 def test_has_none_of_the_hosts_variables(make, monkeypatch):
     monkeypatch.setenv("PLANTED", "planted-value")
