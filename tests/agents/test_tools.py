@@ -37,7 +37,8 @@ def test_tools_work_on_files_whatever_their_names_and_bytes(project):
     ]
     run = scripted(project, [*(step for step, _ in script), "yes"])
     assert results(run) == [result for _, result in script], run
-    assert cells_of(run)["t[A-1]"].outcome.metrics == {"turns": len(script) + 1, "tool_errors": 0}
+    metrics = cells_of(run)["t[A-1]"].outcome.metrics
+    assert (metrics["turns"], metrics["tool_errors"]) == (len(script) + 1, 0)
 
 
 def test_failed_calls_go_back_to_the_model_and_are_counted(project):

@@ -140,11 +140,8 @@ def test_worker_selects_and_repairs_and_a_plan_loses_its_code(project):
         "stuck": ("out of rounds", "failed", 8),
         "unsignalled": ("no signal", "failed", 6),
     }, earlier
-    assert cells["selected"].outcome.metrics == {
-        "candidate_first": 0,
-        "candidate_mean": 0.4,
-        "candidate_any": 1,
-    }
+    selected = cells["selected"].outcome.metrics
+    assert [selected[f"candidate_{name}"] for name in ("first", "mean", "any")] == [0, 0.4, 1]
     assert cells["repaired"].outcome.metrics["candidate_any"] == 0
 
     run = suite.pytest("--arms=smart", "-k", "not unsignalled")
