@@ -2,7 +2,7 @@
 
 from pytest_agentbench.agents.loop import LONGEST_RESULT
 from tests.support.project import echo_task
-from tests.support.runs import cells_of, transcript_of
+from tests.support.runs import cells_of, transcript_of, without_waits
 
 
 def call(name, **arguments):
@@ -38,7 +38,7 @@ def test_tools_work_on_files_whatever_their_names_and_bytes(project):
     run = scripted(project, [*(step for step, _ in script), "yes"])
     assert results(run) == [result for _, result in script], run
     metrics = cells_of(run)["t[A-1]"].outcome.metrics
-    assert (metrics["turns"], metrics["tool_errors"]) == (len(script) + 1, 0)
+    assert without_waits(metrics) == {"turns": len(script) + 1, "tool_errors": 0}
 
 
 def test_failed_calls_go_back_to_the_model_and_are_counted(project):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.jails import ALL, jail_keys
 from tests.support.project import echo_task
-from tests.support.runs import cells_of, rows_of
+from tests.support.runs import cells_of, rows_of, without_waits
 
 ASKER = """
 import http.client, json, os, sys, threading, time, urllib.parse
@@ -127,7 +127,7 @@ def test_each_limit_and_fault_gives_its_own_outcome(project, provider):
     assert run.endings == {f"t[{name}-1]": failing.get(name, "passed") for name in arms}, run
     said, cells = " ".join(run.output.split()), {cell["arm"]: cell for cell in run.cells}
     assert "cut had replies cut at an output limit in 1 cell, of which 1 failed" in said
-    assert (cells["cut"]["metrics"]["cut_replies"], cells["tight"]["cost_usd"]) == (1, 0.013)
+    assert (without_waits(cells["cut"]["metrics"]), cells["tight"]["cost_usd"]) == ({"cut_replies": 1}, 0.013)
     assert (cells["own_service"]["cost_usd"], "own_service could reach a model past the gateway" in said) == (
         None,
         True,

@@ -10,7 +10,7 @@ import pytest
 
 from tests.suites.shipped import Shipped, sent_by
 from tests.support.needs import need_data
-from tests.support.runs import cells_of
+from tests.support.runs import cells_of, without_waits
 from tests.support.upstream import KEY, KEY_VARIABLE, Upstream
 
 THOROUGH = os.environ.get("AGENTBENCH_THOROUGH")
@@ -140,8 +140,11 @@ def test_worker_selects_and_repairs_and_a_plan_loses_its_code(project):
         "stuck": ("out of rounds", "failed", 8),
         "unsignalled": ("no signal", "failed", 6),
     }, earlier
-    selected = cells["selected"].outcome.metrics
-    assert [selected[f"candidate_{name}"] for name in ("first", "mean", "any")] == [0, 0.4, 1]
+    assert without_waits(cells["selected"].outcome.metrics) == {
+        "candidate_first": 0,
+        "candidate_mean": 0.4,
+        "candidate_any": 1,
+    }
     assert cells["repaired"].outcome.metrics["candidate_any"] == 0
 
     run = suite.pytest("--arms=smart", "-k", "not unsignalled")

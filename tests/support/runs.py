@@ -10,6 +10,11 @@ def cells_of(run):
     return {str(cell.key): cell for cell in read_results(run.folder).cells}
 
 
+def without_waits(metrics):
+    """A loaded machine can hold any request long enough to count as a wait."""
+    return {name: value for name, value in metrics.items() if name != "waited_seconds"}
+
+
 def rows_of(run):
     return [row for cell in cells_of(run).values() for row in cell.requests]
 
