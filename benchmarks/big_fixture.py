@@ -3,6 +3,7 @@
     python benchmarks/big_fixture.py
 
 A cell's cost is what one more adds to a run, so freezing the fixture, which is done once, is shown apart.
+Then the same for an environment of that size, beside a cell that has none.
 """
 
 import os
@@ -10,9 +11,9 @@ import shutil
 import statistics
 import tarfile
 
-from measuring import WITH_US, measure, project, statuses
+from measuring import ENV, WITH_US, measure, project, statuses
 
-FILES, SIZE, MORE, ROUNDS = 10_000, 20_000, 8, 3
+FILES, SIZE, MORE, ROUNDS = 10_000, 20_000, 40, 3
 
 
 def main():
@@ -43,5 +44,23 @@ def main():
     print(f"one more cell {cell:.2f} s, {cell / copy:.2f} times cp -a, and stores {stored / 1000:.0f} kB")
 
 
+def environment():
+    build = f"mkdir .venv && cd .venv && head -c {FILES * SIZE} /dev/urandom | split -a 4 -b {SIZE}"
+    task = {"id": "t", "prompt": "Go", "checks": [{"run": "test -e out"}]}
+    for name, keys in {"with the environment": {"environment": {"build": build}}, "without": {}}.items():
+        with project(arms={"A": {"command": "touch out"}}, tasks=[task | keys]) as folder:
+            ENV["AGENTBENCH_CACHE"] = str(folder / ".cache")
+            first, *runs = (
+                measure([*WITH_US, f"--trials={trials}", f"--run-dir=.run-{number}"], folder).seconds
+                for number, trials in enumerate((1, *(1, 1 + MORE) * ROUNDS))
+            )
+            cell = (statistics.median(runs[1::2]) - statistics.median(runs[::2])) / MORE
+            stored = sum(path.stat().st_size for path in (folder / ".run-1").rglob("*") if path.is_file())
+            print(
+                f"{name}: one more cell {cell:.3f} s; the first run {first:.1f} s; a run stores {stored / 1000:.0f} kB"
+            )
+
+
 if __name__ == "__main__":
     main()
+    environment()

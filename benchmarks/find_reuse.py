@@ -14,8 +14,10 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from pytest_agentbench.run import reuse
-from pytest_agentbench.store.evidence import JOURNAL
+from pytest_agentbench.run.control_history import control_history
+from pytest_agentbench.run.messages import SuitePlan
+from pytest_agentbench.run.reuse import Reuse
+from pytest_agentbench.store.evidence import JOURNAL, TRANSCRIPT, evidence_path
 from pytest_agentbench.store.history import History
 from pytest_agentbench.store.journal import Journal, encode
 from pytest_agentbench.store.records import (
@@ -41,7 +43,7 @@ REQUEST = "INSERT INTO requests VALUES (NULL, ?, 'small', 'model', 'settled', 0,
 
 def suite_of(control, other):
     return SuiteInfo(
-        "suite", (ArmInfo("main", hash=f"main-{control}"), ArmInfo("pr", hash=f"pr-{other}")), TASKS
+        "suite", (ArmInfo("main", identity=f"main-{control}"), ArmInfo("pr", identity=f"pr-{other}")), TASKS
     )
 
 
@@ -62,17 +64,20 @@ def write_run(folder, number, runs):
                 for arm in suite.arms
             ]
         )
-        for cell in journal.cells().values():
+        for key, cell in journal.cells().items():
             attempt, passed = journal.begin(cell), draw.random() < 0.6
             status, reason = (Status.PASSED, None) if passed else (Status.FAILED, "check_failed")
             journal.finish(cell, attempt, Outcome(status, reason, checks=(CheckResult("pytest", passed),)))
             journal.write(REQUEST, attempt, trace)
+            if number >= runs - RUNS_OF_A_CONTROL:  # Only cells that still have their evidence are reused.
+                (folder / evidence_path(key, attempt)).mkdir(parents=True)
+                (folder / evidence_path(key, attempt) / TRANSCRIPT).touch()
 
 
 def find(root, suite):
     history, pairs = History(root), {(task, arm.name) for task in TASKS for arm in suite.arms}
-    reuse.recent_trials(history, suite)
-    return sum(map(len, reuse.take(history, suite, pairs, 86_400).history.values()))
+    control_history(history, SuitePlan(suite), root)
+    return sum(map(len, Reuse(history, SuitePlan(suite), root).take(pairs)[1].values()))
 
 
 def open_all(root):

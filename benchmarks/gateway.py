@@ -27,10 +27,10 @@ from pytest_agentbench.gateway.background import BackgroundServer
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.gateway.server import Gateway
 from pytest_agentbench.llm.sse import encode_event
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import NANO, CellKey, RunInfo
 from pytest_agentbench.suite.models import Model
-from pytest_agentbench.text import Redactor
 
 MEGABYTE = 10**6
 USAGE = {"prompt_tokens": 10, "completion_tokens": 10}

@@ -20,9 +20,14 @@ ARMS, TRIALS = {"A": {"agent": "idle"}, "B": {"agent": "idle"}}, 5
 def resumed(folder, cells):
     measure([*WITH_US, "--run-dir=run", "-x"], folder, code=1)
     with Journal.open(folder / "run/journal.sqlite", write=True) as journal, journal.transaction():
-        for cell in journal.cells().values():
+        suites = journal.suites()
+        for key, cell in journal.cells().items():
             ending = (Status.PASSED, None) if cell % 4 else (Status.FAILED, "check_failed")
-            journal.finish(cell, None, Outcome(*ending, seconds=1 + cell % 7))
+            journal.finish(
+                cell,
+                None,
+                Outcome(*ending, seconds=1 + cell % 7, graded_by=suites[key.suite].tasks[key.task].grading),
+            )
     taken = measure([*WITH_US, "--run-dir=run", "--resume"], folder, code=1)
     assert statuses(folder / "run") == {"passed": cells * 3 // 4, "failed": cells // 4}
     return taken

@@ -37,7 +37,7 @@ def provider(seed):
             return {"fault": 529}
         draw, step = (
             draws.random() / TROUBLE[talk.model],
-            {"say": "yes " * 30, "delay": draws.uniform(0.3, 0.7)},
+            {"say": "yes " * 30, "usage": {"output": 1000}, "delay": draws.uniform(0.3, 0.7)},
         )
         return step | ({"fault": "stall"} if draw < 1 else {"fault": "broken"} if draw < 2 else {})
 
@@ -88,15 +88,19 @@ def main():
             cell.outcome.metrics.get("waited_seconds", 0) for cell in cells if cell.key.arm == name.upper()
         )
         print(f"{name.upper()} waited {waited:.0f} s, and lost {dict(lost)}")
-    (seconds,) = [each for each in report["suites"]["soak"]["comparisons"] if each["metric"] == "seconds"]
-    print("seconds, B over A:", {key: seconds[key] for key in ("value", "low", "high", "verdict")})
+    seconds = [each for each in report["suites"]["soak"]["comparisons"] if each["metric"] == "seconds"]
+    print(f"seconds are unknown in {sum(cell.outcome.seconds is None for cell in cells)} cells")
+    for each in seconds:
+        print("seconds, B over A:", {key: each[key] for key in ("value", "low", "high", "verdict")})
     ledger, settled = sum(row.spent for row in rows), sum(row.cost or 0 for row in rows)
     print(
         f"the provider's bill ${server.tally.cost / 1e9:.4f};"
         f" the ledger ${ledger / 1e9:.4f}, ${settled / 1e9:.4f} of it settled"
     )
-    holds = not statuses["failed"] and statuses["passed"] >= 0.98 * len(cells) and ledger >= server.tally.cost
-    raise SystemExit(not (holds and seconds["verdict"] not in ("better", "worse")))
+    print(f"held over the bill: {(ledger - settled) / server.tally.cost:.1f}")
+    holds = not statuses["failed"] and statuses["passed"] >= 0.98 * len(cells)
+    holds &= server.tally.cost <= ledger <= settled + 10 * server.tally.cost
+    raise SystemExit(not holds or any(each["verdict"] in ("better", "worse") for each in seconds))
 
 
 if __name__ == "__main__":

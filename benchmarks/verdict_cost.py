@@ -1,9 +1,10 @@
 """What a pull request's verdict costs and catches, with the product's own scheduler and statistics.
 
-    python benchmarks/verdict_cost.py [--runs 1000] [--only targets,history,drift,real,bill]
+    python benchmarks/verdict_cost.py [--runs 1000] [--only targets,methods,history,real,bill,gain,slips]
 
 There are 50 tasks. The control's logits are normal with mean 0.5 and spread 2.5, and costs are lognormal with a log
-spread of 0.8. A slip lowers every logit by 0.6, and a break makes 6 tasks always fail. Cost is new spending, in passes
+spread of 0.8. A slip lowers every logit by 0.6, a drift lowers both arms' by 0.75, and a break makes 6 tasks always
+fail. An older history is of earlier controls, whose logits differ by a spread of 0.5. Cost is new spending, in passes
 over the suite by one arm. All outcomes are synthetic, but for those of tau-bench.
 The exit code is 1 if a target is missed.
 """
@@ -18,12 +19,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from pytest_agentbench.report.baseline import confidence_of
-from pytest_agentbench.report.comparisons import Match
-from pytest_agentbench.run.simulation import SLIP, simulate
-from pytest_agentbench.store.records import ArmInfo, Schedule, SuiteInfo, TaskInfo
+from pytest_agentbench.analysis.confirmation import confirmations
+from pytest_agentbench.analysis.gates.control import ControlCheck
+from pytest_agentbench.analysis.gates.screening import WINDOW
+from pytest_agentbench.run.simulation import SLIP, graded, simulate
+from pytest_agentbench.store.records import ArmInfo, Schedule, Status, SuiteInfo, TaskInfo
 
-TASKS, BROKEN, RECHECK = 50, 6, 0.1
+TASKS, BROKEN, DRIFT, OLDER = 50, 6, 0.75, 0.5
 NAMES = [f"t{number}" for number in range(TASKS)]
 TAU_BENCH = Path(__file__).parents[2] / "shared" / "data" / "results" / "tau-bench-airline.csv"
 NO_BREAK, NO_SLIP = "pr.broken_tasks == 0", "high(pr.pass_rate - main.pass_rate) >= 0"
@@ -33,90 +35,91 @@ class Method(NamedTuple):
     options: str
     schedule: Schedule
     gates: tuple[str, ...] = (NO_SLIP,)
-    recheck: float = RECHECK
 
 
-RELEASED = Method("released: --trials=7", Schedule(7))
-REUSE = Method("--reuse --trials=4", Schedule(4))
-EARLY = Method("--reuse --trials=10 --stop-early", Schedule(10, stop_early=True))
-AUTO = Method("--reuse --trials=auto", Schedule(10, auto=True))
-CONFIRM = Method("--reuse --confirm", Schedule(confirm=True), (NO_BREAK,))
-ALL = Method("--reuse --confirm --trials=auto", Schedule(10, auto=True, confirm=True), (NO_BREAK, NO_SLIP))
-METHODS = (RELEASED, REUSE, EARLY, AUTO, CONFIRM, ALL)
+FRESH = Method("--trials=7", Schedule(7))
+REUSE = Method("--reuse --trials=4", Schedule(4, screens=True))
+AUTO = Method("--reuse --trials=auto", Schedule(10, auto=True, screens=True))
+CONFIRM = Method("--reuse --confirm", Schedule(confirm=True, screens=True), (NO_BREAK,))
+WORKFLOW = Method(
+    "--reuse --confirm --trials=auto",
+    Schedule(10, auto=True, confirm=True, screens=True),
+    (NO_BREAK, NO_SLIP),
+)
 
 
 class World(NamedTuple):
+    """Pass rates by task, and each task's share of a pass's cost."""
+
+    older: np.ndarray
     before: np.ndarray
-    """The pass rates when the history ran."""
+    """The control's, when its own history ran."""
     main: np.ndarray
     pr: np.ndarray
     costs: np.ndarray
 
 
 class Figures(NamedTuple):
-    alarms: float
+    failed: float
+    not_passed: float
     named: float
-    """The share of runs that name a task."""
-    tasks_named: float
+    """The share of runs that name a task that broke."""
     cost: float
-    covered: float
-    drift_found: float
+
+    def __str__(self):
+        return f"{self.not_passed:.1%} for {self.cost:.1f}"
 
 
-def drawn(random, change, *, older=False, drift=0.0):
-    logits, costs = random.normal(0.5, 2.5, TASKS), random.lognormal(0, 0.8, TASKS)
-    before = expit(logits + older * random.normal(0, 0.5, TASKS))
-    if drift:  # The shift of all logits that takes so much off the pass rate.
-        shifts = np.linspace(0, 3, 301)
-        drops = expit(logits).mean() - expit(logits - shifts[:, None]).mean(1)
-        logits = logits - np.interp(drift, drops, shifts)
-    pr = expit(logits - SLIP * (change == "slip")) * (np.arange(TASKS) >= BROKEN * (change == "break"))
-    return World(before, expit(logits), pr, costs / costs.sum())
+def new_suite(random):
+    costs = random.lognormal(0, 0.8, TASKS)
+    return random.normal(0.5, 2.5, TASKS), costs / costs.sum()
 
 
-def pull_request(random, method, world, history, earlier):
-    """`history` has the control's own outcomes by task, and `earlier` those of all its versions."""
-    recent = {task: (sum(each[-20:]), len(each[-20:])) for task, each in earlier.items()}
-    plan = method.schedule
-    plan = Schedule(plan.trials, plan.auto, plan.confirm, plan.stop_early, earlier=recent)
-    tasks = {name: TaskInfo(name) for name in NAMES}
-    suite = SuiteInfo("suite", (ArmInfo("main"), ArmInfo("pr")), tasks, gates=method.gates, schedule=plan)
-    rates = {arm: dict(zip(NAMES, getattr(world, arm).tolist(), strict=True)) for arm in ("main", "pr")}
-    return simulate(
-        suite,
-        {
-            (task, "main"): each
-            for task, each in history.items()
-            if each and method.options.startswith("--reuse")
-        },
-        lambda task, arm: random.random() < rates[arm][task],
-        dict(zip(NAMES, world.costs.tolist(), strict=True)),
-        method.recheck,
-        int(random.integers(2**31)),
-    )
+def drawn(random, change):
+    logits, costs = new_suite(random)
+    older, before = logits + random.normal(0, OLDER, TASKS), logits
+    main = logits - DRIFT * (change == "drift")
+    pr = expit(main - SLIP * (change == "slip")) * (np.arange(TASKS) >= BROKEN * (change == "break"))
+    if change in (
+        "gain",
+        "rise",
+    ):  # The last merge made the control better, and the pull request undoes that.
+        older = logits - SLIP if change == "rise" else np.where(np.arange(TASKS) < BROKEN, -30, logits)
+        before = main = np.where((np.arange(TASKS) < BROKEN) & (change == "gain"), 3, logits)
+        pr = expit(older)
+    return World(expit(older), expit(before), expit(main), pr, costs)
 
 
 def trials(random, rates, number):
     return dict(zip(NAMES, (random.random((TASKS, number)) < rates[:, None]).tolist(), strict=True))
 
 
-def measure(method, change, runs, history=20, *, older=False, drift=0.0, world_of=None):
+def run(random, method, rates, costs, own, older):
+    """`rates` has those of each arm, and `own` and `older` the control's results by task, the newest first."""
+    arms, tasks = tuple(map(ArmInfo, rates)), {name: TaskInfo(name) for name in NAMES}
+    by_task = {arm: dict(zip(NAMES, each.tolist(), strict=True)) for arm, each in rates.items()}
+    reuses, cost = method.schedule.screens, dict(zip(NAMES, costs.tolist(), strict=True))
+    return simulate(
+        SuiteInfo("suite", arms, tasks, gates=method.gates, schedule=method.schedule),
+        lambda task, arm: graded(random.random() < by_task[arm][task], cost[task]),
+        reused={
+            (task, "main"): [graded(passed, cost[task]) for passed in each]
+            for task, each in own.items()
+            if each and reuses
+        },
+        older={task: each[:WINDOW] for task, each in older.items() if reuses},
+    )
+
+
+def measure(method, change, runs, *, older=20, own=1, world_of=None):
     random, rows = np.random.default_rng(0), []
     for _ in range(runs):
-        world = world_of(random) if world_of else drawn(random, change, older=older, drift=drift)
-        past = trials(random, world.before, history)
-        run = pull_request(random, method, world, {} if older else past, past)
-        suite, covered = run.results.suites["suite"], np.nan
-        if "main" in run.table.arms:
-            found = Match.of(run.table, "pr", "main").compare(
-                "pass_rate", confidence_of(run.results.run, suite)
-            )
-            covered = found.low <= (world.pr - world.main).mean() <= found.high
-        named = [each.task for each in run.confirmed["pr"].broken] if run.confirmed else []
-        named = [task for task in named if change != "break" or task in NAMES[:BROKEN]]
-        rows.append(
-            (bool(run.failed_gates), bool(named), len(named), run.cost, covered, bool(suite.schedule.drift))
-        )
+        world = world_of(random) if world_of else drawn(random, change)
+        past = trials(random, world.before, own), trials(random, world.older, older)
+        found = run(random, method, {"main": world.main, "pr": world.pr}, world.costs, *past)
+        confirmed, outcomes = confirmations(found.gates.suite, found.gates.cells), found.outcomes
+        named = any(each.task in NAMES[:BROKEN] for each in confirmed["pr"].broken) if confirmed else False
+        rows.append(("failed" in outcomes, outcomes != {"passed"}, named, found.cost))
     return Figures(*np.mean(rows, axis=0))
 
 
@@ -130,49 +133,40 @@ def heading(*cells):
     row(*["---"] * len(cells))
 
 
-def compare(methods, runs, label="", **setting):
-    found = {}
-    for method in methods:
-        equal, slip, broken = found[method.options] = [
-            measure(method, change, runs, **setting) for change in ("", "slip", "break")
-        ]
-        named = f"{broken.named:.1%}, {broken.tasks_named / BROKEN:.0%}" if method.schedule.confirm else "-"
-        covered = min(each.covered for each in (equal, slip, broken))
-        cells = (f"{each.alarms:.1%} for {each.cost:.1f}" for each in (equal, slip, broken))
-        row(f"`{method.options}`{label}", *cells, named, "-" if np.isnan(covered) else f"{covered:.1%}")
+def compare(label, method, runs, **setting):
+    found = [measure(method, change, runs, **setting) for change in ("", "drift", "slip", "break")]
+    row(label, *found, f"{found[-1].named:.1%}" if method.schedule.confirm else "-")
     return found
 
 
-COLUMNS = ("method", "equal arms", "slip", "break", "runs that name a task, tasks named", "worst coverage")
+COLUMNS = ("equal arms", "equal arms, drift", "slip", "break", "names a broken task")
 
 
 def targets(runs):
-    heading(*COLUMNS)
-    found = compare(METHODS, runs)
-    older = compare([CONFIRM], runs, ", history of an older control", older=True)
-    breaks, slip = [each[CONFIRM.options][2] for each in (found, older)], found[AUTO.options][1]
+    """The workflow's options, with the one trial that main buys after a merge and an older history of 20."""
+    heading("options", *COLUMNS)
+    (equal, drift, slip, _), (*quiet, _, broken) = (
+        compare(f"`{method.options}`", method, runs) for method in (WORKFLOW, CONFIRM)
+    )
     return (
-        all(each.named >= 0.9 and each.cost <= 2 for each in breaks)
-        and slip.alarms >= 0.8
-        and slip.cost <= 4
-        and all(equal.alarms <= 0.05 for equal, _, _ in (*found.values(), *older.values()))
+        equal.cost <= 3.2
+        and all(each.not_passed <= 0.05 for each in (equal, drift, *quiet))
+        and (slip.failed >= 0.8 and slip.cost <= 9)
+        and (broken.named >= 0.9 and broken.cost <= 2)
     )
 
 
+def methods(runs):
+    heading("options, with 20 trials of the control itself", *COLUMNS)
+    found = [compare(f"`{each.options}`", each, runs // 4, older=0, own=20) for each in (FRESH, REUSE, AUTO)]
+    return all(equal.not_passed <= 0.05 and drift.not_passed <= 0.06 for equal, drift, _, _ in found)
+
+
 def history(runs):
-    heading(*COLUMNS)
-    runs //= 2
-    found = [compare([AUTO, CONFIRM], runs, f", history of {size}", history=size) for size in (10, 5, 3)]
-    found.append(compare([AUTO], runs, ", no history", history=0))
-    return all(equal.alarms <= 0.05 for each in found for equal, _, _ in each.values())
-
-
-def drift(runs):
-    heading("equal arms, after a drift of 10 points", "false alarms", "drift found", "cost")
-    for method in (AUTO, AUTO._replace(options=f"{AUTO.options}, recheck: 1", recheck=1), CONFIRM):
-        found = measure(method, "", runs // 2, drift=0.1)
-        row(f"`{method.options}`", f"{found.alarms:.1%}", f"{found.drift_found:.1%}", f"{found.cost:.1f}")
-    return True
+    heading("trials of the control itself, and of older ones", *COLUMNS)
+    sizes = ((0, 20), (1, 4), (0, 0))
+    found = [compare(f"{own} and {older}", WORKFLOW, runs // 4, older=older, own=own) for own, older in sizes]
+    return all(equal.failed <= 0.05 for equal, _, _, _ in found)
 
 
 def tau_bench_world(path=TAU_BENCH):
@@ -182,70 +176,90 @@ def tau_bench_world(path=TAU_BENCH):
         for line in csv.DictReader(file):
             outcomes[line["task"]].append(int(line["passed"]))
     rates = np.array([np.mean(each) for each in outcomes.values()])
-    return lambda random: World(*[random.choice(rates, TASKS)] * 3, np.full(TASKS, 1 / TASKS))
+    return lambda random: World(*[random.choice(rates, TASKS)] * 4, np.full(TASKS, 1 / TASKS))
 
 
 def real(runs):
     if not TAU_BENCH.exists():
         print(f"\n{TAU_BENCH} is not there.")
         return True
-    heading("equal arms on tau-bench's outcomes", "false alarms", "cost")
-    found = [measure(method, "", runs, world_of=tau_bench_world()) for method in METHODS]
-    for method, each in zip(METHODS, found, strict=True):
-        row(f"`{method.options}`", f"{each.alarms:.1%}", f"{each.cost:.1f}")
-    return all(each.alarms <= 0.05 for each in found)
+    heading("on tau-bench's outcomes", "equal arms")
+    row(f"`{WORKFLOW.options}`", found := measure(WORKFLOW, "", runs // 2, world_of=tau_bench_world()))
+    return found.not_passed <= 0.05
 
 
-def merges(random, method, kept, changing, requests=50):
-    """One pull request after another, each merged. Main begins with 10 trials, and buys `kept` for each new agent."""
-    logits, costs = random.normal(0.5, 2.5, TASKS), random.lognormal(0, 0.8, TASKS)
-    own = trials(random, expit(logits), 10 * (method is not RELEASED))
-    earlier, on_main, on_requests, alarms = dict(own), len(own[NAMES[0]]), 0.0, 0
-    for _ in range(requests):
-        if random.random() >= changing:  # The two arms are the same, so only the recheck runs.
-            on_requests += 2 * RELEASED.schedule.trials if method is RELEASED else RECHECK
-            on_main += RECHECK * (method is not RELEASED)
-            continue
-        changed = logits + random.normal(0, 0.1, TASKS)
-        world = World(expit(logits), expit(logits), expit(changed), costs / costs.sum())
-        run = pull_request(random, method, world, own, earlier)
-        on_requests, alarms, logits = on_requests + run.cost, alarms + bool(run.failed_gates), changed
-        own, on_main = trials(random, expit(logits), kept), on_main + kept
-        earlier = {task: earlier[task] + own[task] for task in NAMES}
-    return on_requests, on_main, on_requests + on_main, alarms
+class Main:
+    """A main branch with the workflow's history."""
+
+    def __init__(self, random):
+        self.random, (self.logits, self.costs) = random, new_suite(random)
+        self.own, self.older, self.spent = {task: [] for task in NAMES}, {task: [] for task in NAMES}, 0.0
+        self.merge(self.logits)
+
+    def pull_request(self, logits):
+        """Returns whether the gates pass."""
+        rates = {"main": expit(self.logits), "pr": expit(logits)}
+        found = run(self.random, WORKFLOW, rates, self.costs, self.own, self.older)
+        self.spent += found.cost
+        return found.outcomes == {"passed"}
+
+    def merge(self, logits):
+        """Runs main's job, and returns whether it warns that main has declined."""
+        self.logits, self.older = logits, {task: self.own[task] + self.older[task] for task in NAMES}
+        job = Method("", AUTO.schedule, ("pass_rate >= 0",))
+        found = run(self.random, job, {"main": expit(logits)}, self.costs, {}, self.older)
+        self.own, self.spent = {task: [] for task in NAMES}, self.spent + found.cost
+        for cell in found.gates.cells:
+            self.own[cell.key.task].append(cell.outcome.status is Status.PASSED)
+        return ControlCheck(found.gates.suite, found.gates.cells).decline() is not None
 
 
 def bill(runs):
-    heading(
-        "50 pull requests",
-        "change the agent",
-        "trials after a merge",
-        "on pull requests",
-        "on main",
-        "in all",
-        "alarms",
-    )
-    random = np.random.default_rng(0)
-    for changing in (1, 0.3):
-        for method, kept in ((RELEASED, 0), (CONFIRM, 1), (ALL, 3), (ALL, 10)):
-            *passes, alarms = np.mean(
-                [merges(random, method, kept, changing) for _ in range(max(runs // 100, 1))], axis=0
-            )
-            row(
-                f"`{method.options}`",
-                f"{changing:.0%}",
-                kept,
-                *(f"{each:.0f}" for each in passes),
-                f"{alarms:.1f}",
-            )
+    random, series = np.random.default_rng(0), []
+    for _ in range(max(runs // 100, 1)):
+        main, stopped, warned = Main(random), 0, 0
+        for _ in range(50):
+            changed = main.logits + random.normal(0, 0.1, TASKS)
+            stopped, warned = stopped + (not main.pull_request(changed)), warned + main.merge(changed)
+        series.append((main.spent, stopped, warned))
+    heading("50 merges that each change the agent", "passes in all", "gates not passed", "warnings on main")
+    spent, stopped, warned = np.mean(series, axis=0)
+    row(f"`{WORKFLOW.options}`", f"{spent:.0f}", f"{stopped:.1f}", f"{warned:.1f}")
+    return spent <= 220
+
+
+def gain(runs):
+    heading("a pull request undoes what the last merge gained", "stopped")
+    row(f"{BROKEN} tasks that never passed before", measure(WORKFLOW, "gain", runs // 4))
+    row("a rise as large as a slip", measure(WORKFLOW, "rise", runs // 4))
+    return True
+
+
+def slips(runs):
+    """Ten pull requests each lower every logit by a quarter of a slip, and are merged whatever their gates say."""
+    random, series = np.random.default_rng(0), []
+    for _ in range(max(runs // 20, 1)):
+        main = Main(random)
+        for _ in range(15):
+            main.merge(main.logits)
+        start, steps = expit(main.logits).mean(), []
+        for _ in range(10):
+            lower = main.logits - SLIP / 4
+            steps.append((not main.pull_request(lower), main.merge(lower)))
+        stopped, warned = np.array(steps).T
+        first = warned.argmax() + 1 if warned.any() else np.nan
+        series.append((start - expit(main.logits).mean(), stopped.sum(), warned.any(), first))
+    drop, stopped, warned, first = np.nanmean(np.array(series, float), axis=0)
+    heading("ten small slips, in all", "gates not passed", "main warns", "first after so many")
+    row(f"{drop * 100:.0f} points", f"{stopped:.1f} of 10", f"{warned:.0%}", f"{first:.1f}")
     return True
 
 
 def main():
-    parts = {part.__name__: part for part in (targets, history, drift, real, bill)}
+    parts = {part.__name__: part for part in (targets, methods, history, real, bill, gain, slips)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "--runs", type=int, default=1000, help="pull requests for each figure; history and drift take half"
+        "--runs", type=int, default=1000, help="pull requests for each target; the rest take fewer"
     )
     parser.add_argument("--only", default=",".join(parts))
     options = parser.parse_args()

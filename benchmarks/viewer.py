@@ -87,12 +87,11 @@ def watched(page):
     with suite(300, 0.2) as folder, viewer(folder / "runs") as url:
         for number in range(2 * ROUNDS):
             is_watched, began = number % 4 in (1, 2), time.perf_counter()
-            with start(folder, number, "--jobs=4") as run:
+            with page.context.new_page() as tab, start(folder, number, "--jobs=4") as run:
                 if is_watched:
-                    watch(page, url, folder, str(number))
+                    watch(tab, url, folder, str(number))
             assert run.returncode == 0
             times[is_watched].append(time.perf_counter() - began)
-            page.goto("about:blank")
     alone, seen = (statistics.median(times[each]) for each in (False, True))
     print(f"300 cells take {alone:.1f} s alone and {seen:.1f} s watched: {seen / alone:.3f} times as long")
 
@@ -135,9 +134,10 @@ def first_screen(page):
 def main():
     parts = {"live": live, "watched": watched, "first-screen": first_screen}
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for name in sys.argv[1:] or parts:
-            parts[name](page)
+            with browser.new_context() as context:
+                parts[name](context.new_page())
 
 
 if __name__ == "__main__":

@@ -22,7 +22,9 @@ from pytest_agentbench.errors import UserError as UserError
 from pytest_agentbench.execution.agent_run import AgentHandle as AgentHandle
 from pytest_agentbench.execution.judge_handle import JudgeHandle as JudgeHandle
 from pytest_agentbench.execution.ledger import Ledger as Ledger
+from pytest_agentbench.experiment.driver import Experiment as Experiment
 from pytest_agentbench.gateway.routes import Route as Route
+from pytest_agentbench.jails.layers import Layer as Layer
 from pytest_agentbench.jails.protocol import Completed as Completed
 from pytest_agentbench.jails.protocol import Jail as Jail
 from pytest_agentbench.jails.protocol import JailSpec as JailSpec
@@ -40,6 +42,9 @@ from pytest_agentbench.store.records import ArmReuse as ArmReuse
 from pytest_agentbench.store.records import CellKey as CellKey
 from pytest_agentbench.store.records import CheckResult as CheckResult
 from pytest_agentbench.store.records import Claim as Claim
+from pytest_agentbench.store.records import Conduct as Conduct
+from pytest_agentbench.store.records import ControlHistory as ControlHistory
+from pytest_agentbench.store.records import GitState as GitState
 from pytest_agentbench.store.records import ModelInfo as ModelInfo
 from pytest_agentbench.store.records import Outcome as Outcome
 from pytest_agentbench.store.records import Request as Request
@@ -60,6 +65,7 @@ from pytest_agentbench.suite.arms import Mount as Mount
 from pytest_agentbench.suite.datasets import Dataset as Dataset
 from pytest_agentbench.suite.datasets import Draft as Draft
 from pytest_agentbench.suite.datasets import Refused as Refused
+from pytest_agentbench.suite.environments import EnvironmentSpec as EnvironmentSpec
 from pytest_agentbench.suite.fields import Place as Place
 from pytest_agentbench.suite.http import HttpService as HttpService
 from pytest_agentbench.suite.jail import JailSettings as JailSettings
@@ -68,6 +74,7 @@ from pytest_agentbench.suite.models import Model as Model
 from pytest_agentbench.suite.models import Price as Price
 from pytest_agentbench.suite.models import Tier as Tier
 from pytest_agentbench.suite.tasks import CheckSpec as CheckSpec
+from pytest_agentbench.suite.tasks import EarlierMessage as EarlierMessage
 from pytest_agentbench.suite.tasks import FileCopy as FileCopy
 from pytest_agentbench.suite.tasks import Service as Service
 from pytest_agentbench.suite.tasks import SimulatedUser as SimulatedUser

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
-REDACTED = "[redacted]"
-_SHORTEST_SECRET = 8  # Shorter values are placeholders such as "none", and would blank ordinary words.
-_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
-_SHORTEST_GUESSED_SECRET = 16
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _CI_COMMAND = re.compile(r"^[^\S\n]*(?=::.*::)|#(?=#\w*\[)", re.MULTILINE)
@@ -61,6 +58,7 @@ def framed(log: str, verdict: str) -> str:
     return f"{verdict}\n{log.strip()}\n{verdict}" if log.strip() else verdict
 
 
+@lru_cache(maxsize=8192)
 def slug(name: str) -> str:
     """A file name for any id. Ids that differ give names that differ, even where letter case is ignored."""
     plain = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:60].strip("_-")
@@ -76,43 +74,3 @@ def count(number: int, noun: str) -> str:
 def listed(names: Sequence[str], most: int = 5) -> str:
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def likely_secrets(variables: Mapping[str, str]) -> list[str]:
-    return [
-        value
-        for name, value in variables.items()
-        if name.upper().endswith(_SECRET_WORDS) and len(value) >= _SHORTEST_GUESSED_SECRET
-    ]
-
-
-class Redactor:
-    """Removes known secrets from whole texts. Callers join chunks first, so no key is missed at a seam."""
-
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        long_enough = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-        self._secrets = sorted(long_enough, key=len, reverse=True)
-
-    def __repr__(self) -> str:
-        return f"<Redactor of {count(len(self._secrets), 'secret')}>"
-
-    def __bool__(self) -> bool:
-        return bool(self._secrets)
-
-    def add(self, secret: str) -> None:
-        """For a token that comes later."""
-        if len(secret) >= _SHORTEST_SECRET and secret not in self._secrets:
-            self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
-
-    def with_secrets(self, more: Iterable[str]) -> Redactor:
-        return Redactor([*self._secrets, *more])
-
-    def text(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        return text
-
-    def data(self, data: bytes) -> bytes:
-        for secret in self._secrets:
-            data = data.replace(secret.encode(), REDACTED.encode())
-        return data

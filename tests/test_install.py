@@ -7,12 +7,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from pytest_agentbench.store import trees
+from tests.support.jails import jail_keys
 from tests.support.needs import ROOT, lacking, need_program
+from tests.support.project import echo_task
 
 OTHERS = ["pytest-randomly", "pytest-rerunfailures", "pytest-cov", "pytest-asyncio"]
 NOBODY = 65534
@@ -32,18 +35,13 @@ def call(*command, code=0, **options):
     return done.stdout
 
 
-def python_313():
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    return next(pyenv.glob("versions/3.13*/bin/python"), None) or need_program("python3.13")
-
-
 @pytest.mark.parametrize(("source", "pytest_version"), [("wheel", "9.*"), ("git", "8.*")])
 def test_init_and_the_command_that_it_prints_give_a_report(place, source, pytest_version):
-    """The wheel goes to Python 3.13. The git URL goes to the system's Python, and a user who is not root."""
+    """The wheel goes to conda-forge's newest Python. The git URL goes to the system's, and a user who is not root."""
     uv, as_user = need_program("uv"), {}
     if source == "wheel":
         call(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", place, ROOT)
-        package, python = next(place.glob("*.whl")), python_313()
+        package, python = next(place.glob("*.whl")), Path(need_program("newest-python")).resolve()
     else:
         need_program("git")
         package = f"git+file://{ROOT}"
@@ -93,3 +91,24 @@ def test_init_and_the_command_that_it_prints_give_a_report(place, source, pytest
     assert [(cell["task"], cell["arm"]) for cell in two] == [(cell["task"], cell["arm"]) for cell in one[:8]]
     assert {cell["requests"] for cell in two} == {1}
     assert "4 failed" in call("pytest", "--lf", "--jobs=2", "--trials=2", code=1, **inside)
+
+
+def test_the_quick_start_works_on_the_lowest_versions_that_are_declared(place):
+    uv, project = need_program("uv"), tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    call(
+        uv, "venv", "--no-project", "--python", project["requires-python"].removeprefix(">="), place / "venv"
+    )
+    lowest = ["--resolution=lowest-direct", ROOT, *project["dependencies"]]
+    call(uv, "pip", "install", "--python", place / "venv", *lowest, cwd=place)
+    env = {"PATH": f"{place}/venv/bin:/usr/bin:/bin", "HOME": str(place)}
+    inside = {"cwd": place, "env": env | {"DOCKER_HOST": os.environ.get("DOCKER_HOST", "")}}
+
+    call(*shlex.split(call("agentbench", "init", **inside).splitlines()[-1]), **inside)
+    assert "fix-mean" in next(place.glob(".agentbench/runs/*/report.html")).read_text()
+
+    rule = {"schema": {"type": "string", "format": "date-time"}}
+    arms = {"A": {"command": ["echo", '"2020-01-01T00:00:00Z"']}}
+    suite = {"arms": arms, "jail": jail_keys("docker"), "tasks": [echo_task(checks=[{"answer": rule}])]}
+    (place / "docker").mkdir()
+    (place / "docker/suite.yaml").write_text(json.dumps(suite))
+    assert "1 passed" in call("pytest", "docker", **inside)

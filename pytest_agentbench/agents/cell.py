@@ -18,6 +18,7 @@ from pytest_agentbench.errors import CellFault, suggest
 from pytest_agentbench.gateway.routes import provider_of
 from pytest_agentbench.jails.port_forward import loopback_address
 from pytest_agentbench.jails.protocol import INBOX, Completed, Jail
+from pytest_agentbench.llm.conversation import Message
 from pytest_agentbench.store import trees
 from pytest_agentbench.suite.arms import MAIN_ROLE, Arm
 from pytest_agentbench.suite.tasks import Task
@@ -25,6 +26,7 @@ from pytest_agentbench.text import clip, encodable
 
 GATEWAY_FORWARD = "gateway"
 PROMPT_FILE = "prompt.txt"
+ARM_SKILLS = f"{INBOX}.skills"
 _A_WEEK = 7 * 24 * 3600
 
 T = TypeVar("T")
@@ -68,6 +70,18 @@ class Cell:
     """Kept from turn to turn, for such things as a conversation."""
     time_limit: TimeLimit = field(default_factory=TimeLimit, repr=False)
     mcp: McpServers = field(default_factory=McpServers, repr=False)
+    history: list[dict[str, str]] = field(init=False)
+    """What was said before this turn's prompt, as `role` and `content`: the task's `history`, then earlier turns."""
+
+    def __post_init__(self) -> None:
+        self.history = [each.model_dump() for each in self.task.history]
+
+    @property
+    def earlier_messages(self) -> list[Message]:
+        """The task's `history`, as a model is given it."""
+        return [
+            Message("user" if each.role == "user" else "model", each.content) for each in self.task.history
+        ]
 
     @property
     def system(self) -> str | None:
@@ -78,6 +92,11 @@ class Cell:
     def tools(self) -> Sequence[str] | None:
         """The only tools allowed: the arm's list, or else the task's. None allows all."""
         return self.task.tools if self.arm.tools is None else self.arm.tools
+
+    @property
+    def skills(self) -> Sequence[str]:
+        """The folders of skills in the jail: the task's, and then the arm's."""
+        return list(filter(None, (self.task.skills, ARM_SKILLS if self.arm.skills else None)))
 
     @property
     def own_tools(self) -> Sequence[str] | None:
@@ -160,8 +179,8 @@ class Cell:
             env |= provider_of(access.route).agent_variables(address(access), access.key, write)
         for name, url in (self.mcp.jail_urls if inbox == INBOX else self.mcp.urls).items():
             env[f"AGENTBENCH_MCP_{name.upper().replace('-', '_')}"] = url
-        if self.task.skills:
-            env["AGENTBENCH_SKILLS"] = self.task.skills
+        if self.skills:
+            env["AGENTBENCH_SKILLS"] = ":".join(self.skills)
         if self.system:
             env["AGENTBENCH_SYSTEM"] = self.system
         return env | self.arm.env

@@ -10,10 +10,11 @@ from pytest_agentbench.llm.conversation import Message
 
 class ChatAgent(Agent):
     keys = frozenset({"system"})
-    needs_model = True
+    needs_model = takes_history = True
+    runs_programs = False
 
     def act(self, cell: Cell) -> str:
-        messages: list[Message] = cell.state.setdefault("messages", [])
+        messages: list[Message] = cell.state.setdefault("messages", cell.earlier_messages)
         messages.append(Message("user", cell.prompt))
         with declining_as_no_answer(cell.notes):
             reply = cell.model().chat(messages, system=cell.system)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from pytest_agentbench import unix_sockets
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.agents.time_limit import TimeLimit
 from pytest_agentbench.errors import CellFault
@@ -142,7 +143,8 @@ class ModelClient:
         if limit.expired:
             raise self._cell.timed_out()
         try:
-            response = self._post(api, body, reader)
+            with limit.asking():
+                response = self._post(api, body, reader)
         except (OSError, http.client.HTTPException):
             response = None
         if limit.expired:
@@ -169,7 +171,7 @@ class ModelClient:
             socket.socket(socket.AF_UNIX) as line,
             closing(http.client.HTTPConnection("gateway")) as connection,
         ):
-            line.connect(str(self._access.gateway))
+            unix_sockets.connect(line, self._access.gateway)
             # A copy, since the connection closes its own as soon as it has a response that ends it.
             connection.sock = line.dup()
             with self._cell.time_limit.interrupting(lambda: line.shutdown(socket.SHUT_RDWR)):

@@ -68,7 +68,9 @@ class CommitModules:
         is_library = {"site-packages", "dist-packages"} & {*path.parts} or path.is_relative_to(
             os.path.dirname(os.__file__)
         )
-        return not is_library and any(map(path.is_relative_to, self._checkout))
+        return not is_library and any(
+            map(path.is_relative_to, (self._checkout.repository, self._checkout.folder))
+        )
 
 
 def _places(name: str) -> list[str]:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
-import re
 import socket
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from pytest_agentbench.agents.cell import Cell
+from pytest_agentbench.agents.http_reply import Chunk, answer_in, as_text
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.gateway.routes import Route
@@ -25,7 +26,7 @@ from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import clip, encodable
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 _NOT_THE_AGENTS = {401: "setup", 403: "setup", 404: "setup", 405: "setup", 429: "rate_limit"}
 _NOT_THE_AGENTS |= dict.fromkeys((502, 503, 504), "provider")
@@ -35,11 +36,11 @@ _WRONG_REQUEST = dict.fromkeys((301, 302, 307, 308), "url") | {415: "headers", 4
 
 @dataclass
 class _Conversation:
-    client: httpx.Client
+    client: httpx2.Client
     url: str
     in_jail: bool
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    messages: list[dict[str, str]] = field(default_factory=list)
+    first_seconds: list[float] = field(default_factory=list)
 
 
 class HttpAgent(Agent):
@@ -49,7 +50,7 @@ class HttpAgent(Agent):
     def __init__(self, arm: Arm) -> None:
         super().__init__(arm)
         assert arm.http is not None
-        self._service = arm.http
+        self._service, self.takes_history = arm.http, arm.http.uses("messages")
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
         arm, service = self.arm, self._service
@@ -65,7 +66,7 @@ class HttpAgent(Agent):
 
     @contextmanager
     def lifespan(self, cell: Cell) -> Iterator[None]:
-        import httpx
+        import httpx2
 
         service, url = self._service, self._service.url
         with ExitStack() as stack:
@@ -79,7 +80,7 @@ class HttpAgent(Agent):
             if in_jail := bool(service.start) or loopback_port(url) in ports:
                 url = stack.enter_context(exposed(cell.jail, url))
             # The cell's own time limit ends a request. Certificates are slow to load, and only TLS needs them.
-            client = httpx.Client(
+            client = httpx2.Client(
                 timeout=None, trust_env=not loopback_port(url), verify=url.startswith("https")
             )
             cell.state["http"] = _Conversation(stack.enter_context(client), url, in_jail)
@@ -87,23 +88,26 @@ class HttpAgent(Agent):
 
     def act(self, cell: Cell) -> str:
         talk: _Conversation = cell.state["http"]
-        talk.messages.append({"role": "user", "content": cell.prompt})
-        status, text = self._send(cell, talk)
+        response, chunks = self._send(cell, talk)
+        status, encoding = response.status_code, response.encoding or "utf-8"
         if status >= 300:
+            text = b"".join(chunk.data for chunk in chunks).decode(encoding, errors="replace")
             reason = "agent_error" if talk.in_jail else _NOT_THE_AGENTS.get(status, "agent_error")
             if status in _WRONG_REQUEST:
                 reason, text = "setup", f"Check the arm's {_WRONG_REQUEST[status]}.\n{text}"
             raise CellFault(reason, f"the service answered HTTP {status}\n{clip(text, 2000)}".strip())
-        answer = text if self._service.answer is None else _answer_in(text, self._service.answer)
-        talk.messages.append({"role": "assistant", "content": answer})
-        return answer
+        answer = answer_in(chunks, response.headers.get("content-type", ""), encoding, self._service.answer)
+        if answer.first_seconds is not None:
+            talk.first_seconds.append(answer.first_seconds)
+            cell.record("first_token_seconds", round(fmean(talk.first_seconds), 3))
+        return answer.text
 
-    def _send(self, cell: Cell, talk: _Conversation) -> tuple[int, str]:
-        import httpx
+    def _send(self, cell: Cell, talk: _Conversation) -> tuple[httpx2.Response, list[Chunk]]:
+        import httpx2
 
         values = {
             "prompt": cell.prompt,
-            "messages": talk.messages,
+            "messages": [*cell.history, {"role": "user", "content": cell.prompt}],
             "system": cell.system or "",
             "cell": talk.id,
             "task": cell.task.id,
@@ -112,25 +116,26 @@ class HttpAgent(Agent):
             "seed": cell.seed,
         }
         url = _fill_text(talk.url, values, _escaped)
-        headers = httpx.Headers(
+        headers = httpx2.Headers(
             {name: _fill_text(text, values, _escaped) for name, text in self._headers.items()}
         )
         content = None
         if (body := self._service.sent_body) is not None:
             content = json.dumps(_fill(body, values))
             headers.setdefault("content-type", "application/json")
-        received, limit = bytearray(), cell.task.jail.output
+        chunks, received, limit = [], 0, cell.task.jail.output
+        left = cell.seconds_left  # The cell's clock leaves out waits in the gateway.
         try:
             with talk.client.stream(self._service.method, url, headers=headers, content=content) as response:
                 for chunk in response.iter_bytes():
-                    received += chunk
-                    if len(received) > limit:
+                    chunks.append(Chunk(max(left - cell.seconds_left, 0), chunk))
+                    if (received := received + len(chunk)) > limit:
                         raise CellFault("resource_limit", f"the reply is over {limit:,} bytes (jail.output)")
-        except httpx.HTTPError as error:
-            unreached = isinstance(error, httpx.ConnectError | httpx.ProxyError | httpx.LocalProtocolError)
+        except httpx2.HTTPError as error:
+            unreached = isinstance(error, httpx2.ConnectError | httpx2.ProxyError | httpx2.LocalProtocolError)
             reason = "setup" if unreached and not talk.in_jail else "agent_error"
             raise CellFault(reason, f"no reply came from {self._service.url}: {error}") from None
-        return response.status_code, received.decode(response.encoding or "utf-8", errors="replace")
+        return response, chunks
 
 
 def _fill(template: object, values: Mapping[str, object]) -> object:
@@ -145,27 +150,11 @@ def _fill(template: object, values: Mapping[str, object]) -> object:
 
 
 def _fill_text(template: str, values: Mapping[str, object], escape: Callable[[str], str]) -> str:
-    return PLACEHOLDER.sub(lambda found: escape(_as_text(values.get(found[1], found[0]))), template)
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return PLACEHOLDER.sub(lambda found: escape(as_text(values.get(found[1], found[0]))), template)
 
 
 def _escaped(text: str) -> str:
     return quote(encodable(text), safe="")
-
-
-def _answer_in(text: str, path: str) -> str:
-    try:
-        value = json.loads(text)
-        for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
-            value = value[int(step) if isinstance(value, list) else step]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise CellFault(
-            "agent_error", f"the reply has no JSON with '{path}' in it:\n{clip(text, 2000)}"
-        ) from None
-    return "" if value is None else _as_text(value)
 
 
 def _free_port() -> int:

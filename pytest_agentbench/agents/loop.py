@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.toolbox import NAMES, Toolbox
 from pytest_agentbench.errors import CellFault, suggest
-from pytest_agentbench.llm.conversation import Message, Reply, Tool, ToolCall, ToolError
+from pytest_agentbench.llm.conversation import Message, Reply, Tool, ToolCall, ToolError, ToolOutput
 from pytest_agentbench.suite.arms import MAIN_ROLE
 from pytest_agentbench.text import clip
 
@@ -42,7 +43,7 @@ class ToolLoop:
         self.tools = [tool if isinstance(tool, Tool) else Tool.of(tool) for tool in offered]
         self.system = system or cell.system
         self.max_turns = max_turns or cell.arm.max_turns or DEFAULT_TURNS
-        self.messages: list[Message] = []
+        self.messages = cell.earlier_messages
         self.turns = 0
         self._cell = cell
         self._counted = (0, 0)
@@ -97,7 +98,9 @@ class ToolLoop:
         except ToolError as error:
             text, failed = f"Error: {error}", True
             self._cell.count("tool_errors")
-        return Message.result(call, clip(text, LONGEST_RESULT) or "(no output)", failed=failed)
+            self._cell.notes.failed_calls.add((call.name, str(clip(text, LONGEST_RESULT))))
+        result = Message.result(call, str(clip(text, LONGEST_RESULT)) or "(no output)", failed=failed)
+        return replace(result, images=text.images) if isinstance(text, ToolOutput) else result
 
     def _run(self, call: ToolCall) -> str:
         functions = {tool.name: tool.run for tool in self.tools if tool.run}
@@ -111,7 +114,7 @@ class ToolLoop:
 
             with ThreadPoolExecutor(1) as pool:  # This thread may have an event loop running.
                 result = pool.submit(asyncio.run, result).result()
-        return "" if result is None else str(result)
+        return "" if result is None else result if isinstance(result, ToolOutput) else str(result)
 
     def _size(self) -> int:
         messages, tokens = self._counted

@@ -40,6 +40,8 @@ class Agent(ABC):
     needs_model: ClassVar[bool] = False
     runs_on_host: ClassVar[bool] = False
     """If so, `act` gets a thread, which is left behind when the time is up."""
+    runs_programs: ClassVar[bool] = True
+    """False if it runs nothing and opens no file. Else `--reuse` takes all that it could read for a part of the arm."""
     sees_solution: ClassVar[bool] = False
     calls_tools: ClassVar[bool] = False
     apis: ClassVar[tuple[str, ...]] = ()
@@ -48,8 +50,12 @@ class Agent(ABC):
     """True if it never calls a model. Otherwise, with a network and no model of ours, its cost is unknown."""
     varies: ClassVar[tuple[str, ...]] = ()
     """Regular expressions for what it puts in requests that differs from run to run. A replay ignores those parts."""
+    takes_history: bool = False
+    """True if it passes `cell.history` on. Otherwise a task with a `history` is refused. `install` may set it."""
     metered: bool = True
     """False if it calls a model past the gateway, so that its cost is unknown."""
+    key_variables: Sequence[str] = ()
+    """The host's variables that hold the keys of the suite's models. They are set before `install`."""
 
     def __init__(self, arm: Arm) -> None:
         self.arm = arm

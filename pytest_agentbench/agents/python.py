@@ -22,6 +22,7 @@ from pydantic_core import to_jsonable_python
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.agents.commit_modules import CommitModules
 from pytest_agentbench.agents.loop import loop_defaults
+from pytest_agentbench.agents.own_clients import OwnClients
 from pytest_agentbench.agents.protocol import Agent, Install
 from pytest_agentbench.errors import CellFault, Unavailable, suggest
 from pytest_agentbench.gateway.routes import Route
@@ -33,19 +34,25 @@ _MACHINERY = re.compile(r"importlib|/asyncio/")
 
 class PythonAgent(Agent):
     keys = frozenset({"system", "tools", "max_context", "mcp"})
-    runs_on_host = True
+    runs_on_host = takes_history = True
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
         checkout, package = self.arm.checkout, re.split(r"[.:]", self.arm.python or "")[0]
         self._modules = checkout and CommitModules(checkout, package)
-        with self._own_modules():
-            return self._load()
+        self._clients = OwnClients(routes, self.key_variables)
+        with self._own_modules(), self._clients.importing():
+            install = self._load()
+        self._clients.watch(install.depends.values())
+        return install
 
     @contextmanager
     def lifespan(self, cell: Cell) -> Iterator[None]:
+        with self._own_modules():
+            self.metered = self._clients.renew()
         try:
             yield
         finally:
+            self._clients.leave()
             self._leave()  # A function that has timed out is still running.
 
     @contextmanager
@@ -114,7 +121,7 @@ class PythonAgent(Agent):
 
     def act(self, cell: Cell) -> str:
         try:
-            with self._own_modules():
+            with self._own_modules(), self._clients.running(cell):
                 answer = self._function(cell)
                 if inspect.iscoroutine(answer):
                     import asyncio

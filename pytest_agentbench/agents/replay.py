@@ -15,8 +15,9 @@ from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import count
 
 
-class Replay(Agent):
-    is_offline = True
+class ReplayAgent(Agent):
+    is_offline = takes_history = True
+    runs_programs = False
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
         file = Path(self.arm.replay or "")

@@ -1,4 +1,4 @@
-"""A task's `skills`: folders in the jail, each with a `SKILL.md` that says when it is of use."""
+"""A task's or an arm's `skills`: folders in the jail, each with a `SKILL.md` that says when it is of use."""
 
 from __future__ import annotations
 
@@ -16,16 +16,15 @@ _FRONT_MATTER = re.compile(r"\ufeff?---\s*\n(.*?)\n---", re.DOTALL)
 
 def install_skills(cell: Cell, folder: str) -> None:
     """Copies them to where a program looks, which is this folder of its home."""
-    if cell.task.skills:
-        cell.run(["/bin/sh", "-c", _INSTALL, cell.task.skills, folder])
+    for skills in cell.skills:
+        cell.run(["/bin/sh", "-c", _INSTALL, skills, folder])
 
 
 def describe_skills(cell: Cell) -> str:
     """For the end of a system prompt. Empty if there are none."""
-    if not cell.task.skills:
-        return ""
     lines = []
-    for found in cell.run(["/bin/sh", "-c", _READ, cell.task.skills]).stdout.split("\0")[1:]:
+    listing = "".join(cell.run(["/bin/sh", "-c", _READ, skills]).stdout for skills in cell.skills)
+    for found in listing.split("\0")[1:]:
         file, _, text = found.partition("\n")
         with suppress(yaml.YAMLError, RecursionError):
             keys = yaml.safe_load(head[1]) if (head := _FRONT_MATTER.match(text)) else None

@@ -22,7 +22,7 @@ SYSTEM = (
 
 class ToolsAgent(Agent):
     keys = frozenset({"system", "tools", "max_context", "mcp"})
-    needs_model = calls_tools = True
+    needs_model = calls_tools = takes_history = True
 
     def install(self, routes: Mapping[str, Route], tasks: Sequence[Task], trials: int) -> Install:
         # A server's tools are known only once it runs.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -11,14 +12,27 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from pytest_agentbench.checks.extraction import final_choice, final_json, final_number, wanted_number
-from pytest_agentbench.checks.matching import composed, differences, same_json, search, shown
-from pytest_agentbench.checks.protocol import Check, Submission
+from pytest_agentbench.checks.matching import (
+    composed,
+    differences,
+    matches_anything,
+    same_json,
+    search,
+    shown,
+)
+from pytest_agentbench.checks.protocol import ConversationCheck, Submission
 from pytest_agentbench.checks.reasoning import MARK
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Pattern, Section, Text, Texts
 from pytest_agentbench.suite.row_values import Typed, TypedObject, listed_texts, structured
 from pytest_agentbench.text import clip
+
+_STANDARD_FORMATS = (
+    "date-time date time duration email idn-email hostname idn-hostname ipv4 ipv6 uri uri-reference iri"
+    " iri-reference uuid uri-template json-pointer relative-json-pointer regex"
+)
+_FORMATS = {name.replace("-", ""): name for name in _STANDARD_FORMATS.split()} | {"url": "uri"}
 
 
 def _each(accepted: str | Sequence[str] | None) -> Sequence[str]:
@@ -38,7 +52,7 @@ def _number(text: str) -> str:
 
 
 def _letter(text: str) -> str:
-    if not (found := re.fullmatch(r"\s*\(?([A-Za-z])[).]?\s*", text)):
+    if not (found := re.fullmatch(r"(?:\\[a-z]+|\W)*([A-Za-z])\W*", text[:200])):
         raise ValueError(f"{clip(text, 60)!r} is not an option's letter. Write it like B, or use 'equals'")
     return found[1].upper()
 
@@ -50,7 +64,20 @@ def _schema(schema: dict[str, Any]) -> dict[str, Any]:
         validators.validator_for(schema).check_schema(schema)
     except SchemaError as error:
         raise ValueError(f"this is not a JSON Schema: {clip(error.message, 200)}. Correct it") from None
+    checked = _validator(schema).format_checker.checkers
+    for name in re.findall(r'"format": "([^"]+)"', json.dumps(schema, default=str)):
+        if name not in checked and (meant := _FORMATS.get(re.sub(r"[-_]", "", name.lower()))):
+            fix = f"Write '{meant}'" if meant != name else "Run: pip install 'jsonschema[format-nongpl]'"
+            raise ValueError(f"the format '{name}' cannot be checked. {fix}")
     return schema
+
+
+def _validator(schema: dict[str, Any]) -> Any:
+    from jsonschema import FormatChecker, validators
+    from referencing import Registry
+
+    # An empty registry, since the default one would download whatever a `$ref` names.
+    return validators.validator_for(schema)(schema, registry=Registry(), format_checker=FormatChecker())
 
 
 _Accepted = Annotated[Text | tuple[Text, ...], AfterValidator(_none_blank)]
@@ -66,8 +93,11 @@ class AnswerRule(Section):
     contains: _Accepted | None = Field(
         default=None, description="Text that the answer holds. A list accepts any one."
     )
+    contains_all: Annotated[_Accepted | None, BeforeValidator(listed_texts)] = Field(
+        default=None, description="A list of texts, each of which the answer holds."
+    )
     not_contains: Annotated[_Accepted | None, BeforeValidator(listed_texts)] = Field(
-        default=None, description="Text that the answer does not hold, or a list of such."
+        default=None, description="Text that the answer does not hold, or a list of such. An empty one fails."
     )
     matches: Annotated[Pattern | tuple[Pattern, ...], AfterValidator(_none_blank)] | None = Field(
         default=None, description="A regular expression found in the answer. A list accepts any one."
@@ -92,9 +122,9 @@ class AnswerRule(Section):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        rules = (self.equals, self.contains, self.not_contains, self.matches, self.number, self.choice)
+        rules = (*self._texts, self.number, self.choice)
         blank = isinstance(self.equals, str) and not self.equals.strip()
-        if blank or not (any(rules) or self.wants_json):
+        if blank or any(map(matches_anything, _each(self.matches))) or not (any(rules) or self.wants_json):
             raise ValueError(
                 "this would pass an empty answer. Give text for 'equals', 'contains' or 'matches', or one of:"
                 " number, choice, json, schema, not_contains"
@@ -104,14 +134,17 @@ class AnswerRule(Section):
         return self
 
     @property
+    def _texts(self) -> tuple[str | tuple[str, ...] | None, ...]:
+        return self.equals, self.contains, self.contains_all, self.not_contains, self.matches
+
+    @property
     def wants_json(self) -> bool:
         return self.json_ is not None or self.schema_ is not None
 
     @property
     def is_about_reasoning(self) -> bool:
         """A rule that names a mark of reasoning checks the reply's form, and so reads all of it."""
-        texts = (self.equals, self.contains, self.not_contains, self.matches)
-        return any(MARK.search(text) for accepted in texts for text in _each(accepted))
+        return any(MARK.search(text) for accepted in self._texts for text in _each(accepted))
 
     def problems(self, text: str, seconds: float) -> Iterator[str]:
         def fold(text: str) -> str:
@@ -122,6 +155,10 @@ class AnswerRule(Section):
             yield f"is not {' or '.join(map(repr, wanted))}"
         if (wanted := _each(self.contains)) and not any(fold(each) in whole for each in wanted):
             yield f"does not contain {' or '.join(map(repr, wanted))}"
+        if missing := [each for each in _each(self.contains_all) if fold(each) not in whole]:
+            yield f"does not contain {' and '.join(map(repr, missing))}"
+        if self.not_contains and not whole.strip():
+            yield "is empty"
         yield from (f"contains {each!r}" for each in _each(self.not_contains) if fold(each) in whole)
         if (wanted := _each(self.matches)) and not any(
             search(each, text, seconds, ignore_case=self.ignore_case) for each in wanted
@@ -130,14 +167,14 @@ class AnswerRule(Section):
         if self.number:
             yield from self._number_problems(final_number(text))
         if self.choice and (letter := final_choice(text)) not in self.choice:
-            yield f"settles on {letter or 'no option'}, and should on {' or '.join(self.choice)}"
+            yield f"settles on {letter or 'no single option'}, and should on {' or '.join(self.choice)}"
         if self.wants_json:
             yield from self._json_problems(text)
 
     def _number_problems(self, found: Fraction | None) -> Iterator[str]:
         wanted = [wanted_number(text) or Fraction() for text in self.number]
         if found is None:
-            yield "settles on no plain number"
+            yield "settles on no single plain number"
         elif min(abs(found - each) for each in wanted) > Fraction(str(self.tolerance)):
             within = f", within {self.tolerance:g}" if self.tolerance else ""
             yield f"comes to {_decimal(found)}, and should to {' or '.join(map(_decimal, wanted))}{within}"
@@ -156,13 +193,15 @@ class AnswerRule(Section):
             yield f"does not fit the schema {misfit}"
 
 
-class AnswerCheck(Check):
+class AnswerCheck(ConversationCheck):
     answer: AnswerRule = Field(description="A rule on what the agent said.")
 
     def grade(self, work: Submission) -> CheckResult:
+        work = work.of_turn(self.turn)
         rule, answers = self.answer, work.answers
         if rule.is_about_reasoning:
-            answers = [entry["text"] for entry in work.entries if entry["role"] == "agent"] or answers
+            said = [entry["text"] for entry in work.entries if entry["role"] == "agent"]
+            answers = said[-len(answers) :] or answers
         answers = (answers if rule.turn == "any" else answers[-1:]) or [""]
         problems = [next(rule.problems(text, work.task.check_timeout), None) for text in answers]
         if None in problems:
@@ -177,16 +216,13 @@ def _decimal(number: Fraction) -> str:
 
 
 def _misfit(schema: dict[str, Any], value: Any) -> str | None:
-    from jsonschema import exceptions, validators
-    from referencing import Registry
+    from jsonschema import exceptions
     from referencing.exceptions import Unresolvable
 
     if schema.keys() & {"required", "properties"}:  # Any number or list would meet these.
         schema = {"type": "object", **schema}
-    # An empty registry, since the default one would download whatever a `$ref` names.
-    validator = validators.validator_for(schema)(schema, registry=Registry())
     try:
-        error = exceptions.best_match(validator.iter_errors(value))
+        error = exceptions.best_match(_validator(schema).iter_errors(value))
     except Unresolvable as lost:
         raise CellFault("check_error", f"the schema refers to {lost.ref}. Put that in its $defs.") from None
     except RecursionError:

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import difflib
+import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from pytest_agentbench.checks.matching import differences, search, shown
-from pytest_agentbench.checks.protocol import Check, Submission
-from pytest_agentbench.errors import CellFault
+from pytest_agentbench.checks.matching import (
+    differences,
+    loose_name,
+    matches_anything,
+    may_mean,
+    search,
+    shown,
+    unpacked,
+)
+from pytest_agentbench.checks.protocol import ConversationCheck, Submission, require_observed
 from pytest_agentbench.llm.conversation import ToolCall
 from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Name, Pattern, Section, Texts, as_list
-from pytest_agentbench.suite.row_values import TypedObject, structured
+from pytest_agentbench.suite.row_values import RowList, TypedObject, structured
 from pytest_agentbench.text import clip, listed
 
 
@@ -31,7 +39,19 @@ class ExpectedCall(Section):
     arguments: TypedObject = Field(default={})
 
     def is_met_by(self, call: ToolCall) -> bool:
-        return _is_named(call, [self.name]) and not any(differences(self.arguments, call.arguments or {}))
+        return _is_named(call, [self.name]) and not any(self.gaps(call))
+
+    def gaps(self, call: ToolCall) -> Iterator[str]:
+        yield from differences(unpacked(self.arguments), unpacked(call.arguments or {}))
+        if call.failed:
+            yield f"it failed: {clip(call.result or '', 200)}"
+
+    def forbids(self, call: ToolCall) -> bool:
+        """A prohibition errs towards failing, so arguments that cannot be read may be the forbidden ones."""
+        given = unpacked(call.written if call.arguments is None else call.arguments)
+        return _may_be_named(call.name, [self.name]) and (
+            not isinstance(given, dict) or may_mean(unpacked(self.arguments), given)
+        )
 
     def __str__(self) -> str:
         return f"{self.name} {shown(self.arguments)}" if self.arguments else self.name
@@ -58,10 +78,24 @@ _Calls = Annotated[
     BeforeValidator(lambda value: as_list(structured(value))),
     WithJsonSchema({"type": ["array", "string", "object"]}),
 ]
+
+
+def _leaves_some(pattern: str) -> str:
+    if matches_anything(pattern):
+        raise ValueError("this matches every result, so no call would count. Write it like ^Error")
+    return pattern
+
+
+_Ignored = Annotated[Pattern, AfterValidator(_leaves_some)]
 _IGNORE_RESULTS = "Calls whose result has this regular expression in it are left out."
 
 
-class CallsCheck(Check):
+def _is_written_empty(keys: object, key: str) -> bool:
+    value = keys.get(key) if isinstance(keys, dict) else None
+    return isinstance(value, list | tuple) and not value and not isinstance(value, RowList)
+
+
+class CallsCheck(ConversationCheck):
     reads_calls = True
 
     calls: _Calls = Field(description="Each was called. Arguments that are not named are free.")
@@ -69,12 +103,25 @@ class CallsCheck(Check):
     no_other: Annotated[
         Texts, BeforeValidator(_every_tool), WithJsonSchema({"type": ["array", "string", "boolean"]})
     ] = Field(default=(), description="No further call of these tools, or with `true` of any.")
-    ignore_results: Pattern | None = Field(default=None, description=_IGNORE_RESULTS)
+    ignore_results: _Ignored | None = Field(default=None, description=_IGNORE_RESULTS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _can_fail(cls, keys: Any) -> Any:
+        if _is_written_empty(keys, "calls") and not keys.get("no_other"):
+            raise ValueError("'calls: []' cannot fail. List a call, or add 'no_other: true' to allow none")
+        return keys
+
+    @property
+    def forbidden(self) -> Sequence[str]:
+        return self.no_other
 
     def grade(self, work: Submission) -> CheckResult:
-        made = _calls_of(work, self.ignore_results)
+        work = work.of_turn(self.turn)
+        counted = _calls_of(work, self.ignore_results)
+        made = _without_lost(counted, work.transcript.tool_calls)
         fits = [[place for place, call in enumerate(made) if each.is_met_by(call)] for each in self.calls]
-        limited = {place for place, call in enumerate(made) if _is_named(call, self.no_other)}
+        limited = {place for place, call in enumerate(made) if _may_be_named(call.name, self.no_other)}
         matched = _match(fits, limited)
         spare = [call for place, call in enumerate(made) if place not in matched]
         problems = [
@@ -90,40 +137,67 @@ class CallsCheck(Check):
         if not problems:
             return self.result(True)
         names = listed([call.name for call in made], 40) or "none"
-        if ignored := len(work.transcript.tool_calls) - len(made):
+        if ignored := len(work.transcript.tool_calls) - len(counted):
             names += f"; {ignored} left out by ignore_results"
         return self.result(False, "\n".join([*problems[:10], f"Its calls: {names}."]))
 
 
-class NeverCallsCheck(Check):
+class NeverCallsCheck(ConversationCheck):
     reads_calls = True
 
     never_calls: _Calls = Field(description="None of these was called.")
-    ignore_results: Pattern | None = Field(default=None, description=_IGNORE_RESULTS)
+    ignore_results: _Ignored | None = Field(default=None, description=_IGNORE_RESULTS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _can_fail(cls, keys: Any) -> Any:
+        if _is_written_empty(keys, "never_calls"):
+            raise ValueError("'never_calls: []' cannot fail. List a tool, or '*' for all")
+        return keys
+
+    @property
+    def forbidden(self) -> Sequence[str]:
+        return [each.name for each in self.never_calls]
 
     def grade(self, work: Submission) -> CheckResult:
-        made = _calls_of(work, self.ignore_results)
-        banned = [call for call in made if any(each.is_met_by(call) for each in self.never_calls)]
+        made = _calls_of(work.of_turn(self.turn), self.ignore_results)
+        banned = [call for call in made if any(each.forbids(call) for each in self.never_calls)]
         return self.result(not banned, "\n".join(f"It called {_shown(call)}." for call in banned[:10]))
 
     def not_among(self, tools: Sequence[str]) -> list[str]:
         """The names that fit none of these tools."""
         names = dict.fromkeys(each.name for each in self.never_calls)
-        return [name for name in names if not any(name == tool or fnmatchcase(tool, name) for tool in tools)]
+        return [name for name in names if not any(_may_be_named(tool, [name]) for tool in tools)]
 
 
 def _calls_of(work: Submission, ignored: str | None) -> list[ToolCall]:
-    if not work.transcript.observed:
-        raise CellFault(
-            "check_error",
-            "this arm's calls cannot be seen, since it asked no model through the gateway. Give it a 'model',"
-            " and have it use the gateway's address and key. An http service needs 'start' for that.",
-        )
+    require_observed(work.transcript, "calls")
     return [
         call
         for call in work.transcript.tool_calls
         if not (ignored and call.result is not None and search(ignored, call.result, work.task.check_timeout))
     ]
+
+
+def _without_lost(calls: Sequence[ToolCall], every: Sequence[ToolCall]) -> list[ToolCall]:
+    """Leaves out a call with no result that was made again and then got one: its reply never reached the agent."""
+    answered, lost = set(), set()
+    for call in reversed(every):
+        same = (call.name, json.dumps(call.arguments or call.written, sort_keys=True))
+        if call.result is not None:
+            answered.add(same)
+        elif same in answered:
+            lost.add(id(call))
+    return [call for call in calls if id(call) not in lost]
+
+
+def _may_be_named(name: str, patterns: Iterable[str]) -> bool:
+    """Tells whether a name fits in any spelling, or once a prefix such as `functions.` is taken off."""
+    return any(
+        loose_name(each) == loose_name(pattern) or fnmatchcase(each.casefold(), pattern.casefold())
+        for pattern in patterns
+        for each in (name, re.split(r"__|[./:]", name)[-1])
+    )
 
 
 def _is_named(call: ToolCall, patterns: Iterable[str]) -> bool:
@@ -168,7 +242,7 @@ def _fits_in_order(fits: Sequence[Sequence[int]], limited: Collection[int], call
 def _missing(wanted: ExpectedCall, spare: Sequence[ToolCall], used_up: bool) -> str:
     lead = f"It did not call {wanted}{' often enough' if used_up else ''}."
     if namesakes := [call for call in spare if _is_named(call, [wanted.name])]:
-        gaps = [list(differences(wanted.arguments, call.arguments or {})) for call in namesakes]
+        gaps = [list(wanted.gaps(call)) for call in namesakes]
         gap, nearest = min(zip(gaps, namesakes, strict=True), key=lambda pair: len(pair[0]))
         return "\n  ".join([f"{lead} The nearest call is {_shown(nearest)}:", *gap])
     by_name = {call.name: call for call in spare}

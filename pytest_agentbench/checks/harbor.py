@@ -14,7 +14,7 @@ from pytest_agentbench.checks.protocol import Check, Submission
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.docker import Docker
 from pytest_agentbench.store.records import CheckResult
-from pytest_agentbench.suite.fields import Command, Environment, Text
+from pytest_agentbench.suite.fields import Command, Text, Variables
 from pytest_agentbench.text import framed
 
 _ROOT = "0"
@@ -38,7 +38,7 @@ class HarborCheck(Check):
         " It writes `reward.txt` or `reward.json` in `/logs/verifier`."
     )
     user: Text | None = Field(default=None, description="Who runs it. Default: the image's user.")
-    env: Environment = Field(default={}, description="Variables for this check alone.")
+    env: Variables = Field(default={}, description="Variables for this check alone.")
     at_least: FiniteFloat = Field(default=1, description="The lowest reward that passes.")
 
     @property

@@ -9,9 +9,10 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from pytest_agentbench.checks.code import code_of, syntax_error
-from pytest_agentbench.checks.protocol import Check, Submission
+from pytest_agentbench.checks.junit import TestResults
+from pytest_agentbench.checks.protocol import Submission
+from pytest_agentbench.checks.tests import InProcessCheck
 from pytest_agentbench.checks.verified_run import run_verified
-from pytest_agentbench.store.records import CheckResult
 from pytest_agentbench.suite.fields import Text
 from pytest_agentbench.suite.templates import ANSWER, ANSWER_CODE, ANSWER_TEXT
 
@@ -33,18 +34,19 @@ def _is_set_of_set(node: ast.AST) -> bool:
     return isinstance(node, ast.Set) and any(isinstance(item, ast.Set) for item in node.elts)
 
 
-class PythonCheck(Check):
+class PythonCheck(InProcessCheck):
     takes_answer = True
 
     python: Annotated[Text, AfterValidator(_program)] = Field(
         description="Must run to its end. It may hold `{{ answer }}`, `{{ answer | code }}` or `{{ answer | text }}`."
     )
 
-    def grade(self, work: Submission) -> CheckResult:
+    def results(self, work: Submission) -> TestResults:
         source = ""
         for piece in _SLOTS.split(self.python):
             if piece == ANSWER_CODE:
                 source += code_of(work.answer, after=source)
             else:
                 source += {ANSWER: work.answer, ANSWER_TEXT: repr(work.answer)}.get(piece, piece)
-        return self.result(*run_verified(work, "python", source))
+        own_text = self.python.replace("\0", "")
+        return run_verified(work, "python", f"{own_text}\0{source}")

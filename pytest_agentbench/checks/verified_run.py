@@ -1,34 +1,37 @@
-"""Starts `runner.py` in a fresh jail, and believes only what comes with its token."""
+"""Starts `inside/runner.py` in a fresh jail, and believes only what comes with its token."""
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 
+from pytest_agentbench.checks.guards import give, text_of
+from pytest_agentbench.checks.inside.runner import TOKEN_BYTES
+from pytest_agentbench.checks.junit import TestResults
 from pytest_agentbench.checks.protocol import Submission
-from pytest_agentbench.checks.runner import TOKEN_BYTES
 from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.protocol import INBOX, WORKSPACE, Jail
 
 
-@cache
-def _runner() -> str:
-    return Path(__file__).with_name("runner.py").read_text()
-
-
-def run_verified(
-    work: Submission, kind: str, request: str, arguments: Sequence[str] = ()
-) -> tuple[bool, str]:
-    """Whether it passed, and its output."""
+def run_verified(work: Submission, kind: str, request: str, arguments: Sequence[str] = ()) -> TestResults:
     token = secrets.token_hex(TOKEN_BYTES // 2)
-    words = ["-I", "-B", "-c", _runner(), kind, " ".join(work.own_modules), *arguments]
-    done = work.run(lambda jail: [jail.python, *words], token + request)
+    words = ["-I", "-B", "-c", text_of("runner.py"), kind, INBOX, " ".join(work.own_modules), *arguments]
+
+    def command(jail: Jail) -> list[str]:
+        give(jail, "forgery.py", "agentbench_forgery.py")
+        return [jail.python_of(WORKSPACE), *words]
+
+    done = work.run(command, token + request)
     printed, *said = done.stdout.split(token)
     output = f"{printed.strip()}\n{done.stderr}".strip()
     if len(said) != 2:
-        return False, f"{output}\nThe check did not run to its end: it exited with {done.returncode}.".strip()
-    verdict, _, why = said[0].partition(" ")
-    if verdict == "error":
+        return TestResults(
+            {}, f"The check did not run to its end: it exited with {done.returncode}.", (), output
+        )
+    verdict, forged, tests = said[0].split("\0")
+    word, _, why = verdict.partition(" ")
+    if word == "error":
         raise CellFault("check_error", why)
-    return verdict == "passed", f"{why}\n{output}".strip()
+    problem = "" if word == "passed" else why or " "
+    return TestResults(json.loads(tests or "{}"), problem, forged.splitlines(), output)

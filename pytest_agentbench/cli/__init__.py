@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import importlib
 import io
+import keyword
+import os
 import sys
 from collections.abc import Sequence
 
@@ -13,17 +15,22 @@ from pytest_agentbench.text import for_terminal
 
 _USAGE_ERROR = 4
 _INTERRUPTED = 2
+_PIPE_CLOSED = 141
 COMMANDS = {
     "init": "write a small suite that runs at once, and a CI workflow",
+    "import": "write a suite from an agent's traces",
+    "mine": "write a suite from a repository's commits",
     "check": "with no model call: each task fails untouched, and passes with its solution",
     "plan": "the schedule, a cost estimate, and what this many trials can detect",
     "report": "build the reports from a run, a table, or the logs of Inspect, Harbor or promptfoo",
     "compare": "pair two runs task by task",
+    "explain": "why a run went as it did: failures by kind, behaviour, and work to look at",
+    "bisect": "find the commit at which a task broke",
     "show": "one cell's prompt, requests, diff and check output",
     "runs": "list the runs: date, commit, arms, verdict and cost",
     "view": "the runs in a browser: trends, reports, and a run that is going",
     "shell": "a shell in a cell's jail, on its final workspace",
-    "clean": "remove older runs",
+    "clean": "remove older runs, or built environments",
     "regrade": "run today's checks on a run's stored work, with no agent",
     "calibrate": "how far a run's grades agree with people's labels, and pass rates corrected for that",
     "export": "write a checksummed archive that is safe to publish",
@@ -41,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose)
         if words[:1] == [name]:  # Only the chosen one is imported.
-            module = importlib.import_module(f"{__name__}.{name}")
+            module = importlib.import_module(f"{__name__}.{name}{'_' * keyword.iskeyword(name)}")
             module.add_arguments(command)
             command.set_defaults(run=module.run, passes_on=getattr(module, "PASSES_ON", False))
     try:
@@ -52,7 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _USAGE_ERROR if stop.code else 0
     options.pytest_arguments = rest
     try:
-        return int(options.run(options))
+        code = int(options.run(options))
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
+        return _PIPE_CLOSED
     except (AgentbenchError, OSError) as error:
         named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
         print(f"ERROR: {for_terminal(named or str(error))}", file=sys.stderr)

@@ -8,12 +8,12 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_agentbench.analysis.calibration import Agreement, Calibration, calibrate
 from pytest_agentbench.checks.judge import turns_of
 from pytest_agentbench.errors import UserError, shown_path
-from pytest_agentbench.report.calibration import Agreement, Calibration, calibrate
-from pytest_agentbench.report.labels import draw_sample, read_labels, sample_id
-from pytest_agentbench.report.sources import read_source
-from pytest_agentbench.report.writers.json import plain
+from pytest_agentbench.importers.labels import draw_sample, read_labels, sample_id
+from pytest_agentbench.importers.sources import read_source
+from pytest_agentbench.report.json import plain
 from pytest_agentbench.store.evidence import DIFF, TRANSCRIPT, is_plain_file, read_entries
 from pytest_agentbench.store.results import CellResult, Results
 from pytest_agentbench.text import clip, count, for_terminal, printable

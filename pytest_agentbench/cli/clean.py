@@ -1,29 +1,42 @@
-"""`agentbench clean`: removes older runs."""
+"""`agentbench clean`: removes older runs, or built environments."""
 
 from __future__ import annotations
 
 import argparse
 import sys
 
+from pytest_agentbench.analysis import figures
+from pytest_agentbench.authoring.mining.commits import trees_folder
 from pytest_agentbench.cli.runs import add_folder
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.report import figures
+from pytest_agentbench.execution.prepare.builds import remove_builds
 from pytest_agentbench.run.retention import spared
+from pytest_agentbench.store import trees
 from pytest_agentbench.store.runs import remove_run, runs_in
 from pytest_agentbench.text import count, id_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
+    parser.add_argument("--keep", type=int, metavar="N", help="how many of the newest stay")
     parser.add_argument(
-        "--keep", type=int, required=True, metavar="N", help="how many of the newest runs stay"
+        "--cache", action="store_true", help="remove built environments and set-ups, and no run"
     )
     parser.add_argument("--yes", action="store_true", help="do not ask")
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.keep < 0:
+    if (options.keep or 0) < 0:
         raise UserError(f"--keep={options.keep}: give 0 or more.")
+    if options.cache:
+        trees.remove(trees_folder())
+        sizes = list(remove_builds(options.keep or 0))
+        print(
+            f"Removed {count(len(sizes), 'build')}, of {sum(sizes) / 2**20:,.0f} MB. Any that a run is using stay."
+        )
+        return 0
+    if options.keep is None:
+        raise UserError("say how many runs stay with --keep=N, or pass --cache to remove built environments.")
     runs = runs_in(options.folder)
     staying = spared(runs, options.keep)
     older = [run for run in runs if run.name not in staying]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_agentbench.cli.report import add_report_options, report
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.report.sources import as_baseline_of, read_source
+from pytest_agentbench.importers.sources import as_baseline_of, read_source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    new = read_source(options.new)
+    new = read_source(options.new, needs_control=not options.arms)
     old = as_baseline_of(read_source(options.old), new)
     if not {cell.key[:2] for cell in old.cells} & {cell.key[:2] for cell in new.cells}:
         suites = f"The old one has {', '.join(old.suites)}; the new one has {', '.join(new.suites)}."

@@ -7,9 +7,9 @@ import hashlib
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError, shown_path
-from pytest_agentbench.report.sources import recorded_baseline
-from pytest_agentbench.report.writers.archive import write_archive
-from pytest_agentbench.report.writers.predictions import write_predictions
+from pytest_agentbench.importers.sources import recorded_baseline
+from pytest_agentbench.report.archive import write_archive
+from pytest_agentbench.report.predictions import write_predictions
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.text import count, for_terminal, listed
 

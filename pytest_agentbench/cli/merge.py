@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.sources import recorded_baseline
-from pytest_agentbench.report.writers.files import write_reports
-from pytest_agentbench.report.writers.terminal import pointer_lines, print_lines, summary_lines
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.importers.sources import recorded_baseline
+from pytest_agentbench.report.files import write_reports
+from pytest_agentbench.report.terminal import pointer_lines, print_lines, summary_lines
 from pytest_agentbench.run.merge import merge
 from pytest_agentbench.store.results import read_results
 

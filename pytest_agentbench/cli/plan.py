@@ -7,16 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.errors import INCONCLUSIVE, UserError
+from pytest_agentbench.importers.sources import read_source
 from pytest_agentbench.plugin.gates import gates_of
+from pytest_agentbench.plugin.modes import Mode
+from pytest_agentbench.plugin.session import run_pytest
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.plugin.suite_needs import lines_on_needs
 from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
-from pytest_agentbench.report.planning import power_lines
-from pytest_agentbench.report.sources import read_source
 from pytest_agentbench.run.forecast import cost_lines, expected_cost
 from pytest_agentbench.run.messages import RunOptions
+from pytest_agentbench.run.power_forecast import power_lines
 from pytest_agentbench.run.verdict_forecast import latest_with_control, verdict_lines
 from pytest_agentbench.store.records import (
     NANO,
@@ -58,8 +59,8 @@ def run(options: argparse.Namespace) -> int:
     if options.detect is not None and not 1 <= options.detect < 100:
         raise UserError(f"--detect={options.detect:g}: give points from 1 to 99, such as --detect=10.")
     pilot = options.pilot and read_source(options.pilot)
-    session = run_pytest([options.suite, "--collect-only", "-n0", *options.pytest_arguments], quiet=True)
-    if was_interrupted(session):
+    session = run_pytest([options.suite, "--collect-only", *options.pytest_arguments], Mode(), quiet=True)
+    if session.was_interrupted:
         return session.code
     keys = [item.stash[CELL] for item in session.items if CELL in item.stash]
     collection = session.collection
@@ -73,6 +74,10 @@ def run(options: argparse.Namespace) -> int:
     for entry in entries:
         chosen = {key.task for key in keys if key.suite == entry.suite.name}
         tasks = [placed.task for name, placed in entry.tasks.items() if name in chosen]
+        named = {key.arm for key in keys if key.suite == entry.suite.name}
+        for arm in entry.arms:
+            if arm.name in named and not arm.ref:  # The model of an arm with a `ref` is in that commit.
+                collection.registry.require_model(entry.suite, arm)
         lines += lines_on_needs(entry, tasks, collection.registry)
     lines += ["", f"Schedule, from seed {run_options.seed or 0}:"]
     lines += [f"  {number}. {key.suite}::{key}" for number, key in enumerate(keys[:_SHOWN], 1)]
@@ -117,9 +122,13 @@ def _verdict_lines(
         entry.suite, [(entry.tasks[name].task, entry.arms[0]) for name in info.tasks], pilot
     )
     suite = replace(
-        info, tasks=tasks, schedule=Schedule(trials, options.auto, options.confirm, options.stop_early)
+        info,
+        tasks=tasks,
+        schedule=Schedule(
+            trials, options.auto, options.confirm, options.stop_early, screens=bool(options.reuse)
+        ),
     )
-    return verdict_lines(suite, pilot, one_pass, settings.reuse.recheck, reuse=bool(options.reuse))
+    return verdict_lines(suite, pilot, one_pass, reuse=bool(options.reuse))
 
 
 def _probe(entries: Sequence[SuiteEntry], registry: SuiteRegistry, budget: int | None) -> int:
@@ -156,7 +165,7 @@ def _info(entry: SuiteEntry, keys: Sequence[CellKey], gates: tuple[str, ...]) ->
             name,
             tags=task.tags,
             group=task.group,
-            checked=bool(task.checks) or name in entry.sources,
+            checked=bool(task.required_checks) or name in entry.sources,
             score_range=task.score_range,
         )
         for name, task in ((name, entry.tasks[name].task) for name in entry.tasks if name in chosen)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.plugin.modes import Regrade
+from pytest_agentbench.plugin.session import run_pytest
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.store.results import read_results
 from pytest_agentbench.text import count, for_terminal, listed
@@ -29,15 +30,15 @@ def run(options: argparse.Namespace) -> int:
         find_suite(info.path, options.folder) for info in before.suites.values() if info.tasks
     ]
     arguments = [
-        "--agentbench-mode=regrade",
+        *files,
         f"--agentbench-run-dir={options.folder}",
         "-q",
         "--tb=no",
         "-rN",
-        "-n0",
+        *options.pytest_arguments,
     ]
-    session = run_pytest([*files, *arguments, *options.pytest_arguments], quiet=False)
-    if was_interrupted(session):
+    session = run_pytest(arguments, Regrade(), quiet=False)
+    if session.was_interrupted:
         return session.code
     after = read_results(options.folder)
     regraded = {

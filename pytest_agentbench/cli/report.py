@@ -6,18 +6,18 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_agentbench.analysis.findings import build_findings
 from pytest_agentbench.errors import INCONCLUSIVE
 from pytest_agentbench.gc_pause import gc_paused
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.sources import (
+from pytest_agentbench.importers.sources import (
     as_baseline_of,
     read_source,
     recorded_baseline,
     with_arms,
     with_gates,
 )
-from pytest_agentbench.report.writers.files import refuse_to_overwrite, write_reports
-from pytest_agentbench.report.writers.terminal import pointer_lines, print_lines, summary_lines
+from pytest_agentbench.report.files import refuse_to_overwrite, write_reports
+from pytest_agentbench.report.terminal import pointer_lines, print_lines, summary_lines
 from pytest_agentbench.store.results import Results
 
 
@@ -42,7 +42,7 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 @gc_paused()
 def run(options: argparse.Namespace) -> int:
-    results = read_source(*options.source)
+    results = read_source(*options.source, needs_control=not options.arms)
     baseline = read_source(options.baseline) if options.baseline else recorded_baseline(results)
     return report(results, baseline, options, [*options.source, options.baseline])
 

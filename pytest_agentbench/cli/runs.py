@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pytest_agentbench.report import figures
+from pytest_agentbench.analysis import figures
 from pytest_agentbench.report.run_summary import RunSummary, summarize
-from pytest_agentbench.report.writers.terminal import Line, print_lines
+from pytest_agentbench.report.terminal import Line, aligned, print_lines
 from pytest_agentbench.store.folder import RUNS
 from pytest_agentbench.store.runs import runs_in
 from pytest_agentbench.text import id_text, listed
@@ -45,9 +45,8 @@ def listing(summaries: Sequence[RunSummary]) -> Iterator[Line]:
         commit, arms = (info.git_commit or "")[:7], listed(each.arms, 3)
         texts = (each.run.name, figures.moment(info.started), commit, arms, each.cost, each.verdict)
         rows.append([id_text(text) for text in texts])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row, tone in zip(rows, ["bold", *(each.tone for each in summaries)], strict=True):
-        yield "  ".join(map(str.ljust, row, widths)).rstrip(), tone
+    tones = ["bold", *(each.tone for each in summaries)]
+    return zip(aligned(rows, 0, 10**6), tones, strict=True)  # A run is one line, for `grep`.
 
 
 def _record(summary: RunSummary) -> dict[str, object]:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pytest_agentbench.agents.notes import Notes
 from pytest_agentbench.cli.regrade import find_suite
-from pytest_agentbench.cli.session import run_pytest, was_interrupted
 from pytest_agentbench.cli.show import one_cell, restore_workspace
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.execution import patches
@@ -20,15 +19,17 @@ from pytest_agentbench.gateway.routes import Route, resolve_route
 from pytest_agentbench.jails.choice import JailChoice
 from pytest_agentbench.jails.inbound import INBOUND, Inbound
 from pytest_agentbench.jails.protocol import Jail, JailSpec, PortForward
-from pytest_agentbench.jails.proxy import Proxy
+from pytest_agentbench.jails.proxy import AllowListProxy
 from pytest_agentbench.jails.terminal import attach_shell
+from pytest_agentbench.plugin.modes import OneArm
+from pytest_agentbench.plugin.session import run_pytest
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.plugin.suite_plan import prepare_suite, secret_paths
 from pytest_agentbench.run.controller import Controller
 from pytest_agentbench.store import fingerprint, trees
 from pytest_agentbench.store.evidence import PATCH, is_plain_file
 from pytest_agentbench.store.records import FORMAT, CellKey
-from pytest_agentbench.store.results import Results, read_results
+from pytest_agentbench.store.results import CellResult, Results, read_results
 from pytest_agentbench.suite.models import Model
 from pytest_agentbench.text import for_terminal
 
@@ -56,8 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     results = read_results(options.folder)
     cell = one_cell(results, options.cell)
-    with _prepared(results, cell.key, options) as suite, _jail(suite, cell.key) as jail:
-        restore_workspace(results, cell, jail.spec.workspace)
+    with _prepared(results, cell.key, options) as suite, _jail(suite, results, cell) as jail:
         task, evidence = suite.tasks[cell.key.task].task, results.evidence(cell)
         if task.patch and task.jail.workdir and evidence and is_plain_file(evidence / PATCH):
             set_up(task, jail, Notes())
@@ -78,17 +78,16 @@ def run(options: argparse.Namespace) -> int:
 def _prepared(results: Results, key: CellKey, options: argparse.Namespace) -> Iterator[PreparedSuite]:
     recorded = results.suites[key.suite]
     file = options.suite or str(Path(find_suite(recorded.path, options.folder)).parent)
-    arguments = [file, "--collect-only", "-n0", f"--agentbench-arms={key.arm}", "--agentbench-trials=1"]
-    session = run_pytest([*arguments, *options.pytest_arguments], quiet=True)
+    session = run_pytest([file, "--collect-only", *options.pytest_arguments], OneArm(key.arm), quiet=True)
     items = [item for item in session.items if item.stash.get(CELL, None) == key._replace(trial=1)]
-    if was_interrupted(session) or not (items and session.collection):
+    if session.was_interrupted or not (items and session.collection):
         raise UserError(f"the suite no longer has {key}. `agentbench show --workspace` needs no suite.", file)
     registry, config = session.collection.registry, items[0].config
     entry = next(entry for entry in registry.entries.values() if entry.suite.name == key.suite)
     with closing(_WithoutModels(lambda: registry.resolved.options)) as controller:
         scratch = controller.scratch()
         secrets = (
-            *secret_paths(config, registry, registry.resolved.options, scratch),
+            *secret_paths(registry, registry.resolved.options, scratch),
             options.folder.resolve(),
         )
         jails = JailChoice(registry.kinds("jails"), registry.settings.jail or _only(recorded.jail))
@@ -106,12 +105,14 @@ def _only(kinds: str | None) -> str | None:
     return None if kinds is None or "," in kinds else kinds
 
 
-def _jail(suite: PreparedSuite, key: CellKey) -> Jail:
+def _jail(suite: PreparedSuite, results: Results, cell: CellResult) -> Jail:
+    key = cell.key
     ready, arm = suite.tasks[key.task], suite.arms[key.arm]
     task, workspace = ready.task, trees.make_folder(suite.scratch / "workspace")
+    restore_workspace(results, cell, workspace)
     forwards: dict[str, PortForward] = {INBOUND: Inbound()}
     if task.jail.allow:
-        forwards["proxy"] = Proxy(task.jail.allow, lambda _: None)
+        forwards["proxy"] = AllowListProxy(task.jail.allow, lambda _: None)
     spec = JailSpec(
         task.jail,
         workspace,
@@ -123,8 +124,8 @@ def _jail(suite: PreparedSuite, key: CellKey) -> Jail:
         forwards=forwards,
         owner=suite.scratch,
     )
-    jail = ready.jail.kind(spec)
+    jail = ready.jail.kind(suite.with_layers(spec, key.task, key.arm))
     for name, source in arm.files.items():
-        if name.startswith("~/"):
+        if source and name.startswith("~/"):
             trees.lay(source, spec.home, name[2:])
     return jail

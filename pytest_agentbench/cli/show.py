@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pytest_agentbench.analysis import figures
+from pytest_agentbench.analysis.metrics import METRICS
+from pytest_agentbench.analysis.usage import cell_figures
 from pytest_agentbench.errors import UserError, shown_path, suggest
-from pytest_agentbench.report import figures
-from pytest_agentbench.report.metrics import METRICS
-from pytest_agentbench.report.usage import cell_figures
-from pytest_agentbench.report.writers.evidence_excerpts import excerpts_of, exchanges_of, whole_transcript
-from pytest_agentbench.report.writers.terminal import Line, print_lines
+from pytest_agentbench.report.evidence_excerpts import excerpts_of, exchanges_of, whole_transcript
+from pytest_agentbench.report.terminal import Line, print_lines
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
 from pytest_agentbench.store.folder import holds_anything, is_locked

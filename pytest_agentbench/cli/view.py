@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from pytest_agentbench.cli.runs import add_folder
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.viewer.address import address_of
 from pytest_agentbench.viewer.server import Viewer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_folder(parser)
     parser.add_argument(
-        "--port", type=int, default=0, metavar="N", help="on 127.0.0.1; default: any that is free"
+        "--port", type=int, metavar="N", help="on 127.0.0.1; default: the same for each start on this folder"
     )
 
 
@@ -25,10 +27,17 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _listening(folder: Path, port: int) -> Viewer:
-    if not 0 <= port <= 65535:
+def _listening(folder: Path, port: int | None) -> Viewer:
+    if port is not None and not 0 <= port <= 65535:
         raise UserError(f"--port={port}: give a number from 1 to 65535.")
+    usual, secret = address_of(folder)
     try:
-        return Viewer(folder, port)
+        return Viewer(folder, usual if port is None else port, secret)
     except OSError as error:
-        raise UserError(f"--port={port}: {error.strerror}. Give another, or leave --port out.") from None
+        if port is not None:
+            raise UserError(f"--port={port}: {error.strerror}. Give another, or leave --port out.") from None
+    print(
+        f"The usual port, {usual}, is taken. Links that you copy now will not work after a restart.",
+        file=sys.stderr,
+    )
+    return Viewer(folder, 0, secret)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from pytest_agentbench.agents.cell import PROMPT_FILE, Cell
 from pytest_agentbench.agents.protocol import Agent
@@ -13,6 +13,7 @@ from pytest_agentbench.checks.reasoning import without_reasoning
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.execution.clock import AgentClock
 from pytest_agentbench.execution.faults import Ending, Phase, fault_of
+from pytest_agentbench.execution.file_watch import FileWatch
 from pytest_agentbench.execution.users import Turn, User
 from pytest_agentbench.llm.transcript import Transcript
 from pytest_agentbench.store.records import Fault
@@ -75,7 +76,9 @@ class AgentHandle:
         run: AgentRun,
         stops_after: Callable[[int], bool],
         update_notes: Callable[[], None],
+        watch: FileWatch | None,
     ) -> None:
+        self._watch = watch
         self._agent, self._run, self._stops_after = agent, run, stops_after
         self._update_notes = update_notes
         self.cell = cell
@@ -131,12 +134,16 @@ class AgentHandle:
         cell.notes.say("user", prompt)
 
     def _act(self) -> str:
-        with self._run.clock.limiting(self.cell):
+        with self._run.clock.limiting(self.cell), self._watch.watching() if self._watch else nullcontext():
             return self._act_in_thread() if self._agent.runs_on_host else self._agent.act(self.cell)
 
     def _take(self, answer: str) -> str:
         self._update_notes()
         self.cell.notes.say("agent", answer)
+        self.cell.history += [
+            {"role": "user", "content": self.cell.prompt},
+            {"role": "assistant", "content": answer},
+        ]
         if self.cell.last_turn:
             self.cell.jail.stop()
         return without_reasoning(answer)

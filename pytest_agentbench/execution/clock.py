@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from pytest_agentbench.agents.cell import Cell
 from pytest_agentbench.errors import CellFault
@@ -16,6 +17,7 @@ _LOOK_SECONDS = 0.5
 _SHORTEST_LOOK = 0.05
 _BUSY_SHARE = 0.2
 """An agent that uses more of a core than this is at work, though a loaded machine may give it no more."""
+_DOUBTFUL_SHARE, _DOUBTFUL_SECONDS = 0.1, 0.25
 _OWN_LIMITS = ("timeout", "resource_limit")
 
 
@@ -32,22 +34,30 @@ class AgentClock:
         self._since: float | None = None
         self._cpu: float | None = None
         self._other_threads: set[int | None] = set()
+        self._asking = self._doubtful = 0.0
+        self._sleep: tuple[str | None, float] = None, 0.0
 
     @property
     def running(self) -> bool:
         return self._since is not None
 
     @property
-    def seconds(self) -> float:
+    def _seconds(self) -> float:
         return max(
             self._counted + (0 if self._since is None else time.monotonic() - self._since) - self.waited, 0
         )
 
+    @property
+    def seconds(self) -> float | None:
+        """None if the agent may have been asleep, or waiting for something else, in much of what we took off."""
+        is_known = self._doubtful <= max(_DOUBTFUL_SHARE * self._seconds, _DOUBTFUL_SECONDS)
+        return self._seconds if is_known else None
+
     def renew_timeout(self) -> None:
-        self._of_earlier_steps = self.seconds
+        self._of_earlier_steps = self._seconds
 
     def _left(self, cell: Cell) -> float:
-        return cell.task.timeout + self._of_earlier_steps - self.seconds
+        return cell.task.timeout + self._of_earlier_steps - self._seconds
 
     def start(self) -> None:
         self.started, self._since = True, time.monotonic()
@@ -67,6 +77,7 @@ class AgentClock:
         ended = threading.Event()
         watcher = threading.Thread(target=self._watch, args=(cell, ended), daemon=True)
         self._looked_at, self._cpu, cell.time_limit.is_watched = time.monotonic(), None, True
+        cell.time_limit.thread = threading.get_native_id()
         watcher.start()
         self._other_threads = {thread.native_id for thread in threading.enumerate()}
         fault: CellFault | None = None
@@ -107,7 +118,14 @@ class AgentClock:
         used = 0 if before is None or self._cpu is None else max(self._cpu - before, 0)
         if waited > 0.9 * passed and used > max(_BUSY_SHARE * passed, 0.02):
             used = passed
-        self.waited += waited - min(max(min(waited, passed) + used - passed, 0), max(waited, 0))
+        idle = waited - min(max(min(waited, passed) + used - passed, 0), max(waited, 0))
+        asked, self._asking = self._asking, cell.time_limit.seconds_asking
+        self._doubtful += max(min(idle, passed) - (self._asking - asked), 0)
+        self.waited += idle
+        # One that polls for its reply sleeps often, so only a single sleep is surely time of its own.
+        if (sleep := _sleep_of(cell.time_limit.thread)) is None or sleep != self._sleep[0]:
+            self._sleep = sleep, now
+        self.waited -= max(now - self._sleep[1] - self._seconds, 0)
 
     def _cpu_seconds(self, cell: Cell) -> float:
         """A process runs one cell at a time, so its new threads and all of its children are the agent's."""
@@ -120,3 +138,13 @@ class AgentClock:
             with suppress(psutil.Error):
                 total += sum(child.cpu_times()[:4])
         return total + cell.jail.cpu_seconds()
+
+
+def _sleep_of(thread: int | None) -> str | None:
+    """Returns what tells this thread's present sleep from its others, or None if Linux shows none."""
+    with suppress(OSError):
+        if "nanosleep" in Path(f"/proc/self/task/{thread}/wchan").read_text():
+            return (
+                Path(f"/proc/self/task/{thread}/status").read_text().partition("voluntary_ctxt_switches")[2]
+            )
+    return None

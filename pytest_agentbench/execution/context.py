@@ -10,15 +10,17 @@ from pathlib import Path
 from pytest_agentbench.execution.memory import MemoryQueue, serve_memory
 from pytest_agentbench.execution.prepare.suite import PreparedSuite
 from pytest_agentbench.execution.scratch_pool import ScratchPool
+from pytest_agentbench.execution.workspace_pool import WorkspacePool
 from pytest_agentbench.run.artifact_store import ArtifactStore
-from pytest_agentbench.run.calls import CoordinatorCalls
-from pytest_agentbench.run.coordinator import GATEWAY_SOCKET
+from pytest_agentbench.run.calls import CoordinatorCalls, ModelCalls
+from pytest_agentbench.run.model_sessions import GATEWAY_SOCKET
 
 
 @dataclass(frozen=True)
 class RunContext:
     suites: Mapping[str, PreparedSuite]
     coordinator: CoordinatorCalls
+    models: ModelCalls
     artifacts: ArtifactStore
     scratch: Path
 
@@ -31,5 +33,9 @@ class RunContext:
         return ScratchPool(self.scratch)
 
     @cached_property
+    def workspaces(self) -> WorkspacePool:
+        return WorkspacePool(self.scratch)
+
+    @cached_property
     def memory(self) -> MemoryQueue:
-        return serve_memory(self.coordinator, lambda key, text: self.suites[key.suite].redactor.text(text))
+        return serve_memory(self.coordinator, lambda key: self.suites[key.suite].redactor_for(key.arm))

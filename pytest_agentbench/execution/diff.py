@@ -4,29 +4,48 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
 
-from pytest_agentbench.execution.workspace import Changes
+from pytest_agentbench.execution.workspace import FOLDER, Changes, FileIndex
 from pytest_agentbench.store import trees
 
 _LARGEST_FILE = 200_000
 _MOST_LINES = 4000
 _LARGEST_DIFF = 500_000
-_NOISE = {".git", "__pycache__", ".pytest_cache", "node_modules"}
+DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv", "site-packages"})
+_NOISE = re.compile(r"(^|/)(__pycache__|\.pytest_cache|\.git(?!/hooks/|/config$))(/|$)")
 
 
-def diff_of(changes: Changes, before: Path | None, after: Path) -> str:
+def changed_names(changes: Changes, before: FileIndex, after: FileIndex) -> list[str]:
+    """Returns each changed file. A removed folder and an added folder of dependencies are one name, with a `/`."""
+    names = {name + "/" * (before[name] == FOLDER) for name in changes.removed}
+    for name in changes.written:
+        parts = name.split("/")
+        tops = (
+            "/".join(parts[: depth + 1]) for depth, part in enumerate(parts) if part in DEPENDENCY_FOLDERS
+        )
+        if added := next((top for top in tops if top not in before and after.get(top) == FOLDER), None):
+            names.add(f"{added}/")
+        elif after[name] != FOLDER or name in before:
+            names.add(name)
+    return sorted(name for name in names if not _NOISE.search(name))
+
+
+def diff_of(names: Sequence[str], before: Path | None, after: Path) -> str:
+    """Returns the diff of these `changed_names`. Past a size, it only names them."""
     pieces, size = [], 0
-    for name in sorted((*changes.written, *changes.removed)):
-        if size > _LARGEST_DIFF:
-            pieces.append("More files changed: see changes.tar.\n")
-            break
-        if _NOISE.isdisjoint(name.split("/")):
+    for name in names:
+        if name.endswith("/"):
+            pieces.append(f"{name} was {'added' if os.path.lexists(after / name) else 'removed'}\n")
+        elif size > _LARGEST_DIFF:
+            pieces.append(f"{name} changed: see changes.tar\n")
+        else:
             pieces.append("".join(_lines(name, before, after)))
-            size += len(pieces[-1])
+        size += len(pieces[-1])
     return "".join(pieces)
 
 

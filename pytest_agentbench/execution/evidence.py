@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from pytest_agentbench.execution.workspace import Changes
 from pytest_agentbench.llm.transcript import TranscriptEntry
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.run.artifact_store import ArtifactStore
 from pytest_agentbench.store import trees
+from pytest_agentbench.store.compressed import changed_in_patch
 from pytest_agentbench.store.evidence import (
     CHANGES,
     DIFF,
@@ -21,7 +23,7 @@ from pytest_agentbench.store.evidence import (
     read_entries,
 )
 from pytest_agentbench.store.records import Fault
-from pytest_agentbench.text import Redactor, clip, encodable
+from pytest_agentbench.text import clip, encodable
 
 _LONGEST_TEXT = 2**20
 
@@ -37,6 +39,10 @@ class Evidence:
 
     def clean(self, text: str) -> str:
         return self._redactor.text(encodable(text))
+
+    def restored(self, text: str) -> str:
+        """Returns a stored text with its secrets put back, so that they change no grade."""
+        return self._redactor.restored(text)
 
     def clean_fault(self, fault: Fault | None) -> Fault | None:
         return fault and Fault(self.clean(fault.reason), self.clean(fault.detail))
@@ -54,10 +60,15 @@ class Evidence:
 
     def read_transcript(self) -> list[TranscriptEntry]:
         """As it is stored, so that a regrade sees what the first grading saw."""
-        return list(read_entries(self.path(TRANSCRIPT))) if self._entries is None else self._entries
+        entries = read_entries(self.path(TRANSCRIPT)) if self._entries is None else self._entries
+        return [_with_texts(entry, self.restored) for entry in entries]
 
     def read_diff(self) -> str:
-        return self.path(DIFF).read_text(errors="replace") if is_plain_file(self.path(DIFF)) else ""
+        return (
+            self.restored(self.path(DIFF).read_text(errors="replace"))
+            if is_plain_file(self.path(DIFF))
+            else ""
+        )
 
     def write_changes(self, workspace: Path, changes: Changes) -> None:
         if changes:
@@ -66,12 +77,20 @@ class Evidence:
             trees.pack(workspace, changes.written, self.path(CHANGES), changes.removed, clean)
         self._artifacts.send(self.folder, [CHANGES, PROTECTED])
 
+    def unpack_changes(self, workspace: Path) -> None:
+        if self.path(CHANGES).exists():
+            restore = self._redactor.restored_data if self._redactor else None
+            trees.unpack(self.path(CHANGES), workspace, restore=restore)
+
     def write_patch(self, patch: bytes) -> None:
-        self._write(PATCH, self._redactor.data(patch))
+        if self._redactor:
+            patch = changed_in_patch(self._redactor.data, patch)
+        self._write(PATCH, patch)
         self.write(DIFF, patch.decode(errors="replace"))
 
     def read_patch(self) -> bytes:
-        return self.path(PATCH).read_bytes() if is_plain_file(self.path(PATCH)) else b""
+        patch = self.path(PATCH).read_bytes() if is_plain_file(self.path(PATCH)) else b""
+        return changed_in_patch(self._redactor.restored_data, patch) if self._redactor else patch
 
     def fetch_work(self) -> None:
         self._artifacts.fetch(self.folder, [CHANGES, PATCH, PROTECTED, TRANSCRIPT, DIFF])
@@ -80,14 +99,11 @@ class Evidence:
         self._artifacts.forget(self.folder)
 
     def clean_entry(self, entry: TranscriptEntry) -> TranscriptEntry:
-        cleaned = entry.copy()
-        for key in ("role", "text", "name", "id"):
-            if key in entry:
-                cleaned[key] = clip(self.clean(entry[key]), _LONGEST_TEXT)
-        return cleaned
+        return _with_texts(entry, lambda text: clip(self.clean(text), _LONGEST_TEXT))
 
     def _write(self, name: str, content: bytes) -> None:
         self._make_folder()
+        self.path(name).unlink(missing_ok=True)  # Another run may share the file.
         with open(f"{self._local}/{name}", "wb") as file:
             file.write(content)
         self._artifacts.send(self.folder, [name])
@@ -96,3 +112,11 @@ class Evidence:
         if not self._made:
             os.makedirs(self._local, exist_ok=True)
             self._made = True
+
+
+def _with_texts(entry: TranscriptEntry, change: Callable[[str], str]) -> TranscriptEntry:
+    changed = entry.copy()
+    for key in ("role", "text", "name", "id"):
+        if key in entry:
+            changed[key] = change(entry[key])
+    return changed

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 from pydantic import ValidationError
 
 from pytest_agentbench.agents.client import ModelClient
-from pytest_agentbench.checks.judge import Rubric, Verdict
+from pytest_agentbench.checks.judge import Rubric, Sees, Verdict
 from pytest_agentbench.checks.protocol import Judges
 from pytest_agentbench.checks.reasoning import without_reasoning
 from pytest_agentbench.errors import CellFault
@@ -32,7 +31,7 @@ class JudgeHandle:
         rubric: str,
         answer: str | None = None,
         *,
-        sees: Literal["answer", "transcript", "diff"] = "answer",
+        sees: Sees = "answer",
         votes: int = 1,
         range: tuple[float, float] | None = None,
         at_least: float | None = None,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
 
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.run.calls import CoordinatorCalls
 from pytest_agentbench.store.records import CellKey
 
@@ -30,7 +31,7 @@ class CellMemory:
         return reply.result()
 
 
-def serve_memory(coordinator: CoordinatorCalls, redact: Callable[[CellKey, str], str]) -> MemoryQueue:
+def serve_memory(coordinator: CoordinatorCalls, redactor_for: Callable[[CellKey], Redactor]) -> MemoryQueue:
     queue = MemoryQueue()
 
     def serve() -> None:
@@ -38,8 +39,9 @@ def serve_memory(coordinator: CoordinatorCalls, redact: Callable[[CellKey, str],
             key, name, value, reply = queue.get()
             try:
                 if value is not None:
-                    coordinator.remember(key, name, redact(key, value))
-                reply.set_result(coordinator.recall(key, name))
+                    coordinator.remember(key, name, redactor_for(key).text(value))
+                stored = coordinator.recall(key, name)
+                reply.set_result(stored and redactor_for(key).restored(stored))
             except BaseException as error:
                 reply.set_exception(error)
 

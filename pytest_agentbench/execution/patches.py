@@ -42,9 +42,20 @@ if [ "$reached" -ne "$(git cat-file --batch-all-objects --batch-check | wc -l)" 
 fi
 git update-ref {_START} "$(tree)"
 """
+# A secret cannot be found in git's delta of a binary file. So such a file is deleted and added whole, if that fits.
 _DIFF = f"""
 now=$(tree)
-git -c core.quotePath=false diff-tree -p --binary --no-ext-diff --no-textconv {_START} "$now" >.git/agentbench.patch
+changes() {{ git -c core.quotePath=false diff-tree -p --no-ext-diff --no-textconv "$@"; }}
+without_binaries=$(
+    export GIT_INDEX_FILE=.git/agentbench.index
+    git read-tree {_START} &&
+    git diff-tree -r --numstat --diff-filter=M {_START} "$now" | grep ^- | cut -f3- |
+        git update-index --force-remove --stdin &&
+    git write-tree
+)
+changes --full-index {_START} "$without_binaries" >.git/agentbench.patch
+changes --binary "$without_binaries" "$now" >>.git/agentbench.patch
+[ $(wc -c <.git/agentbench.patch) -le "$most" ] || changes --binary {_START} "$now" >.git/agentbench.patch
 base64 <.git/agentbench.patch
 """
 
@@ -58,7 +69,8 @@ def mark_start(jail: Jail) -> None:
 
 def take(jail: Jail) -> bytes:
     """What has changed since `mark_start`, committed or not, but for the files that git ignores."""
-    done = _run(jail, _DIFF)
+    most = jail.spec.settings.output * 2 // 3  # Base64 makes it longer.
+    done = _run(jail, f"most={most}{_DIFF}")
     try:
         if not done.returncode:
             return base64.b64decode(done.stdout)

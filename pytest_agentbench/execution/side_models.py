@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pytest_agentbench.agents.client import ModelAccess, ModelClient
@@ -27,6 +28,7 @@ class SideModels:
         self.purpose = purpose
         self._key, self._attempt, self._context = key, attempt, context
         self._suite = context.suites[key.suite]
+        self.redactor = self._suite.redactor_for(key.arm)
         self.access: Mapping[str, ModelAccess] = {}
         self.notes = Notes()
         self.time_limit = TimeLimit()  # It never expires: each request has its model's `timeout`.
@@ -37,7 +39,7 @@ class SideModels:
     def client(self, name: str | None = None) -> ModelClient:
         name = self._name(name)
         if not self.access:
-            keys = self._context.coordinator.grant(self._attempt, self.purpose)
+            keys = self._context.models.grant(self._attempt, self.purpose)
             routes, gateway = self._suite.side_routes, self._context.gateway
             self.access = {model: ModelAccess(routes[model], key, gateway) for model, key in keys.items()}
         if name not in self.access:
@@ -48,16 +50,16 @@ class SideModels:
         coordinator = self._context.coordinator
         memo = f"{self.purpose} {digest([self._suite.model_hash(self._name(name)), self._attempt, question])}"
         if (reply := coordinator.recall(self._key, memo)) is None:
-            reply = self._suite.redactor.text(encodable(ask()))
+            reply = self.redactor.text(encodable(ask()))
             coordinator.remember(self._key, memo, reply)
-        return reply
+        return self.redactor.restored(reply)
 
     def close(self) -> Fault | None:
         """What the gateway saw, if it was the run's budget or its end. Other faults were raised as they came."""
         if not self.access:
             return None
         self.access = {}
-        fault = self._context.coordinator.revoke(self._attempt, self.purpose)
+        fault = self._context.models.revoke(self._attempt, self.purpose)
         return fault if fault and fault.status is Status.NOT_RUN else None
 
     def _name(self, name: str | None) -> str:
@@ -74,9 +76,11 @@ class SideModels:
 class _SideClient(ModelClient):
     def __init__(self, models: SideModels, name: str) -> None:
         super().__init__(models, name)
-        self._purpose = models.purpose
+        self._purpose, self._redactor = models.purpose, models.redactor
 
     def chat(self, messages: Sequence[Message], **options: Any) -> Reply:
+        if self._purpose == "judge":  # Its provider may be one that the agent never told them to.
+            messages = [replace(each, text=self._redactor.text(each.text)) for each in messages]
         try:
             return super().chat(messages, **options)
         except CellFault as fault:

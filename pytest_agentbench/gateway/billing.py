@@ -5,35 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
 
 from pytest_agentbench.gateway import prices
 from pytest_agentbench.gateway.routes import Route, table_entry
 from pytest_agentbench.llm.apis.response import ResponseReader
 from pytest_agentbench.suite.models import Price
 
-_SURCHARGES = {
-    ("service_tier", "priority"): Decimal(2),
-    ("service_tier", "fast"): Decimal(2),
-    ("speed", "fast"): Decimal(6),
-    ("inference_geo", "us"): Decimal("1.1"),
-}
-"""For a rate that the price does not list."""
 
-
-class Bill(NamedTuple):
-    cost: int | None
-    """None if a price is missing."""
-    surcharge: float = 1
-    """Against the route's own price."""
-
-
-def bill_of(route: Route, reader: ResponseReader, seconds: float, others: Iterable[Route]) -> Bill:
-    """`others` may have the price of an advisor."""
+def bill_of(route: Route, reader: ResponseReader, seconds: float, others: Iterable[Route]) -> int | None:
+    """Returns None if a price is missing. `others` may have the price of an advisor."""
     if reader.charge is not None and route.model.api == "openrouter":
-        return Bill(prices.nano(reader.charge))
+        return prices.nano(reader.charge)
     if route.price is None:
-        return Bill(None)
+        return None
     # A suite that sets a rate has priced it.
     rate = {
         key: word
@@ -54,10 +38,9 @@ def bill_of(route: Route, reader: ResponseReader, seconds: float, others: Iterab
     for model_id, tokens in reader.other_models:
         price = _price_of(model_id or route.model.id, route, others)
         if price is None or (added := prices.cost(price, tokens, 0, in_effect[0][1])) is None:
-            return Bill(None)
+            return None
         cost += added
-    ratio = (price.output * factor / route.price.output for price, factor in in_effect if route.price.output)
-    return Bill(cost, float(max(ratio, default=1)))
+    return cost
 
 
 def _in_effect(
@@ -68,7 +51,7 @@ def _in_effect(
         price = prices.listed_price(listed, moment, rate)
     for pair in rate.items():
         if not (listed and pair in listed.rates):
-            factor *= _SURCHARGES.get(pair, 1)
+            factor *= prices.SURCHARGES.get(pair, 1)
     return price, factor
 
 

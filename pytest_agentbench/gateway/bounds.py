@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pytest_agentbench.gateway.routes import PROVIDER_TOOL_CALLS, Route, provider_of
 from pytest_agentbench.llm.apis.api import Api, Target
 from pytest_agentbench.llm.apis.request import Attachment, Output, Refusal, RequestFormat
-from pytest_agentbench.llm.json_values import Object, dump, merged
+from pytest_agentbench.llm.json_values import Object, as_object, dump, merged
 from pytest_agentbench.text import encodable
 
 TEMPLATE_TOKENS = 256
@@ -50,6 +50,8 @@ class BoundedRequest:
     system_hash: str | None
     is_countable: bool
     at_vendor: bool
+    writes_for_12h: bool
+    """Whether its input may be written to OpenAI's cache for twelve hours, which an account can have by default."""
     sent: Object
     """As it last went."""
     highest_output: int | None = None
@@ -130,6 +132,11 @@ def bound(target: Target, asked: Object, headers: Mapping[str, str], route: Rout
         and size > _WORTH_COUNTING
         and not (uses_provider_tools or attachments),
         at_vendor=provider_of(route).runs_vendors_models,
+        writes_for_12h=api.vendor.name == "openai"
+        and (
+            as_object(body.get("prompt_cache_options")).get("ttl") == "12h"
+            or bool(route.price and route.price.cache_write)
+        ),
         sent=body,
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -12,21 +13,18 @@ from enum import Enum, auto
 from pytest_agentbench.gateway import prices
 from pytest_agentbench.gateway.bounds import BoundedRequest
 from pytest_agentbench.gateway.faults import Cause, Failure
-from pytest_agentbench.gateway.routes import LARGEST_OUTPUT, Route
+from pytest_agentbench.gateway.routes import FIRST_OUTPUT, LARGEST_OUTPUT, Route, reservation_for
 from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.waits import Span
 from pytest_agentbench.llm.apis.request import Output, Refusal
+from pytest_agentbench.llm.apis.response import ResponseReader
 from pytest_agentbench.store.ledger import BudgetLedger, Reservation, Room
 from pytest_agentbench.store.records import Trace
 
-AMPLE_OUTPUT = 64_000
-"""A request waits for others to settle sooner than go with a lower limit of ours."""
 LEAST_OUTPUT = 1024
 """With a lower limit of ours it is not sent, since its reply would most likely be paid for and lost."""
-_LEAST_SHARES = 8
-"""A request goes with no limit only if this many such requests would fit."""
-_ENOUGH_OUTPUT = 8192
-"""A limit of ours is not set lower than this to keep money back."""
+_SHARES = 50
+"""A reply that breaks off holds all of its reservation. So at first, output gets one such share of the money left."""
 _ORDINARY_SHARE, _ORDINARY_INPUT = 0.1, 8192
 """If a request that needs no more of a cap than this, or has no more input, does not fit, the money has run out."""
 _MOST_RESERVED = 10**18  # SQLite's integers end soon after.
@@ -41,6 +39,8 @@ class SetBy(Enum):
     MODEL = auto()
     """The API needs a limit, or the provider has refused a higher one."""
     CELL = auto()
+    REPLIES = auto()
+    """Ours, from the model's replies so far. What is cut at it is asked for again with a higher one."""
     BUDGET = auto()
 
 
@@ -57,16 +57,13 @@ class Budget:
         self._ledger = ledger
         self._on_stop = on_stop
         self.stopped: str | None = None
-        self.cells = 0
-        """How many share the money."""
         self.is_short = False
         """Whether a request is waiting for others to settle."""
         self._order, self._changed = asyncio.Lock(), asyncio.Event()
         self._spent: set[str | None] = set()
         """The models whose caps are used up, and None for the run's."""
-        self._holds = 0
+        self._longest = Counter(ledger.longest_replies())
         self._maxima: dict[str, int] = {}
-        self._surcharges: dict[str, float] = {}
 
     def out_of_money(self, names: Iterable[str]) -> bool:
         return not self._spent.isdisjoint((None, *names))
@@ -94,7 +91,7 @@ class Budget:
         if room and self._cost(route, request, 0) > room.at_best * _ORDINARY_SHARE:
             await count()
         span.obstacle, span.reason = (
-            lambda: "the budget, until other requests settle (with a max_output, more go at once)",
+            lambda: "the budget, until other requests settle",
             "provider",
         )
         async with self._order:
@@ -120,16 +117,28 @@ class Budget:
 
     def settle(self, reservation: Reservation, cost: int | None, trace: Trace) -> None:
         self._ledger.settle(reservation, cost, trace)
+        self._note_length(reservation.payer.model, trace.tokens.output or 0)
         self._changed.set()
 
     def hold(self, reservation: Reservation, trace: Trace) -> None:
         self._ledger.hold(reservation, trace)
-        self._holds += 1
         self._changed.set()
 
-    def note_surcharge(self, route: Route, factor: float) -> None:
-        """The account is served at a dearer rate than the standard, so later reservations allow for it."""
-        self._surcharges[route.name] = max(self._surcharges.get(route.name, 1), factor)
+    def write_off(self, attempt: int) -> None:
+        self._ledger.write_off(attempt)
+
+    def raise_limit(self, route: Route, limit: OutputLimit, reader: ResponseReader) -> bool:
+        """Returns whether the reply was cut at a limit that we had learnt. If so, the next is four times as high."""
+        if limit.set_by is not SetBy.REPLIES or limit.tokens is None or not reader.cut_off:
+            return False
+        # A reply that ends far short of it has met the model's own maximum, or the end of its context.
+        if (reader.tokens.output or limit.tokens) < 0.9 * limit.tokens:
+            return False
+        self._note_length(route.name, 2 * limit.tokens)
+        return True
+
+    def _note_length(self, model: str, tokens: int) -> None:
+        self._longest[model] = max(self._longest[model], tokens)
 
     def lower_limit(
         self, route: Route, request: BoundedRequest, limit: OutputLimit, failure: Failure
@@ -172,14 +181,9 @@ class Budget:
                 f"a request to '{route.name}' could cost {prices.shown(amount)}, and the {room.scope}'s"
                 f" budget of {prices.shown(room.cap)} has {prices.shown(room.at_best)} left.",
             )
-        affordable = self._affordable(route, request, room.now) if request.output is Output.REPLY else 0
-        if room.now < room.at_best and (
-            affordable < max(AMPLE_OUTPUT, request.least_output) or limit.set_by is SetBy.REQUEST
-        ):
+        if room.now < room.at_best:
             return None
-        return OutputLimit(
-            max(min(affordable, self._prudent(route, request, room)), least or 0), SetBy.BUDGET
-        )
+        return OutputLimit(max(self._affordable(route, request, room.now), least or 0), SetBy.BUDGET)
 
     def _wanted(
         self, session: Session, route: Route, request: BoundedRequest, room: Room | None
@@ -188,16 +192,26 @@ class Budget:
             return OutputLimit(None, SetBy.REQUEST)
         limit = OutputLimit(request.output_limit, SetBy.REQUEST)
         highest = self._highest(route, request)
-        if limit.tokens is None:
-            if request.needs_limit or request.highest_output:
-                limit = OutputLimit(highest, SetBy.MODEL)
-            share = room and room.at_best // max(_LEAST_SHARES, 2 * self.cells)
-            if room and self._cost(route, request, limit.tokens) > (share or 0):
-                fair = max(AMPLE_OUTPUT, self._affordable(route, request, room.at_best // max(self.cells, 1)))
-                fair = min(fair, self._prudent(route, request, room))
-                limit = (
-                    OutputLimit(highest, SetBy.MODEL) if highest <= fair else OutputLimit(fair, SetBy.BUDGET)
-                )
+        room = room if self._cost(route, request, highest) else None
+        if limit.tokens is None and (room or request.needs_limit or request.highest_output):
+            limit = OutputLimit(highest, SetBy.MODEL)
+        is_the_suites = route.forced_output or route.model.max_output
+        if (
+            room
+            and limit.tokens
+            and not (is_the_suites and self._cost(route, request, limit.tokens) <= room.at_best)
+        ):
+            # The more a cell has spent, the more it would cost to run it again.
+            money = max(room.at_best // _SHARES, min(session.spent, room.at_best // 4))
+            share = self._affordable(route, request, self._cost(route, request, 0) + money)
+            learnt = max(
+                min(share, FIRST_OUTPUT),
+                LEAST_OUTPUT,
+                2 * self._longest[route.name],
+                2 * request.least_output,
+            )
+            if learnt < limit.tokens:
+                limit = OutputLimit(learnt, SetBy.REPLIES)
         if route.price and session.left is not None and (rate := prices.lowest_output_rate(route.price)):
             # A reply that reaches this limit has used up the cell's budget, whatever its input cost.
             tokens = max(math.ceil(session.left / rate), request.least_output)
@@ -205,17 +219,10 @@ class Budget:
                 return replace(limit, tokens=tokens, set_by=SetBy.CELL)
         return limit
 
-    def _prudent(self, route: Route, request: BoundedRequest, room: Room) -> int:
-        """A reply that breaks off keeps all of its reservation. So none gets over half, and less once that happens."""
-        share = room.at_best // 2 ** min(1 + 2 * self._holds, 5)
-        return max(self._affordable(route, request, share), _ENOUGH_OUTPUT, request.least_output)
-
     def _highest(self, route: Route, request: BoundedRequest) -> int:
         return request.highest_output or self._maxima.get(route.name) or route.most_output or LARGEST_OUTPUT
 
     def _cost(self, route: Route, request: BoundedRequest, limit: int | None) -> int:
-        if route.price is None:
-            return 0
         if limit is None:
             unknown = (
                 max(route.context_window, LARGEST_OUTPUT)
@@ -223,13 +230,16 @@ class Budget:
                 else LARGEST_OUTPUT
             )
             limit = self._maxima.get(route.name) or route.most_output or unknown
-        amount = prices.worst_case(
-            route.price, request.input_tokens, request.output_tokens(limit), request.provider_calls
+        return reservation_for(
+            route,
+            request.input_tokens,
+            request.output_tokens(limit),
+            request.provider_calls,
+            writes_for_12h=request.writes_for_12h,
         )
-        return math.ceil(amount * factor) if (factor := self._surcharges.get(route.name)) else amount
 
     def _affordable(self, route: Route, request: BoundedRequest, amount: int) -> int:
         fixed, most = self._cost(route, request, 0), 8 * LARGEST_OUTPUT
         added = self._cost(route, request, most) - fixed
-        # Less two, for the rounding of each cost.
-        return max(min((amount - fixed - 2) * most // added, most), 0) if added else most * (amount >= fixed)
+        # A little less, for the rounding of each cost.
+        return max(min((amount - fixed - 10) * most // added, most), 0) if added else most * (amount >= fixed)

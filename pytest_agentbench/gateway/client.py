@@ -10,7 +10,7 @@ from aiohttp import web
 
 from pytest_agentbench.gateway.faults import WHOLE_HEADER
 from pytest_agentbench.llm.apis.api import Target
-from pytest_agentbench.text import Redactor
+from pytest_agentbench.redaction import Redactor
 
 _PASSED_HEADERS = (
     "content-type",
@@ -35,6 +35,7 @@ class Client:
         """Set once it has been told 200, after which a failure can no longer have its own status."""
         self.has_content = False
         """Whether part of a reply has gone out, after which no other attempt can take its place."""
+        self._was_reached = False
         self.blocked = False
         """Whether a write is waiting for the agent to read."""
         self._redactor, self._api = redactor, target.api
@@ -43,9 +44,14 @@ class Client:
     def gone(self) -> bool:
         return self.request.transport is None or self.request.transport.is_closing()
 
+    def missed_the_reply(self) -> bool:
+        """Tells whether it hung up before any of the reply went out, as one that timed out has."""
+        return self.gone() and not self._was_reached
+
     async def write(self, content: bytes, headers: Mapping[str, str]) -> None:
         """Takes whole events, with their secrets removed."""
         self.has_content = True
+        self._was_reached |= not self.gone()
         await self._write(content, headers)
 
     async def keep_alive(self) -> None:

@@ -52,7 +52,7 @@ _BY_NAME = {
     name: cause
     for cause, names in {
         Cause.NO_CREDIT: "insufficient_quota billing_error billing_hard_limit_reached payment_required"
-        " servicequotaexceededexception",
+        " servicequotaexceededexception budget_exceeded",
         Cause.BAD_KEY: "authentication authentication_error invalid_api_key unauthenticated"
         " unrecognizedclientexception",
         Cause.UNKNOWN_MODEL: "model_not_found deploymentnotfound",
@@ -82,9 +82,11 @@ _BY_STATUS = {
     529: Cause.OVERLOAD,
 }
 _SPENT = re.compile(
-    r"specified (\w+ )?API usage limits|enforced_spend_limit_reached|quota_?id\W+[\w-]*PerDay", re.I
+    r"specified (\w+ )?API usage limits|enforced_spend_limit_reached|quota_?id\W+[\w-]*PerDay"
+    r"|too many (tokens|requests) per day|budget has been exceeded",
+    re.I,
 )
-"""These come as a 400 or a 429, somewhere in the error."""
+"""These come as a 400, a 429 or an event, somewhere in the error."""
 _LONG_HINT = 60
 _DURATION = re.compile(r"([\d.]+) ?(ms|m|s|h)")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -130,7 +132,7 @@ def classify(status: int, error: Object, headers: Mapping[str, str]) -> Failure:
     name = headers.get("x-amzn-errortype", "").partition(":")[0]
     cause = (
         Cause.NO_CREDIT
-        if effective in (400, 429) and _SPENT.search(whole)
+        if effective in (200, 400, 429) and _SPENT.search(whole)
         else _cause(effective, error, message, name)
     )
     if location := status < 400 and headers.get("location"):

@@ -9,18 +9,25 @@ import secrets
 import time
 from collections.abc import Callable
 
-import httpx
+import httpx2
 from aiohttp import web
 
-from pytest_agentbench.gateway.access import ANY_MODEL_PATH, Grant, SessionResult, SessionStatus
+from pytest_agentbench.gateway.access import (
+    ANY_MODEL_PATH,
+    CELL_KEY_HEADER,
+    Grant,
+    SessionResult,
+    SessionStatus,
+)
 from pytest_agentbench.gateway.budget import Budget
 from pytest_agentbench.gateway.client import Client
 from pytest_agentbench.gateway.faults import REASON_HEADER
 from pytest_agentbench.gateway.limiter import Limiter
+from pytest_agentbench.gateway.model_call import ModelCall, SharedServices
 from pytest_agentbench.gateway.model_list import describe_models, presented_key
 from pytest_agentbench.gateway.providers.base import SignInError
 from pytest_agentbench.gateway.recording import NotRecorded
-from pytest_agentbench.gateway.relay import Relay, Services
+from pytest_agentbench.gateway.relay import Relay
 from pytest_agentbench.gateway.routes import Route, provider_of
 from pytest_agentbench.gateway.session import Session
 from pytest_agentbench.gateway.transfer import LARGEST_BODY
@@ -30,8 +37,9 @@ from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.request import Output, Refusal
 from pytest_agentbench.llm.json_values import Object, as_text, dump, load
 from pytest_agentbench.llm.transcript import TranscriptEntry
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.store.records import Purpose
-from pytest_agentbench.text import Redactor, clip
+from pytest_agentbench.text import clip
 
 _DOUBLED_VERSION = re.compile(r"^/v1(?=/v1)")
 """A scripted model has one `base_url` for all SDKs, and some of them add the version themselves."""
@@ -43,7 +51,7 @@ class Handler:
 
     def __init__(self, budget: Budget, redactor: Redactor, on_wait: Callable[[str], None]) -> None:
         self._budget, self._redactor, self._on_wait = budget, redactor, on_wait
-        self._services = Services(budget, Upstream(), self._announce)
+        self._services = SharedServices(budget, Upstream(), self._announce)
         self._limiters: dict[tuple[object, ...], Limiter] = {}
         self._announced: dict[tuple[str, str], float] = {}
         self._sessions: dict[tuple[int, Purpose], Session] = {}
@@ -55,7 +63,6 @@ class Handler:
         session = self._sessions[grant.attempt, grant.purpose] = Session(grant, self._redactor)
         keys = {role: f"sk-agentbench-{secrets.token_hex(20)}" for role in grant.routes}
         self._keys.update({key: (session, role) for role, key in keys.items()})
-        self._budget.cells = len({attempt for attempt, _ in self._sessions})
         return keys
 
     async def let_in(self, attempt: int, has_waited: bool) -> bool:
@@ -101,21 +108,29 @@ class Handler:
         if session.handlers:
             await asyncio.wait(session.handlers)
         after = session.result()
+        if before.runs_again:
+            self._budget.write_off(attempt)
         overspent = after.fault and after.fault.reason == "cell_budget"
-        return SessionResult(after.fault if before.fault or overspent else None, after.reached_model)
+        return SessionResult(
+            after.fault if before.fault or overspent else None, after.reached_model, before.runs_again
+        )
 
     async def close(self) -> None:
         await asyncio.gather(*(self.revoke(*held, grace=0) for held in list(self._sessions)))
         await self._services.upstream.close()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        if (holder := self._keys.get(presented_key(request))) is None:
+        cell_key = request.headers.get(CELL_KEY_HEADER)
+        if (holder := self._keys.get(cell_key or presented_key(request))) is None:
             refusal = Refusal("this key is not one that a running cell was given.", 401)
             return _refused(find_target(request.path), refusal)
         session, role = holder
         path, implied = _DOUBLED_VERSION.sub("", request.path), {}
         if path.startswith(ANY_MODEL_PATH):
             path, implied = path.removeprefix(ANY_MODEL_PATH), {"model": session.grant.routes[role].model.id}
+        # One key stands for all of a Python arm's models, so only the path tells which cloud's client this is.
+        roles = session.grant.routes if cell_key else ()
+        role = next((each for each in roles if _is_clouds_own(session.grant.routes[each], path)), role)
         provider = provider_of(session.grant.routes[role])
         if answer := provider.own_answer(path, presented_key(request)):
             return web.json_response(answer)
@@ -128,7 +143,7 @@ class Handler:
         try:
             return await handler
         except Refusal as refusal:
-            session.note_refusal(refusal)
+            session.note_refusal(refusal, is_final=cell_key is not None)
             return _refused(target, refusal)
 
     async def _serve(
@@ -163,9 +178,8 @@ class Handler:
         try:
             if endpoint.output is Output.FREE:
                 return await self._forward_free(session, route, target, body, client)
-            return await Relay(
-                self._services, self._limiter(route), session, role, target, body, client
-            ).run()
+            call = ModelCall(self._services, session, role, target, body, client)
+            return await Relay(call, self._limiter(route)).run()
         except Refusal:
             raise
         except RecursionError:
@@ -190,7 +204,7 @@ class Handler:
                 response = await self._services.upstream.fetch(
                     session, route, target, body, request.headers, request.query
                 )
-        except (TimeoutError, httpx.HTTPError, SignInError, NotRecorded) as error:
+        except (TimeoutError, httpx2.HTTPError, SignInError, NotRecorded) as error:
             raise Refusal(f"the provider did not count the tokens ({type(error).__name__}).", 502) from None
         kind = response.headers.get("content-type", "")
         session.recording.add(route, target, body, response.status_code, kind, response.content)
@@ -211,6 +225,11 @@ class Handler:
         if now - self._announced.get(key, -math.inf) >= _ANNOUNCE_SECONDS:
             self._announced[key] = now
             self._on_wait(f"model '{model}' is waiting for {obstacle}")
+
+
+def _is_clouds_own(route: Route, path: str) -> bool:
+    provider = provider_of(route)
+    return provider.own_answer(path, "") is not None or provider.standard_path(path)[0] != path
 
 
 async def _body(request: web.Request) -> Object:

@@ -26,7 +26,7 @@ _SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "pres
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class ListedEndpoint:
     provider: str
     listing: Listing
     unsupported: tuple[str, ...]
@@ -34,7 +34,7 @@ class Endpoint:
     """It takes tools, and is no slow tier."""
 
 
-def discover(model: Model) -> Endpoint:
+def discover(model: Model) -> ListedEndpoint:
     """The endpoint of the suite's `provider`, or else the cheapest ordinary one."""
     endpoints = [endpoint for entry in _fetch(model) if (endpoint := _endpoint(entry))]
     if not endpoints:
@@ -66,7 +66,7 @@ def pin(provider: str | None, price: Price | None) -> Object:
 
 
 def _fetch(model: Model) -> list[Object]:
-    import httpx
+    import httpx2
 
     # An empty or dotted segment would make the address name something else.
     if {"", ".", ".."} & set(model.id.split("/")):
@@ -74,8 +74,8 @@ def _fetch(model: Model) -> list[Object]:
     url = f"{provider_for(model).base_url}/models/{quote(model.id, safe='/:')}/endpoints"
     try:
         # The list is public, so no key is sent.
-        response = httpx.get(url, timeout=20, trust_env=not provider_for(model).is_loopback)
-    except httpx.HTTPError as error:
+        response = httpx2.get(url, timeout=20, trust_env=not provider_for(model).is_loopback)
+    except httpx2.HTTPError as error:
         problem = type(error).__name__
     else:
         if response.status_code == 404:
@@ -86,7 +86,7 @@ def _fetch(model: Model) -> list[Object]:
     raise Unavailable(f"OpenRouter did not tell the price of '{model.id}' ({problem}). Check the network.")
 
 
-def _endpoint(entry: Object) -> Endpoint | None:
+def _endpoint(entry: Object) -> ListedEndpoint | None:
     pricing = as_object(entry.get("pricing"))
     overrides = as_objects(pricing.get("overrides"))
     try:
@@ -114,7 +114,7 @@ def _endpoint(entry: Object) -> Endpoint | None:
         as_count(entry.get("max_completion_tokens")),
     )
     has_tools = not isinstance(supported, list) or "tools" in supported
-    return Endpoint(
+    return ListedEndpoint(
         provider, listing, tuple(unsupported), has_tools and not provider.endswith(("/flex", "/batch"))
     )
 

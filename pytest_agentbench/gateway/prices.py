@@ -20,6 +20,14 @@ _TABLE_KEYS = {
     "cache_write": "cache_write_mtok",
     "cache_write_1h": "cache_write_1h_mtok",
 }
+SURCHARGES = {
+    ("service_tier", "priority"): Decimal(2),
+    ("service_tier", "fast"): Decimal(2),
+    ("service_tier", "ultrafast"): Decimal(6),
+    ("speed", "fast"): Decimal(6),
+    ("inference_geo", "us"): Decimal("1.1"),
+}
+"""For a rate that the price does not list."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +74,17 @@ def cost(price: Price, tokens: Tokens, tool_calls: int = 0, factor: Decimal = De
     counts = (tokens.input, read, written - for_an_hour, for_an_hour, tokens.output - reasoning, reasoning)
     classes = zip(counts, (*_input_rates(rates), *_output_rates(rates)), strict=True)
     dollars = sum((count * rate for count, rate in classes), Decimal()) / _PER
+    dollars += min(tokens.cache_write_12h or 0, written) * _either(rates.cache_write, rates.input) / _PER
     return nano(dollars * factor + tool_calls * (price.tool_call or 0))
 
 
-def worst_case(price: Price, input_tokens: int, output_tokens: int, tool_calls: int = 0) -> int:
+def worst_case(
+    price: Price, input_tokens: int, output_tokens: int, tool_calls: int = 0, *, writes_for_12h: bool = False
+) -> int:
     """No request within these counts costs more, whatever classes and tier its tokens fall in."""
     dearest = max(
-        input_tokens * max(_input_rates(rates)) + output_tokens * max(_output_rates(rates))
+        input_tokens * max(_input_rates(rates)) * (1 + writes_for_12h)
+        + output_tokens * max(_output_rates(rates))
         for rates in _reached(price, input_tokens)
     )
     return nano(dearest / _PER + tool_calls * (price.tool_call or 0))
@@ -88,6 +100,25 @@ def is_free(price: Price) -> bool:
         rate for rates in (price, *price.tiers) for rate in _input_rates(rates) + _output_rates(rates)
     )
     return not any(every_rate) and not price.tool_call
+
+
+def scaled(price: Price, factor: Decimal) -> Price:
+    def rates(of: Rates) -> dict[str, Any]:
+        return {name: rate * factor for name in Rates.model_fields if (rate := getattr(of, name)) is not None}
+
+    tiers = tuple(tier.model_copy(update=rates(tier)) for tier in price.tiers)
+    return price.model_copy(update=rates(price) | {"tiers": tiers})
+
+
+def dearest_factor(price: Price, entry: TableEntry | None, rate: Mapping[str, str]) -> Decimal:
+    """Returns how many times its price a request can cost if it is served at this rate."""
+    listed = {key: word for key, word in rate.items() if entry and (key, word) in entry.rates}
+    factor = math.prod((SURCHARGES[pair] for pair in rate.items() if pair[0] not in listed), start=Decimal(1))
+    if not (entry and listed):
+        return factor
+    dearer = listed_price(entry, datetime.now(UTC), listed)
+    pairs = zip(*(_input_rates(each) + _output_rates(each) for each in (dearer, price)), strict=True)
+    return factor * max(Decimal(1), *(high / low for high, low in pairs if low))
 
 
 def look_up(

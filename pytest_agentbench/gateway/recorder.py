@@ -140,6 +140,11 @@ class Recorder:
             for part in parts:
                 part["request"] = request_id
         self._add_message(parts)
+        for number, call in enumerate(message.tool_calls, reply.first_call):
+            if call.result is not None:  # The provider ran it.
+                self._add_result(
+                    Message.result(call, call.result, failed=call.failed), call, {number: call}, True
+                )
         return reply
 
     def _add_result(
@@ -170,7 +175,9 @@ class Recorder:
     def _add_message(self, parts: list[TranscriptEntry]) -> None:
         for part in parts:
             self._characters += len(part["text"])
-            if self._characters > MOST_CHARACTERS:
+            if (
+                self._characters > MOST_CHARACTERS and part["role"] != "call"
+            ):  # Checks read a call's arguments.
                 part["text"] = clip(part["text"], _SHORT_TEXT)
             part["message"] = self._messages
         self._messages += 1

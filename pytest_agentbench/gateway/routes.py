@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -21,14 +21,18 @@ from pytest_agentbench.llm.apis import APIS, openai_responses
 from pytest_agentbench.llm.apis.api import Api
 from pytest_agentbench.llm.apis.request import OUTPUT_LIMITS
 from pytest_agentbench.llm.json_values import as_count
+from pytest_agentbench.redaction import is_secret_name, secrets_in
 from pytest_agentbench.store.records import ModelInfo, Tokens
-from pytest_agentbench.suite.headers import header_problem
+from pytest_agentbench.suite.headers import header_problem, variables_in
+from pytest_agentbench.suite.host_variables import host_variable
 from pytest_agentbench.suite.models import Model, Price
 
 UNKNOWN_CONTEXT_WINDOW = 1_048_576
 LARGEST_OUTPUT = 128_000
 """The highest output limit that we set. A provider that refuses it tells its own."""
 _OUR_HEADERS = ("host", "content-length", "content-type", "content-encoding", "transfer-encoding")
+FIRST_OUTPUT = 16_384
+"""The most that a request reserves for its output, until the run has seen long replies."""
 PROVIDER_TOOL_CALLS = 20
 """How many calls of the provider's own tools a reservation allows for."""
 
@@ -54,6 +58,17 @@ class Route:
     @cached_property
     def _provider(self) -> Provider:
         return provider_for(self.model)
+
+    @cached_property
+    def _headroom(self) -> Decimal:
+        """An account may be served at a dearer tier or region, and only the reply tells."""
+        if self.price is None or self.model.api in ("scripted", "openrouter"):
+            return Decimal(1)
+        rate = {"service_tier": "priority"} | ({"inference_geo": "us"} if "anthropic" in self.wires else {})
+        priced = self.model.settings if self.model.price else ()  # A suite that sets a rate has priced it.
+        return prices.dearest_factor(
+            self.price, self._listed, {key: rate[key] for key in rate if key not in priced}
+        )
 
     def __getstate__(self) -> dict[str, object]:
         """Without its provider, which may hold a token."""
@@ -120,6 +135,11 @@ def resolve_route(name: str, model: Model, *, offline: bool = False) -> Route:
     if model.api == "openrouter":
         return _through_openrouter(name, model, offline)
     route = _route(name, model, _listing(model))
+    if route.price is None and model.id.startswith("arn:") and not offline:
+        raise UserError(
+            f"model '{name}' is an ARN that does not tell its price. Put the ARN under 'deployment', and the"
+            " model behind it under 'id'."
+        )
     if model.provider_tools and route.paid and route.price and route.price.tool_call is None:
         raise UserError(f"model '{name}' allows provider_tools at an unknown price. Add price.tool_call.")
     return route
@@ -140,21 +160,46 @@ def missing_key(model: Model) -> str | None:
     return header_problem(model.headers, "model") or provider.missing_credential()
 
 
+def key_variables_of(models: Iterable[Model]) -> list[str]:
+    """Returns the names of the host's variables that may hold these models' credentials."""
+    names = set[str]()
+    for model in models:
+        secret = {name: value for name, value in model.headers.items() if is_secret_name(name)}
+        names |= {*provider_for(model).key_variables, *variables_in(secret)}
+    return sorted(names)
+
+
 def secrets_of(models: Iterable[Model]) -> list[str]:
-    """The real keys that this environment holds for these models."""
-    providers = list(map(provider_for, models))
-    variables = sorted({name for each in providers for name in (*each.key_variables, *each.header_variables)})
-    return list(dict.fromkeys(filter(None, (os.environ.get(name, "").strip() for name in variables))))
+    """Returns these models' real keys, with what their headers take from the host or spell out."""
+    found: list[str] = []
+    for model in models:
+        found += map(host_variable, (*provider_for(model).key_variables, *variables_in(model.headers)))
+        found += (each.value for each in secrets_in(model.headers))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def reservation_for(
+    route: Route, input_tokens: int, output_tokens: int, tool_calls: int = 0, *, writes_for_12h: bool = False
+) -> int:
+    """Returns the most that such a request can cost, at whatever rate it is served."""
+    if route.price is None:
+        return 0
+    amount = prices.worst_case(
+        route.price, input_tokens, output_tokens, tool_calls, writes_for_12h=writes_for_12h
+    )
+    return math.ceil(amount * route._headroom)
 
 
 def largest_reservation(route: Route, input_tokens: int) -> int | None:
-    """What a request of this size reserves when it sets no output limit, and the budget has room."""
+    """Returns what a request of this size reserves if it sets no limit, the budget has room and replies are short."""
     if route.price is None:
         return None
-    output_tokens = route.forced_output or route.model.max_output or route.most_output or LARGEST_OUTPUT
+    output_tokens = (
+        route.forced_output or route.model.max_output or min(route.most_output or FIRST_OUTPUT, FIRST_OUTPUT)
+    )
     if route.model.provider_tools:
-        return prices.worst_case(route.price, route.context_window, output_tokens, PROVIDER_TOOL_CALLS)
-    return prices.worst_case(route.price, input_tokens, output_tokens)
+        return reservation_for(route, route.context_window, output_tokens, PROVIDER_TOOL_CALLS)
+    return reservation_for(route, input_tokens, output_tokens)
 
 
 def cost_of(route: Route, tokens: Tokens) -> int | None:
@@ -199,7 +244,11 @@ def _listing(model: Model) -> Listing | None:
         return Listing(Price(input=Decimal(1), output=Decimal(4)), "synthetic")
     provider = provider_for(model)
     if isinstance(provider, Cloud):
-        return prices.look_up(model.id, provider.host.listed_as, None, on_vertex=model.api == "vertex")
+        name = model.id.rpartition("/")[2] if model.id.startswith("arn:") else model.id
+        listing = prices.look_up(name, provider.host.listed_as, None, on_vertex=model.api == "vertex")
+        if listing and (factor := provider.regional_factor) != 1:
+            return replace(listing, price=prices.scaled(listing.price, factor), entry=None)
+        return listing
     if provider.is_loopback:
         return None
     return prices.look_up(

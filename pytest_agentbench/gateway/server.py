@@ -6,16 +6,18 @@ import socket
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from pytest_agentbench import unix_sockets
 from pytest_agentbench.gateway.access import Grant, SessionResult, SessionStatus
 from pytest_agentbench.gateway.background import BackgroundServer
 from pytest_agentbench.gateway.budget import Budget
 from pytest_agentbench.gateway.handler import Handler
+from pytest_agentbench.gateway.routes import provider_of
 from pytest_agentbench.gateway.transfer import LARGEST_BODY
 from pytest_agentbench.llm.transcript import TranscriptEntry
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.ledger import BudgetLedger
 from pytest_agentbench.store.records import Purpose
-from pytest_agentbench.text import Redactor
 
 GRACE_SECONDS = 10.0
 
@@ -44,7 +46,7 @@ class Gateway:
     def __enter__(self) -> Gateway:
         listener = socket.socket(socket.AF_UNIX)
         try:
-            listener.bind(str(self.socket_path))
+            unix_sockets.bind(listener, self.socket_path)
         except OSError:
             listener.close()
             raise
@@ -60,6 +62,8 @@ class Gateway:
 
     def grant(self, grant: Grant) -> dict[str, str]:
         """A key for each role, good for this attempt only."""
+        for route in () if grant.replay else grant.routes.values():
+            provider_of(route).prepare()
         return self._server.call(self._handler.grant(grant))
 
     def let_in(self, attempt: int, has_waited: bool = False) -> bool:

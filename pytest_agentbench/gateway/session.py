@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.gateway.access import Grant, SessionResult, SessionStatus
@@ -20,9 +20,11 @@ from pytest_agentbench.gateway.waits import WaitLog
 from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.request import Refusal
 from pytest_agentbench.llm.json_values import Object
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.store.ledger import Payer
 from pytest_agentbench.store.records import Fault
-from pytest_agentbench.text import Redactor, clip
+from pytest_agentbench.suite.models import ANY_MODEL
+from pytest_agentbench.text import clip
 
 
 class Session:
@@ -35,8 +37,8 @@ class Session:
         self.recording = Recording(grant, redactor)
         self.waits = WaitLog()
         self.cut_replies = 0
-        self.left = grant.budget
-        """Of the cell's own budget, after what its replies have really cost."""
+        self.spent = 0
+        """What its replies have really cost."""
         self.recorder = Recorder()
         self.revoked = False
         self.handlers: set[asyncio.Task[object]] = set()
@@ -45,8 +47,9 @@ class Session:
         self.repeats: dict[bytes, int] = {}
         """How often a scripted model has had each request."""
         self._turns = 0
+        self.has_asked = False
         self._reached_model = False
-        self._stopped_the_run = False
+        self._stopped_the_run = self._was_cut = self._is_avoidable = False
         self._limit: Fault | None = None
         self._failure: Fault | None = None
 
@@ -58,17 +61,18 @@ class Session:
             if asked in (model_id, model_id.removeprefix("models/"), routes[role].model.deployment):
                 return role
         for role in (key_role, *routes):
-            if asked == routes[role].name or not asked:
+            if asked == routes[role].name or not asked or routes[role].model.id == ANY_MODEL:
                 return role
         hint = suggest(asked[:200], (route.model.id for route in routes.values()))
-        raise Refusal(f"'{clip(asked, 200)}' is not one of this arm's models. {hint}", 403, "setup")
+        fix = f"{hint} To use it, make it the 'id' of the arm's model, or add it to the arm's 'models'."
+        raise Refusal(f"'{clip(asked, 200)}' is not one of this arm's models. {fix}", 403, "setup")
 
     def payer(self, role: str) -> Payer:
         route = self.grant.routes[role]
         model_cap = None if route.model.budget is None else nano(route.model.budget)
         return Payer(self.grant.attempt, route.name, role, model_cap)
 
-    def replay(self, route: Route, target: Target, asked: Object) -> httpx.Response:
+    def replay(self, route: Route, target: Target, asked: Object) -> httpx2.Response:
         self._reached_model = True  # A miss in one cell is no reason to stop the others.
         return self.recording.answer(route, target, asked)
 
@@ -92,11 +96,15 @@ class Session:
         finally:
             self.in_flight.discard(task)
 
+    @property
+    def left(self) -> int | None:
+        """Of the cell's own budget."""
+        return None if self.grant.budget is None else self.grant.budget - self.spent
+
     def charge(self, cost: int) -> None:
-        if self.left is not None:
-            self.left -= cost
-            if self.left < 0:
-                self._over_budget()
+        self.spent += cost
+        if self.left is not None and self.left < 0:
+            self._over_budget()
 
     def check_limits(self) -> None:
         """Nothing more is bought for a cell whose result is already lost to money."""
@@ -106,16 +114,16 @@ class Session:
             raise self.refuse("budget", self._limit.detail)
 
     def _over_budget(self) -> Refusal:
-        budget = self.grant.budget or 0
-        spent = shown(budget - (self.left or 0))
+        budget, spent = self.grant.budget or 0, shown(self.spent)
         return self.refuse(
             "cell_budget", f"the agent has spent {spent}, and the cell's budget is {shown(budget)}."
         )
 
-    def note_refusal(self, refusal: Refusal) -> None:
-        """A request that the set-up does not allow is no failure of the agent's. A good one mends it."""
+    def note_refusal(self, refusal: Refusal, *, is_final: bool) -> None:
+        """Notes a request that the set-up does not allow. A good one mends it, unless it `is_final`."""
         if refusal.reason == "setup":
             self._failure = Fault("setup", str(refusal))
+            self._limit = self._limit or (self._failure if is_final else None)
 
     def refuse(self, reason: str, detail: str) -> Refusal:
         """The first limit that the agent meets decides the cell, whatever happens later."""
@@ -124,16 +132,27 @@ class Session:
         self._limit = self._limit or cause or Fault(reason, detail)
         return Refusal(detail, 402, reason)
 
-    def record(self, failure: Failure | None) -> None:
+    def cut_by_us(self, detail: str) -> None:
+        """Gives the attempt up, so that its cell runs again. An earlier limit still decides the cell."""
+        self._was_cut |= self._limit is None
+        self.refuse("budget", detail)
+
+    def record(self, failure: Failure | None, *, is_avoidable: bool = False) -> None:
         """Notes how an attempt to reach the provider ended. A good one mends the failures before it."""
+        self._is_avoidable = is_avoidable
         self._reached_model |= failure is None or failure.cause in (Cause.CONTEXT, Cause.DECLINED)
         self._stopped_the_run |= failure is not None and failure.cause in FATAL
         self._failure = Fault(failure.reason, failure.detail) if failure and failure.reason else None
 
     def status(self) -> SessionStatus:
         return SessionStatus(
-            self.waits.seconds(), self.waits.silence(), self.waits.unserved(), self.cut_replies
+            self.waits.seconds(),
+            self.waits.silence(),
+            self.waits.unserved(),
+            self.cut_replies,
+            self.has_asked,
         )
 
     def result(self) -> SessionResult:
-        return SessionResult(self._limit or self._failure, self._reached_model)
+        runs_again = self._was_cut if self._limit else self._is_avoidable
+        return SessionResult(self._limit or self._failure, self._reached_model, runs_again)

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import IO
 
-import httpx
+import httpx2
+from socksio import SOCKSError
 
 from pytest_agentbench.gateway.client import Client
 from pytest_agentbench.gateway.faults import Cause, Failure, classify
@@ -17,13 +18,14 @@ from pytest_agentbench.gateway.waits import Span
 from pytest_agentbench.llm.apis.api import Api
 from pytest_agentbench.llm.framing import Event
 from pytest_agentbench.llm.json_values import Object, as_text, load
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.suite.models import Model
-from pytest_agentbench.text import Redactor, clip, printable
+from pytest_agentbench.text import clip, printable
 
 LARGEST_BODY = 64 * 2**20
 _MOST_HELD_BACK = 32 * 2**20
 _KEPT_CHARACTERS = 2**20
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError)
 _MAYBE_BILLED = (408, 504, 524)
 """A proxy gave up waiting, and the model behind it may have worked on."""
 _ORDINARY_ENDS = (None, "stop", "STOP", "end_turn", "completed")
@@ -46,7 +48,7 @@ class Transfer:
         self.started = span.sent = span.last_byte = time.monotonic()
         self.first_content: float | None = None
         self.status: int | None = None
-        self.headers = httpx.Headers()
+        self.headers = httpx2.Headers()
         self.unsent = bytearray()
         """What the provider has sent and the client has not got, with secrets removed."""
         self._copy = copy
@@ -85,7 +87,7 @@ class Transfer:
 
     async def run(
         self,
-        send: Awaitable[httpx.Response],
+        send: Awaitable[httpx2.Response],
         model: Model,
         may_be_empty: Callable[[], bool],
         on_end: Callable[[], None],
@@ -110,8 +112,10 @@ class Transfer:
             failure = Failure(Cause.DECLINED if self._client.blocked else Cause.OUTAGE, detail)
         except _NEVER_SENT as error:
             failure = Failure(Cause.UNREACHABLE, f"the provider could not be reached: {_named(error)}")
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             failure = Failure(Cause.OUTAGE, f"the connection broke: {_named(error)}")
+        except SOCKSError as error:
+            failure = Failure(Cause.UNREACHABLE, f"the SOCKS proxy failed: {_named(error)}")
         except SignInError as error:
             failure = Failure(Cause.UNREACHABLE, f"signing in failed: {error}")
         else:
@@ -130,7 +134,7 @@ class Transfer:
         return printable(clip(self._redactor.text(text), limit))
 
     async def _receive(
-        self, response: httpx.Response, note_bytes: Callable[[], None], on_end: Callable[[], None]
+        self, response: httpx2.Response, note_bytes: Callable[[], None], on_end: Callable[[], None]
     ) -> None:
         try:
             self.status, self.headers = response.status_code, response.headers
@@ -205,4 +209,4 @@ def _named(error: Exception) -> str:
 
 def _check_size(size: int) -> None:
     if size > LARGEST_BODY:
-        raise httpx.ReadError(f"one part of the reply is over {LARGEST_BODY // 2**20} MB")
+        raise httpx2.ReadError(f"one part of the reply is over {LARGEST_BODY // 2**20} MB")

@@ -17,7 +17,7 @@ from pathlib import Path
 from pytest_agentbench.errors import CellFault, Unavailable
 from pytest_agentbench.jails.port_forward import serve_forwards
 from pytest_agentbench.jails.protocol import SYSTEM_PATH, Completed, Jail, JailSpec
-from pytest_agentbench.jails.sandbox import Sandbox, bwrap
+from pytest_agentbench.jails.sandbox import Sandbox, bwrap, has_overlays
 from pytest_agentbench.jails.streams import Streams, file_holding
 from pytest_agentbench.suite.jail import JailSettings
 
@@ -58,6 +58,10 @@ class Bubblewrap(Jail):
         ).stdout.strip()
 
     @classmethod
+    def has_overlays(cls) -> bool:
+        return has_overlays()
+
+    @classmethod
     def host_path(cls) -> str:
         return f"{os.path.dirname(sys.executable)}:{SYSTEM_PATH}"
 
@@ -83,11 +87,7 @@ class Bubblewrap(Jail):
         """Saves starting Python as process 1, which takes longer than the jail itself."""
         launch = ["/bin/sh", "-c", _LAUNCH, "sh", *argv]
         self._alone = sandbox = Sandbox(self.spec, launch, env, cwd, streams.child_ends)
-        ended = os.pidfd_open(sandbox.process.pid)
-        try:
-            in_time = streams.follow(ended, timeout, sandbox.monitor.check)
-        finally:
-            os.close(ended)
+        in_time = streams.follow_process(sandbox.process, timeout, sandbox.monitor.check)
         code = sandbox.kill()
         if in_time and not streams.stderr.startswith(_STARTED):
             raise _did_not_start(bytes(streams.stderr))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import shutil
+import site
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -50,17 +51,25 @@ def etc(scratch: Path) -> str:
     return str(folder)
 
 
-def arguments(mounts: Mapping[str, Path], hidden: Iterable[Path]) -> list[str]:
+def arguments(mounts: Mapping[str, Path], hidden: Iterable[Path], *, with_packages: bool) -> list[str]:
     """Bubblewrap's arguments for what it shows of the host."""
-    return list(_arguments(tuple(mounts.items()), tuple(hidden)))
+    return list(_arguments(tuple(mounts.items()), tuple(hidden), with_packages))
 
 
 @lru_cache(maxsize=64)
-def _arguments(mounts: tuple[tuple[str, Path], ...], hidden: tuple[Path, ...]) -> tuple[str, ...]:
+def _arguments(
+    mounts: tuple[tuple[str, Path], ...], hidden: tuple[Path, ...], with_packages: bool
+) -> tuple[str, ...]:
     secret = secret_places(hidden)
     links = [path for path in _SYSTEM if os.path.islink(path)]
     shown = {path: Path(path) for path in _SYSTEM if path not in links and os.path.isdir(path)}
-    shown |= {str(path): path for path in _python(secret)} | dict(mounts)
+    shown |= {str(path): path for path in _python(secret)}
+    if with_packages:  # A pytest started inside loads this plugin, which may be installed in place.
+        shown |= {str(path): path for path in (pytest_folder(), Path(__file__).parents[1])}
+    else:  # An agent program that is installed beside us keeps its packages.
+        folders = secret_places([pytest_folder(), *map(Path, site.getsitepackages())]) - secret
+        secret |= {each for each in folders if not any(each.is_relative_to(path) for _, path in mounts)}
+    shown |= dict(mounts)
     steps = {}
     for place, source in shown.items():
         real = Path(os.path.realpath(source))
@@ -95,6 +104,3 @@ def _python(secret: set[Path]) -> Iterator[Path]:
             yield from (prefix / part for part in _PYTHON_PARTS if (prefix / part).exists())
         else:
             yield prefix
-    yield pytest_folder()
-    # A pytest started inside loads this plugin, which may be installed in place.
-    yield Path(__file__).parents[1]

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.layers import LAYERS
 from pytest_agentbench.jails.protocol import JailSpec
 
 TICK = 0.05
@@ -80,7 +81,12 @@ def disk_breach(spec: JailSpec, workspace: tuple[int, int] | None = None) -> Cel
     """`workspace` is its size and its number of files, if those are known."""
     limits = spec.settings
     size, files = workspace or (0, 0)
-    pending = [str(spec.home), str(spec.tmp), *([] if workspace else [str(spec.workspace)])]
+    pending = [str(spec.home), str(spec.tmp)]
+    if workspace is None:
+        pending += [str(spec.workspace), f"{spec.scratch}/{LAYERS}"]
+        if not os.path.isdir(f"{spec.scratch}/{LAYERS}/0-upper"):  # They are copies.
+            size -= sum(layer.size for layer in spec.layers.values())
+            files -= sum(layer.files for layer in spec.layers.values())
     while pending:
         try:
             with os.scandir(pending.pop()) as entries:

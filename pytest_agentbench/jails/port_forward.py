@@ -10,16 +10,20 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
+from pytest_agentbench import unix_sockets
 from pytest_agentbench.jails.limits import TICK
 from pytest_agentbench.jails.protocol import PortForward
 
 MAX_CONNECTIONS = 128
 
 
-def forward_to(unix_socket: Path) -> PortForward:
+def forward_to(unix_socket: Path, opening: bytes = b"") -> PortForward:
+    """`opening` is sent first, in place of what the caller has already read."""
+
     def serve(inside: socket.socket) -> None:
         with socket.socket(socket.AF_UNIX) as outside:
-            outside.connect(str(unix_socket))
+            unix_sockets.connect(outside, unix_socket)
+            outside.sendall(opening)
             splice(inside, outside)
 
     return serve
@@ -28,10 +32,14 @@ def forward_to(unix_socket: Path) -> PortForward:
 @cache
 def loopback_address(unix_socket: Path) -> str:
     """A URL that leads to the socket for as long as this process lives, for clients that cannot open one."""
+    return f"http://127.0.0.1:{loopback_port_for(forward_to(unix_socket))}"
+
+
+def loopback_port_for(forward: PortForward) -> int:
+    """Returns a new port, whose connections go to `forward` for as long as this process lives."""
     listener = socket.create_server(("127.0.0.1", 0))
-    forwards = {listener: forward_to(unix_socket)}
-    threading.Thread(target=serve_forwards, args=(forwards, lambda: 3600), daemon=True).start()
-    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+    threading.Thread(target=serve_forwards, args=({listener: forward}, lambda: 3600), daemon=True).start()
+    return int(listener.getsockname()[1])
 
 
 def splice(inside: socket.socket, outside: socket.socket) -> None:

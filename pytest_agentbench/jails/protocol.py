@@ -7,16 +7,17 @@ import shutil
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
-from pytest_agentbench.compat import accept_earlier_keyword, share_overrides
 from pytest_agentbench.errors import CellFault
+from pytest_agentbench.jails.layers import Layer, copy_layers
 from pytest_agentbench.suite.jail import JailSettings
 
 WORKSPACE = "/workspace"
+PROJECT = "/project"
 HOME = "/home/agent"
 INBOX = "/agentbench"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -27,14 +28,6 @@ _LISTENING = "0A"
 
 PortForward = Callable[[socket.socket], None]
 """Serves one connection from inside the jail, on the host."""
-
-_EARLIER_NAMES = {
-    "execute": "_execute",
-    "forwarded_port": "_port",
-    "default_environment": "_environment",
-    "missing_programs": "lacks",
-}
-"""What version 0.1 called the methods that a jail overrides."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +49,10 @@ class JailSpec:
     """By name, the only connections to the outside. Each is a port on the jail's loopback."""
     owner: Path | None = None
     """The scratch folder of the pytest process. Whatever outlives that folder's lock is a leftover."""
-
-    @property
-    def doors(self) -> Mapping[str, PortForward]:
-        """An earlier name of `forwards`."""
-        return self.forwards
+    layers: Mapping[str, Layer] = field(default_factory=dict)
+    """Folders whose changes go with the jail. A jail with no overlays finds copies of them among the others."""
+    shows_packages: bool = True
+    """Whether the Python packages beside our own are there, in a jail that has this machine's programs."""
 
     @cached_property
     def home(self) -> Path:
@@ -76,9 +68,6 @@ class JailSpec:
     def inbox(self) -> Path:
         """The host's folder behind `/agentbench`."""
         return self.scratch / READ_ONLY_PART
-
-
-accept_earlier_keyword(JailSpec, "__init__", doors="forwards")
 
 
 @dataclass(frozen=True)
@@ -126,14 +115,15 @@ class Jail(ABC):
     """How to start Python inside."""
 
     def __init__(self, spec: JailSpec) -> None:
+        if spec.layers and not self.has_overlays():
+            copies = copy_layers(spec.layers, {WORKSPACE: spec.workspace}, spec.scratch)
+            # In a container that is the agent's own, it may be a user whose files we could not remove.
+            key = "mounts" if spec.settings.workdir else "writable"
+            spec = replace(spec, **{key: getattr(spec, key) | copies})
         self.spec = spec
-        self.closed = self._closed = False
+        self.closed = False
         """Whether its cell has ended, so that nothing may start in it."""
         make_parts(spec.scratch)
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        super().__init_subclass__(**keywords)
-        share_overrides(cls, _EARLIER_NAMES)
 
     @classmethod
     @abstractmethod
@@ -159,6 +149,11 @@ class Jail(ABC):
         return ""
 
     @classmethod
+    def has_overlays(cls) -> bool:
+        """Whether it shows a spec's `layers` by itself."""
+        return False
+
+    @classmethod
     def host_path(cls) -> str | None:
         """The `PATH` inside, if its programs are this machine's and not an image's."""
         return None
@@ -172,8 +167,6 @@ class Jail(ABC):
             for name in needs
             if path and not (os.path.isfile(name) if name.startswith("/") else shutil.which(name, path=path))
         ]
-
-    lacks = missing_programs
 
     @classmethod
     def sweep(cls, is_alive: Callable[[Path], bool]) -> None:
@@ -194,17 +187,14 @@ class Jail(ABC):
 
         With `last`, the jail is stopped afterwards. Raises `CellFault` if a limit is passed or the jail breaks.
         """
-        if self._closed:
+        if self.closed:
             raise CellFault("cancelled", "the cell has ended")
         argv = argv_of(command)
         if any("\0" in word for word in argv):
             return Completed(126, "", "a command cannot hold a NUL character\n")
         data = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
         try:
-            # By the earlier name, since a jail written then may have an `execute` that means something else.
-            return self._execute(
-                argv, data, {**self.default_environment(), **(env or {})}, timeout, cwd, last
-            )
+            return self.execute(argv, data, {**self.default_environment(), **(env or {})}, timeout, cwd, last)
         except BaseException:
             last = True
             raise
@@ -220,9 +210,6 @@ class Jail(ABC):
 
         `last` says that `stop` follows at once.
         """
-
-    def _execute(self, *arguments: Any) -> Completed:
-        return self.execute(*arguments)
 
     @abstractmethod
     def stop(self) -> None:
@@ -246,7 +233,7 @@ class Jail(ABC):
 
     def close(self) -> None:
         """Stops it for good."""
-        self.closed = self._closed = True
+        self.closed = True
         self.stop()
 
     def __enter__(self) -> Self:
@@ -258,6 +245,12 @@ class Jail(ABC):
     def address(self, name: str) -> str:
         """The URL inside of one of the spec's `forwards`."""
         return f"http://127.0.0.1:{self.forwarded_port(name)}"
+
+    def python_of(self, folder: str) -> str:
+        """Returns the Python of the environment in this folder of the jail, or else the jail's own."""
+        own = (place for place in self.spec.layers if place.startswith(f"{folder}/"))
+        virtual = (place for place in own if (self.spec.layers[place].source / "pyvenv.cfg").exists())
+        return next((f"{place}/bin/python" for place in virtual), self.python)
 
     def inside(self, text: str) -> str:
         """Text that names the jail's fixed paths, as programs inside must see it."""
@@ -288,8 +281,3 @@ class Jail(ABC):
             proxy["NO_PROXY"] = "127.0.0.1,localhost"
             env |= proxy | {name.lower(): value for name, value in proxy.items()}
         return env | dict(self.spec.env)
-
-    _port, _environment = forwarded_port, default_environment
-
-
-accept_earlier_keyword(Jail, "address", door="name")

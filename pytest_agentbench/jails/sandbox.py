@@ -11,14 +11,18 @@ import resource
 import shutil
 import signal
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails import host_mounts
+from pytest_agentbench.jails.layers import Layer, overlay_arguments
 from pytest_agentbench.jails.limits import SPARE_PROCESSES, LimitMonitor, ResourceUse
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
 from pytest_agentbench.jails.streams import file_holding
+from pytest_agentbench.store import trees
 
 _ISOLATION = [
     "--unshare-all",
@@ -40,6 +44,18 @@ _ISOLATION = [
 @cache
 def bwrap() -> str | None:
     return shutil.which("bwrap")
+
+
+@cache
+def has_overlays() -> bool:
+    """Returns whether bubblewrap, the kernel and the temporary folder's file system all allow them."""
+    folder = Path(tempfile.mkdtemp(prefix="agentbench-probe-"))
+    try:
+        layers = overlay_arguments({"/proc": Layer(trees.make_folder(folder / "source"))}, {}, folder)
+        command = [bwrap() or "bwrap", *_ISOLATION, "--ro-bind", "/", "/", *layers, "true"]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+    finally:
+        trees.remove(folder)
 
 
 class Sandbox:
@@ -136,8 +152,10 @@ def _filesystem(spec: JailSpec) -> list[str]:
     words += ["--ro-bind", str(spec.inbox), INBOX]
     if spec.owner:
         words += ["--ro-bind", host_mounts.etc(spec.owner), "/etc"]
-    words += host_mounts.arguments(spec.mounts, spec.hidden)
+    words += host_mounts.arguments(spec.mounts, spec.hidden, with_packages=spec.shows_packages)
     for place, source in spec.writable.items():
         words += ["--bind", str(source), place]
+    if spec.layers and has_overlays():
+        words += overlay_arguments(spec.layers, {WORKSPACE: spec.workspace}, spec.scratch)
     # Both are in memory, where no limit on disk would see what is written.
     return [*words, "--remount-ro", "/dev", "--remount-ro", "/"]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import selectors
+import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from typing import Self
@@ -71,6 +73,22 @@ class Streams:
             if ended in ready:
                 return True
         return False
+
+    def follow_process(
+        self, process: subprocess.Popen[bytes], timeout: float | None, check: Callable[[], float]
+    ) -> bool:
+        """Reads until the process ends. A thread waits for it, since not every Python has `os.pidfd_open`."""
+        ended, tell = os.pipe()
+
+        def wait() -> None:
+            process.wait()
+            os.close(tell)
+
+        threading.Thread(target=wait, daemon=True).start()
+        try:
+            return self.follow(ended, timeout, check)
+        finally:
+            os.close(ended)
 
     def completed(self, returncode: int, *, timed_out: bool) -> Completed:
         shell_code = 128 - returncode if returncode < 0 else returncode

@@ -37,8 +37,8 @@ class Unjailed(Jail):
             WORKSPACE: spec.workspace,
             HOME: spec.home,
             INBOX: spec.inbox,
-            **spec.mounts,
-            **spec.writable,
+            **self.spec.mounts,
+            **self.spec.writable,
         }
         self._places = {place: str(path) for place, path in places.items()}
         names = "|".join(map(re.escape, sorted(self._places, key=len, reverse=True)))
@@ -92,13 +92,10 @@ class Unjailed(Jail):
             except OSError as error:
                 return Completed(127, "", f"{argv[0]}: {error.strerror}\n")
             self._groups.add(process.pid)
-            ended, tell = os.pipe()
-            threading.Thread(target=_close_after, args=(process, tell), daemon=True).start()
             in_time = False
             try:
-                in_time = streams.follow(ended, timeout, LimitMonitor(self.spec, self._usage).check)
+                in_time = streams.follow_process(process, timeout, LimitMonitor(self.spec, self._usage).check)
             finally:
-                os.close(ended)
                 if not in_time:
                     with contextlib.suppress(OSError):
                         os.killpg(process.pid, signal.SIGKILL)
@@ -138,8 +135,3 @@ class Unjailed(Jail):
                 memory += process.memory_info().rss
                 threads += process.num_threads()
         return ResourceUse(memory, threads)
-
-
-def _close_after(process: subprocess.Popen[bytes], descriptor: int) -> None:
-    process.wait()
-    os.close(descriptor)

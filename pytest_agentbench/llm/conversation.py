@@ -58,6 +58,10 @@ class ToolCall:
     """In a transcript, whether the agent marked that result as an error. Not every API has such a mark."""
     written: str = field(default="", compare=False, repr=False)
     """The arguments as the model wrote them, where that was text."""
+    model: str = field(default="", compare=False, repr=False)
+    """The id of the model that made it, which gets its `id` and `extra` back as it gave them."""
+    extra: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What its provider added to it, such as a signature."""
 
     @classmethod
     def parse(cls, id: str, name: str, arguments: str) -> ToolCall:
@@ -68,6 +72,12 @@ class ToolCall:
     def arguments_text(self) -> str:
         """The arguments as text, whether or not they are valid JSON."""
         return self.written or dump(self.arguments or {}).decode()
+
+
+class ToolOutput(str):
+    """A tool's text, with the images that go with it. Each is a media type and its content in base64."""
+
+    images: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +93,8 @@ class Message:
     """Whether that call failed."""
     reasoning: Mapping[str, Sequence[dict[str, Any]]] = field(default_factory=dict, repr=False)
     """By model: signed thoughts, which the model that wrote them wants back and no other takes."""
+    images: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """Those of a tool's result, each as a media type and its content in base64."""
 
     @classmethod
     def result(cls, call: ToolCall, text: str, *, failed: bool = False) -> Message:

@@ -16,6 +16,8 @@ class Tokens:
     cache_write_1h: int | None = None
     """The part of `cache_write` that is kept for an hour."""
     reasoning: int | None = None
+    cache_write_12h: int | None = None
+    """The part of `cache_write` that OpenAI keeps for twelve hours, at twice the rate."""
 
     @property
     def total(self) -> int | None:

@@ -8,13 +8,15 @@ import pytest
 
 from pytest_agentbench.agents.chat import ChatAgent
 from pytest_agentbench.agents.command import CommandAgent
+from pytest_agentbench.agents.function import FunctionAgent
 from pytest_agentbench.agents.http import HttpAgent
 from pytest_agentbench.agents.programs import PROGRAMS
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.agents.python import PythonAgent
-from pytest_agentbench.agents.reference import Idle, Oracle
-from pytest_agentbench.agents.replay import Replay
+from pytest_agentbench.agents.reference import Deleter, Idle, Oracle
+from pytest_agentbench.agents.replay import ReplayAgent
 from pytest_agentbench.agents.tools import ToolsAgent
+from pytest_agentbench.authoring.mining import dataset_format
 from pytest_agentbench.checks.answer import AnswerCheck
 from pytest_agentbench.checks.calls import CallsCheck, NeverCallsCheck
 from pytest_agentbench.checks.harbor import HarborCheck
@@ -25,7 +27,7 @@ from pytest_agentbench.checks.run import RunCheck
 from pytest_agentbench.checks.score import ScoreCheck
 from pytest_agentbench.checks.steps import StepsCheck
 from pytest_agentbench.checks.swebench import SweBenchCheck
-from pytest_agentbench.checks.tests import PytestCheck
+from pytest_agentbench.checks.tests import PytestCheck, TestsCheck
 from pytest_agentbench.jails.bubblewrap import Bubblewrap
 from pytest_agentbench.jails.docker import Docker
 from pytest_agentbench.jails.protocol import Jail
@@ -38,11 +40,13 @@ from pytest_agentbench.suite.formats import benchmark_yaml, exercism, harbor, hu
 def pytest_agentbench_agents() -> Mapping[str, type[Agent]]:
     return {
         "command": CommandAgent,
+        "function": FunctionAgent,
         "python": PythonAgent,
         "http": HttpAgent,
-        "replay": Replay,
+        "replay": ReplayAgent,
         "oracle": Oracle,
         "idle": Idle,
+        "deleter": Deleter,
         "chat": ChatAgent,
         "tools": ToolsAgent,
         **PROGRAMS,
@@ -53,6 +57,7 @@ def pytest_agentbench_agents() -> Mapping[str, type[Agent]]:
 def pytest_agentbench_checks() -> Mapping[str, type[Check]]:
     return {
         "pytest": PytestCheck,
+        "tests": TestsCheck,
         "run": RunCheck,
         "answer": AnswerCheck,
         "calls": CallsCheck,
@@ -80,4 +85,5 @@ def pytest_agentbench_formats() -> Mapping[str, Format]:
         "harbor": harbor.read,
         "exercism": exercism.read,
         "benchmark-yaml": benchmark_yaml.read,
+        "commits": dataset_format.read,
     }

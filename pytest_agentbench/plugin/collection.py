@@ -21,7 +21,7 @@ from pytest_agentbench.plugin.settings import Settings, read_settings
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
 from pytest_agentbench.plugin.xdist import workers
-from pytest_agentbench.run import schedule
+from pytest_agentbench.run import order
 from pytest_agentbench.run.messages import ResolvedOptions, Share
 from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.suite.discovery import SUITE_FILE, nearest_suite
@@ -94,7 +94,10 @@ class Collection:
         return None
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
-        counted = None
+        if wanted := self._config.stash.get(marked_tests.WANTED, None):
+            marked_tests.parametrize(metafunc, [wanted])
+            return
+        parameters = []
         with self._deferring_user_errors():
             path = metafunc.definition.path
             if (file := nearest_suite(path.parent)) is None:
@@ -103,11 +106,11 @@ class Collection:
                     f"{metafunc.definition.name} is marked agentbench, but has no arms. {fix}", path
                 )
             entry = self._entry(file)
-            if not entry.suite.arms and not self.settings.checking:
+            if not (entry.suite.arms or entry.arms):
                 raise UserError(_NO_ARMS, file)
             self.registry.count_cells(entry, marked_tests.cases_of(metafunc))
-            counted = entry
-        marked_tests.parametrize(metafunc, counted)
+            parameters = marked_tests.parameters_of(entry)
+        marked_tests.parametrize(metafunc, parameters)
 
     def require_a_suite(self) -> None:
         with self._deferring_user_errors():
@@ -121,7 +124,7 @@ class Collection:
         with self._deferring_user_errors():
             if parameter := marked_tests.parameter_of(item):
                 key = marked_tests.add_task(item, parameter, self.registry.entries[parameter.suite])
-                if not (self.settings.checking or self.settings.run.regrade):
+                if self.settings.mode.runs_python_tasks:
                     item.stash[CELL] = key
                     self._unwanted.remove(item)
 
@@ -138,9 +141,7 @@ class Collection:
                 share = self._arrange(items)
                 broken = session.testsfailed and not self._config.getoption("continue_on_collection_errors")
                 dry = self.settings.dry or bool(broken)
-                self.header_lines += start_run(
-                    self._config, self.controller, self.registry, items, share, dry=dry
-                )
+                self.header_lines += start_run(session, self.controller, self.registry, items, share, dry=dry)
         if self.refusal:
             items.clear()
 
@@ -184,21 +185,21 @@ class Collection:
 
     def _arrange(self, items: list[pytest.Item]) -> Share | None:
         """Ordinary tests first, then cells. Returns this shard's share of them."""
-        options, mode = self.resolved.options, self._config.getoption("agentbench_mode")
+        options, mode = self.resolved.options, self.settings.mode
         entries = {entry.suite.name: entry for entry in self.registry.entries.values()}
         named = set(re.findall(r"[^\s()]+", self._config.getoption("markexpr")))
         held = {
-            name: set() if mode else set(entry.suite.settings.held_out) - named
+            name: set(entry.suite.settings.held_out) - named if mode.is_plain else set()
             for name, entry in entries.items()
         }
         cells = {item.stash[CELL]: item for item in items if CELL in item.stash}
         keys = [
             key for key in cells if held[key.suite].isdisjoint(entries[key.suite].tasks[key.task].task.tags)
         ]
-        keys = whole = schedule.ordered(keys, options.seed or schedule.DEFAULT_SEED)
+        keys = whole = order.ordered(keys, options.seed or order.DEFAULT_SEED)
         if options.shard:
-            keys = schedule.shard_of(whole, options.shard)
-        chosen = [item for item in items if CELL not in item.stash and not mode] + [
+            keys = order.shard_of(whole, options.shard)
+        chosen = [item for item in items if CELL not in item.stash and mode.is_plain] + [
             cells.pop(key) for key in keys
         ]
         if cells:

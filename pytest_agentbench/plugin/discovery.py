@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_agentbench.plugin.options import MODE_PLUGIN
 from pytest_agentbench.plugin.state import ASKED_TASKS, AskedTask
 from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE, is_ours, nearest_suite, task_folder_of
 
@@ -114,5 +115,5 @@ def pytest_collection_modifyitems(config: pytest.Config) -> None:
     """A gate that no suite answers must not pass for lack of one."""
     flags = {word.partition("=")[0].replace("--agentbench-", "--") for word in config.invocation_params.args}
     asked = config.getoption("agentbench_gate") and "--gate" in flags
-    if asked or config.getoption("agentbench_mode"):
+    if asked or config.pluginmanager.has_plugin(MODE_PLUGIN):
         collection_of(config).require_a_suite()

@@ -39,7 +39,7 @@ def _of_cell(request: pytest.FixtureRequest, make: Callable[[Attempt], T]) -> T:
 @pytest.fixture
 def task(request: pytest.FixtureRequest) -> Task:
     """The cell's task, with its folders as they were copied for the run."""
-    return _of_cell(request, lambda attempt: attempt.environment.task)
+    return _of_cell(request, lambda attempt: attempt.workplace.task)
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def trial(request: pytest.FixtureRequest) -> int:
 def workspace(request: pytest.FixtureRequest) -> Path:
     """A copy of the task's fixture on the host, which the jail shows at /workspace."""
     return _of_cell(
-        request, lambda attempt: attempt.environment.open_workspace(request.getfixturevalue("task"))
+        request, lambda attempt: attempt.workplace.open_workspace(request.getfixturevalue("task"))
     )
 
 
@@ -67,7 +67,7 @@ def jail(request: pytest.FixtureRequest) -> Jail:
     """The cell's jail, with the task's set-up done and its services running."""
     needs = ("task", "workspace")
     return _of_cell(
-        request, lambda attempt: attempt.environment.open_jail(*map(request.getfixturevalue, needs))
+        request, lambda attempt: attempt.workplace.open_jail(*map(request.getfixturevalue, needs))
     )
 
 

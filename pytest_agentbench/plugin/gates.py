@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from pytest_agentbench.analysis.gates.checking import gate_arms, gate_problem
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.plugin.suite_registry import SuiteEntry
-from pytest_agentbench.report.gates.checking import gate_arms, gate_problem
 from pytest_agentbench.run.messages import RunOptions
 from pytest_agentbench.store.records import ArmInfo, SuiteInfo, TaskInfo
 
@@ -53,6 +53,9 @@ def _all_arms(entry: SuiteEntry) -> list[str]:
 
 
 def _mistake(gate: str, entry: SuiteEntry, arms: Sequence[str], options: RunOptions) -> str | None:
-    tasks = {name: TaskInfo(name, tags=placed.task.tags) for name, placed in entry.tasks.items()}
+    tasks = {
+        name: TaskInfo(name, tags=placed.task.tags, checks=placed.task.check_names)
+        for name, placed in entry.tasks.items()
+    }
     suite = SuiteInfo(entry.suite.name, tuple(map(ArmInfo, arms)), tasks)
     return gate_problem(gate, suite, has_baseline=options.baseline is not None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,18 +90,23 @@ class SuiteFile(pytest.File):
         asked = [
             task.folder for task in self.config.stash.get(ASKED_TASKS, []) if task.suite == str(self.path)
         ]
-        fixtures = None  # The same for every cell, and slow to work out.
         for placed in tasks:
             if asked and not any(map(placed.place.file.is_relative_to, asked)):
                 continue
             task = placed.task
             for trial in range(1, entry.trials + 1):
                 for arm in entry.arms:
-                    key = CellKey(entry.suite.name, task.id, arm.name, trial)
-                    made = CellItem.from_parent(
-                        self, name=id_text(str(key)), callobj=cell, fixtureinfo=fixtures
-                    )
-                    fixtures, made.fixturenames = made._fixtureinfo, list(made.fixturenames)
-                    made.stash[CELL] = key
+                    made = self.item(CellKey(entry.suite.name, task.id, arm.name, trial))
                     mark_with_tags(made, task.tags)
                     yield made
+
+    def item(self, key: CellKey) -> CellItem:
+        made = CellItem.from_parent(self, name=id_text(str(key)), callobj=cell, fixtureinfo=self._fixtures)
+        made.fixturenames, made.stash[CELL] = list(made.fixturenames), key
+        return made
+
+    @cached_property
+    def _fixtures(self) -> Any:
+        """Those that a cell takes. They are the same for every cell, and slow to work out."""
+        manager: Any = self.config.pluginmanager.get_plugin("funcmanage")
+        return manager.getfixtureinfo(CellItem.from_parent(self, name="cell", callobj=cell), cell, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,11 +38,17 @@ class CellParameter(NamedTuple):
     trial: int
 
 
-def parametrize(metafunc: pytest.Metafunc, entry: SuiteEntry | None) -> None:
+WANTED = pytest.StashKey[CellParameter | None]()
+"""While items are made for one further trial of one arm."""
+
+
+def parameters_of(entry: SuiteEntry) -> list[CellParameter]:
+    trials = range(1, entry.trials + 1)
+    return [CellParameter(entry.suite.file, arm.name, trial) for trial in trials for arm in entry.arms]
+
+
+def parametrize(metafunc: pytest.Metafunc, parameters: Sequence[CellParameter]) -> None:
     """With no arm to run under, it gets one item, which `parameter_of` gives None for."""
-    parameters = [
-        CellParameter(entry.suite.file, arm.name, trial) for trial in range(1, entry.trials + 1) for arm in entry.arms
-    ] if entry else []  # fmt: skip
     metafunc.fixturenames.append(_PARAMETER)
     metafunc.parametrize(
         _PARAMETER, parameters or [None], ids=[id_text(f"{s.arm}-{s.trial}") for s in parameters] or ["none"]
@@ -67,13 +73,29 @@ def parameter_of(item: pytest.Function) -> CellParameter | None:
     return parameter if isinstance(parameter, CellParameter) else None
 
 
-def add_task(item: pytest.Function, parameter: CellParameter, entry: SuiteEntry) -> CellKey:
+def further_items(item: pytest.Function, arm: str, trial: int) -> dict[str, pytest.Function]:
+    """Returns, by task, an item of this arm and trial for each case of the item's function. pytest makes them."""
+    parent, wanted = item.parent, CellParameter(item.callspec.params[_PARAMETER].suite, arm, trial)  # type: ignore[attr-defined]
+    assert isinstance(parent, pytest.Module | pytest.Class)
+    item.config.stash[WANTED] = wanted
+    try:
+        function = inspect.getattr_static(parent.obj, item.originalname)
+        made = parent.ihook.pytest_pycollect_makeitem(collector=parent, name=item.originalname, obj=function)
+    finally:
+        item.config.stash[WANTED] = None
+    return {_task_id(each, wanted): each for each in made}
+
+
+def _task_id(item: pytest.Function, parameter: CellParameter) -> str:
     own = id_text(f"{parameter.arm}-{parameter.trial}").encode("unicode_escape").decode()
     before, _, after = item.callspec.id.rpartition(own)
     others = "-".join(part for part in (before.strip("-"), after.strip("-")) if part)
-    name = ".".join([*([item.cls.__name__] if item.cls else []), item.originalname]) + (
-        f"[{others}]" if others else ""
-    )
+    name = ".".join([*([item.cls.__name__] if item.cls else []), item.originalname])
+    return f"{name}[{others}]" if others else name
+
+
+def add_task(item: pytest.Function, parameter: CellParameter, entry: SuiteEntry) -> CellKey:
+    name = _task_id(item, parameter)
     place = Place(item.path, (item.reportinfo()[1] or 0) + 1)
     if name not in entry.sources or entry.tasks[name].place != place:
         marker = item.get_closest_marker("agentbench")

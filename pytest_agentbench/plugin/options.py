@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import argparse
 from typing import Any
 
 import pytest
 
 TAKEN = pytest.StashKey[list[str]]()
 """Short forms that were given, and went to another plugin."""
+MODE_PLUGIN = "agentbench-mode"
+"""The name under which a command that drives the session registers its `Mode`."""
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "arms": {
@@ -63,9 +64,6 @@ def add_prefixed(parser: pytest.Parser) -> None:
         parser.addini(
             key_of(name), f"default for --agentbench-{name}", type=_INI_TYPES[details.get("action")]
         )
-    # How `agentbench check` and `agentbench regrade` reach every worker.
-    group.addoption("--agentbench-mode", choices=("check", "regrade"), help=argparse.SUPPRESS)
-    group.addoption("--agentbench-cheats", help=argparse.SUPPRESS)
 
 
 def add_short(parser: pytest.Parser, config: pytest.Config, args: list[str]) -> None:

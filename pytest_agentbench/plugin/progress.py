@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from pytest_agentbench.report import figures
+from pytest_agentbench.analysis import figures
 from pytest_agentbench.run.coordinator import Coordinator
-from pytest_agentbench.store.records import NANO
+from pytest_agentbench.store.records import NANO, Status
 from pytest_agentbench.text import for_terminal, id_text, listed
 
 LOG_SECONDS = 30.0
@@ -24,7 +24,7 @@ _ERASE_BELOW = "\x1b[J"
 _UNDER_CURSOR = "\x1bD\x1bM\x1b7\x1b[B\r\x1b[2K\x1b[?7l{}\x1b[?7h\x1b8"
 
 
-class Progress:
+class ProgressLine:
     def __init__(self, config: pytest.Config, coordinator: Coordinator) -> None:
         self._coordinator, self._started = coordinator, time.monotonic()
         # pytest captures the output while a cell runs, which is when this one is written.
@@ -37,7 +37,7 @@ class Progress:
         self._line = ""
         self._lock, self._ended = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_telling, daemon=True)
-        coordinator.on_wait = self._say
+        coordinator.models.on_wait = self._say
 
     def start(self) -> None:
         """Not before the jobs are forked, since a fork copies a thread's locks without the thread."""
@@ -74,7 +74,7 @@ class Progress:
 
     def pytest_unconfigure(self) -> None:
         self._stop()
-        self._coordinator.on_wait = lambda _: None
+        self._coordinator.models.on_wait = lambda _: None
         os.close(self._screen)
 
     def _stop(self) -> None:
@@ -103,9 +103,9 @@ class Progress:
         if 0 < now.ended < now.due:
             minutes = (time.monotonic() - self._started) / now.ended * (now.due - now.ended) / 60
             parts.append(f"about {minutes:.0f} min to go" if minutes >= 1 else "under a minute to go")
-        arms = [
-            f"{id_text(arm)} {passed:,}/{graded:,}" for arm, (passed, graded) in now.passes.items() if graded
-        ]
+        passed = {arm: now.graded.get((arm, Status.PASSED), 0) for arm, _ in sorted(now.graded)}
+        graded = {arm: passed[arm] + now.graded.get((arm, Status.FAILED), 0) for arm in passed}
+        arms = [f"{id_text(arm)} {passed[arm]:,}/{graded[arm]:,}" for arm in passed if graded[arm]]
         if arms:
             parts.append(f"passed: {listed(arms, _MOST_ARMS)}")
         return "; ".join(parts)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection, Generator
-from functools import partial, wraps
+from functools import wraps
 from subprocess import Popen
-from typing import Any
 
 import pytest
 
@@ -17,19 +16,16 @@ from pytest_agentbench.execution.faults import Ending, fault_of
 from pytest_agentbench.plugin.state import ATTEMPT, CELL
 from pytest_agentbench.plugin.suite_registry import SuiteRegistry
 from pytest_agentbench.plugin.test_reports import show_outcome
-from pytest_agentbench.store.records import SKIPPED, Fault, Outcome
+from pytest_agentbench.store.records import RUNS_AGAIN, SKIPPED, Fault, Outcome
 from pytest_agentbench.text import clip, for_terminal
 
 _REFUSED = pytest.StashKey[Outcome]()
-_NEEDED = pytest.StashKey[bool]()
+_RUNS_AGAIN = pytest.StashKey[bool]()
 _LONGEST_SECTION = 20_000
 
 
 class CellRunner:
-    def __init__(
-        self, context: RunContext, gated: Collection[str], registry: SuiteRegistry, *, scheduled: bool
-    ) -> None:
-        self._scheduled = scheduled
+    def __init__(self, context: RunContext, gated: Collection[str], registry: SuiteRegistry) -> None:
         self.context = context
         self._gated = gated
         self._functions = {entry.suite.name: entry.sources for entry in registry.entries.values()}
@@ -81,6 +77,7 @@ class CellRunner:
                 report, key, outcome, evidence, gated=key.suite in self._gated, keep_trace=keep_trace
             )
             item.user_properties = list(report.user_properties)
+            item.stash[_RUNS_AGAIN] = outcome.detail == RUNS_AGAIN
         elif call.when == "teardown" and attempt:
             del item.stash[ATTEMPT]
             self._close()
@@ -97,34 +94,21 @@ class CellRunner:
                 report.longrepr = safe
         return report
 
-    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_protocol")
-    def pytest_runtest_protocol_if_needed(
-        self, item: pytest.Item, nextitem: pytest.Item | None
-    ) -> bool | None:
-        """A cell that is not needed leaves no report."""
-        if item.stash.get(_NEEDED, True):
-            return None
-        # The item before it has left the fixtures that the two share.
-        runner: Any = item.config.pluginmanager.get_plugin("runner")
-        call = pytest.CallInfo.from_call(
-            partial(runner.pytest_runtest_teardown, item, nextitem), "teardown", KeyboardInterrupt
-        )
-        if call.excinfo:
-            item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
-        return True
-
-    # Outermost, so that no plugin's timeout counts the wait for other cells.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, object, object]:
         """On Ctrl-C no teardown is reported, and the jail must go all the same."""
-        if self._scheduled and CELL in item.stash:
-            item.stash[_NEEDED] = self.context.coordinator.admit(item.stash[CELL])
         if CELL in item.stash and item.config.pluginmanager.has_plugin("rerunfailures"):
             item.add_marker(pytest.mark.flaky(reruns=0), append=False)  # It would only be reported twice.
         try:
-            return (yield)
+            result = yield
         finally:
             self._close()
+        if item.stash.get(_RUNS_AGAIN, False):
+            del item.stash[_RUNS_AGAIN]
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        return result
 
     def _close(self) -> None:
         attempt, self.current = self.current, None

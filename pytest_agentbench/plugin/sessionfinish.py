@@ -11,13 +11,14 @@ import pytest
 
 from pytest_agentbench.errors import INCONCLUSIVE, shown_path
 from pytest_agentbench.gc_pause import gc_paused
+from pytest_agentbench.plugin.modes import mode_of
 from pytest_agentbench.plugin.test_reports import STATUS, gate_reports
 from pytest_agentbench.run.controller import Controller
 from pytest_agentbench.store.results import Results
 from pytest_agentbench.text import for_terminal
 
 if TYPE_CHECKING:
-    from pytest_agentbench.report.findings import Findings
+    from pytest_agentbench.analysis.findings import Findings
 
 _TONES = {"good": {"green": True}, "bad": {"red": True}, "warn": {"yellow": True}, "bold": {"bold": True}}
 _CATEGORIES = {
@@ -33,7 +34,7 @@ class SessionFinish:
         assert controller.coordinator is not None
         self._config, self._controller, self._coordinator = config, controller, controller.coordinator
         self._expected_failures: list[str] = []
-        self._spare = 0
+        self._counted = len(controller.plan.cells) if controller.plan else 0
         self._other_failure = False
         self._interrupted = False
         self._reporting_gates = False
@@ -65,11 +66,14 @@ class SessionFinish:
             self._other_failure = True
 
     def _count_needed_items(self) -> None:
-        """pytest's percentage is to reach 100, though some items never run."""
-        if (spare := self._coordinator.spare) != self._spare:
+        """Makes pytest's percentage follow a schedule, whose cells are not those that it collected."""
+        if self._coordinator.handout.queues:
             session: Any = self._config.pluginmanager.get_plugin("session")
-            session.testscollected += self._spare - spare
-            self._spare = spare
+            due, maxfail = self._coordinator.handout.size, self._config.getoption("maxfail")
+            session.testscollected += due - self._counted
+            self._counted = due
+            if maxfail and session.testsfailed >= maxfail:  # xdist's workers do not hear of it.
+                self._coordinator.handout.close()
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._other_failure |= report.failed
@@ -88,7 +92,7 @@ class SessionFinish:
             "it was interrupted" if self._interrupted else "-x stopped it" if failed_out else "pytest stopped"
         )
         results = self._coordinator.close(why)
-        if self._config.getoption("agentbench_mode") == "check":
+        if not mode_of(self._config).reports:
             return
         for nodeid in self._expected_failures:
             self._tell_last_failed(nodeid, "failed")
@@ -98,9 +102,9 @@ class SessionFinish:
 
     @gc_paused()
     def _report(self, results: Results) -> int:
-        from pytest_agentbench.report.findings import build_findings
-        from pytest_agentbench.report.writers.files import write_reports
-        from pytest_agentbench.report.writers.terminal import pointer_lines, summary_lines
+        from pytest_agentbench.analysis.findings import build_findings
+        from pytest_agentbench.report.files import write_reports
+        from pytest_agentbench.report.terminal import pointer_lines, summary_lines
 
         assert results.folder is not None
         findings = build_findings(results, self._controller.baseline)

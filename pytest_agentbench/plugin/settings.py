@@ -11,6 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.plugin.modes import Mode, mode_of
 from pytest_agentbench.plugin.options import key_of
 from pytest_agentbench.run.messages import RunOptions
 from pytest_agentbench.store.folder import RUNS
@@ -28,8 +29,7 @@ class Settings:
     trials: int | None
     jail: str | None
     jobs: int
-    checking: bool
-    cheats: Path | None
+    mode: Mode
     dry: bool
     """Nothing will run, so no key is needed and no folder is made."""
 
@@ -43,33 +43,32 @@ def read_settings(config: pytest.Config) -> Settings:
         start = config.invocation_params.dir if config.getoption(key_of(name)) else config.rootpath
         return given(name) and (start / Path(given(name)).expanduser()).resolve()
 
-    mode, cheats = config.getoption("agentbench_mode"), config.getoption("agentbench_cheats")
+    mode = mode_of(config)
     gates = [*config.getini(key_of("gate")), *(config.getoption(key_of("gate")) or ())]
     debugging = bool(config.getoption("lf", False))
-    counts = not (mode or debugging)
     auto, reuse = str(given("trials")).strip().lower() == "auto", str(given("reuse") or "false").lower()
     run = RunOptions(
         root=config.rootpath,
         folder=path("run-dir"),
         resume=bool(given("resume")),
-        regrade=mode == "regrade",
         seed=_whole("seed", given("seed"), 0, 2**63 - 1),
         budget=_money(given("budget")),
-        gates=() if mode == "check" else tuple(dict.fromkeys(gates)),
-        baseline=None if mode == "check" else path("baseline"),
-        stop_early=bool(given("stop-early")) and not (mode or auto),
+        gates=tuple(dict.fromkeys(gates)),
+        baseline=path("baseline"),
+        stop_early=bool(given("stop-early")) and not auto,
         shard=_shard(given("shard")),
         debugging=debugging,
-        auto=auto and counts,
-        confirm=bool(given("confirm")) and counts,
+        auto=auto and not debugging,
+        confirm=bool(given("confirm")) and not debugging,
         reuse=None
-        if reuse == "false" or not counts
+        if reuse == "false" or debugging
         else config.rootpath / RUNS
         if reuse == "true"
         else path("reuse"),
-        replay=None if mode else path("replay"),
+        replay=path("replay"),
         skip_other_gates=bool(given("skip-other-gates")),
     )
+    run = mode.options(run)
     chosen = {
         "--stop-early": run.stop_early,
         "--trials=auto": run.auto,
@@ -92,8 +91,7 @@ def read_settings(config: pytest.Config) -> Settings:
         trials=None if auto else _whole("trials", given("trials"), 1, MAX_TRIALS),
         jail=given("jail"),
         jobs=jobs,
-        checking=mode == "check",
-        cheats=cheats and Path(cheats),
+        mode=mode,
         dry=any(config.getoption(name, False) for name in _NO_RUN),
     )
 

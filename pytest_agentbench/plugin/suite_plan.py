@@ -17,9 +17,11 @@ from pytest_agentbench.jails.protocol import MissingImage
 from pytest_agentbench.plugin.state import CELL
 from pytest_agentbench.plugin.suite_needs import described, install_advice, missing_images
 from pytest_agentbench.plugin.suite_registry import SuiteEntry, SuiteRegistry
+from pytest_agentbench.plugin.task_code import code_of
 from pytest_agentbench.run.messages import RunOptions, SuitePlan
 from pytest_agentbench.store.folder import RUNS
 from pytest_agentbench.store.records import CellKey, SuiteInfo
+from pytest_agentbench.suite.arms import Arm
 from pytest_agentbench.suite.cache import cache_folder
 from pytest_agentbench.text import for_terminal
 
@@ -29,34 +31,44 @@ def prepare_suite(
 ) -> PreparedSuite:
     keys: list[CellKey] = [item.stash[CELL] for item in items]
     named = {key.arm for key in keys}
-    arms = [prepared.at_ref(arm) for arm in entry.arms if arm.name in named]
-    for arm in arms:
-        if registry.agent_kind(prepared.suite, arm).needs_model and not arm.model:
-            raise arm.place.error(
-                f"arm '{arm.name}' needs a model. Add 'model', or run it as {arm.name}@MODEL."
-            )
-    require_keys_and_programs(prepared.suite, arms, prepared.controller)
-    chosen = {key.task for key in keys}
+    mode = registry.settings.mode
+    arms = [prepared.at_ref(arm) for arm in entry.arms if arm.name in named and not mode.asks_for_cells]
+    _require(arms, prepared, registry)  # Before the tasks, whose images may take long to build.
+    of_task = {key.task: item for key, item in zip(keys, items, strict=True)}
     judged = {item.stash[CELL].task for item in items if "judge" in getattr(item, "fixturenames", ())}
-    announce = _announcements(entry, chosen, prepared) if _is_first_process(items[0].config) else {}
+    announce = _announcements(entry, of_task, prepared) if _is_first_process(items[0].config) else {}
     for name, placed in entry.tasks.items():
-        if name in chosen:
-            task = placed.task
+        if name in of_task:
+            task = mode.task(placed.task)
             if name in announce:
                 print(for_terminal(announce[name]), file=sys.stderr, flush=True)
-            if registry.settings.checking and task.needs_model:
-                task = task.model_copy(update={"user": None, "checks": ()})
-            prepared.add_task(task, placed.place, entry.sources.get(name), judged=name in judged)
-            if task.user and not registry.settings.run.regrade:
+            prepared.add_task(
+                task, placed.place, code_of(of_task[name], entry.sources.get(name)), judged=name in judged
+            )
+            if task.user and mode.runs_agents:
                 prepared.add_side_model(task.user.model, placed.place)
-    for arm in arms:
-        prepared.add_arm(arm, registry.agent_kind(prepared.suite, arm), max(key.trial for key in keys))
+    prepare_arms(arms, prepared, registry, max(key.trial for key in keys))
+    skips = {
+        name: pytest.mark.skip(reason=for_terminal(f"it needs {install_advice(ready.jail.kind, lacking)}"))
+        for name, ready in prepared.tasks.items()
+        if (lacking := ready.jail.kind.missing_programs(ready.task.jail, ready.task.needs))
+    }
     for item, key in zip(items, keys, strict=True):
-        ready = prepared.tasks[key.task]
-        if lacking := ready.jail.kind.missing_programs(ready.task.jail, ready.task.needs):
-            reason = f"it needs {install_advice(ready.jail.kind, lacking)}"
-            item.add_marker(pytest.mark.skip(reason=for_terminal(reason)))
+        if key.task in skips:
+            item.add_marker(skips[key.task])
     return prepared
+
+
+def prepare_arms(arms: Sequence[Arm], prepared: PreparedSuite, registry: SuiteRegistry, trials: int) -> None:
+    _require(arms, prepared, registry)
+    for arm in arms:
+        prepared.add_arm(arm, registry.agent_kind(prepared.suite, arm), trials)
+
+
+def _require(arms: Sequence[Arm], prepared: PreparedSuite, registry: SuiteRegistry) -> None:
+    for arm in arms:
+        registry.require_model(prepared.suite, arm)
+    require_keys_and_programs(prepared.suite, arms, prepared.controller)
 
 
 def _is_first_process(config: pytest.Config) -> bool:
@@ -103,6 +115,7 @@ def plan_of(
             for position, name in enumerate(entry.tasks)
             if name in prepared.tasks
         },
+        task_count=sum({*settings.held_out}.isdisjoint(placed.task.tags) for placed in entry.tasks.values()),
         models={name: route.info for name, route in prepared.routes.items()},
         jail=", ".join(sorted({name for name, _, _ in jails})),
         jail_versions=tuple(
@@ -119,14 +132,27 @@ def plan_of(
         trials,
         settings.reuse,
         settings.replay.ignore,
+        prepared.inventories,
+        {name: ready.arm.root for name, ready in prepared.arms.items() if ready.arm.checkout},
     )
 
 
-def secret_paths(
-    config: pytest.Config, registry: SuiteRegistry, options: RunOptions, scratch: Path
-) -> tuple[Path, ...]:
-    paths = [config.rootpath / RUNS.parent, scratch, cache_folder(), options.folder, options.baseline]
-    paths += [options.reuse, options.replay]
+def own_folders(options: RunOptions, scratch: Path) -> list[Path]:
+    """Returns the folders of this run, of the runs that it reads, and of caches."""
+    paths = (
+        options.root / RUNS.parent,
+        scratch,
+        cache_folder(),
+        options.folder,
+        options.baseline,
+        options.reuse,
+        options.replay,
+    )
+    return list(filter(None, paths))
+
+
+def secret_paths(registry: SuiteRegistry, options: RunOptions, scratch: Path) -> tuple[Path, ...]:
+    paths: list[Path | None] = [*own_folders(options, scratch)]
     for entry in registry.entries.values():
         paths += [
             entry.suite.folder,

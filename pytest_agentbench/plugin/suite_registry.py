@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,13 @@ import pytest
 from pytest_agentbench.agents.protocol import Agent
 from pytest_agentbench.errors import Unavailable, UserError, shown_path, suggest
 from pytest_agentbench.plugin.settings import Settings
-from pytest_agentbench.run.messages import ResolvedOptions, ResumedSuite
+from pytest_agentbench.run.messages import ResolvedOptions
 from pytest_agentbench.suite.arms import KIND_KEYS, Arm
 from pytest_agentbench.suite.discovery import SUITE_FILE
 from pytest_agentbench.suite.loading import PlacedTask, TaskLoader
-from pytest_agentbench.suite.suites import MAX_CELLS, Suite, read_suite
+from pytest_agentbench.suite.suites import MAX_CELLS, Suite
 from pytest_agentbench.text import count
 
-CHECK_TRIALS = 3
 _AGENT_KEYS = ("system", "tools", "max_context", "program", "args", "mcp")
 
 
@@ -55,9 +54,8 @@ class SuiteRegistry:
 
     def entry(self, file: Path, suite: Suite) -> SuiteEntry:
         if file not in self.entries:
-            if self.settings.cheats:  # Its arms come with their models.
-                models = suite.settings.models | read_suite(self.settings.cheats).settings.models
-                suite = replace(suite, settings=suite.settings.model_copy(update={"models": models}))
+            mode, resolved = self.settings.mode, self.resolved
+            suite = mode.suite(suite)
             if file.name != SUITE_FILE:
                 raise UserError(f"a suite's file is named {SUITE_FILE}. Rename it.", file)
             for other in self.entries.values():
@@ -66,26 +64,14 @@ class SuiteRegistry:
                     raise suite.place("name").error(
                         f"{where} is named '{suite.name}' too. Give one another 'name'."
                     )
-            earlier = self.resolved.earlier.get(suite.name)
-            trials = self._trials(suite, earlier)
+            trials = mode.trials(suite, self.settings.trials, resolved)
             loader = TaskLoader(suite, self.kinds("checks"), self.kinds("formats"))
             for arm in suite.arms.values():
                 self.agent_kind(suite, arm)
-            self.entries[file] = SuiteEntry(suite, self._choose_arms(suite, earlier), trials, loader)
+            self.entries[file] = SuiteEntry(
+                suite, mode.arms(suite, self.settings.arms, resolved), trials, loader
+            )
         return self.entries[file]
-
-    def _trials(self, suite: Suite, earlier: ResumedSuite | None) -> int:
-        """Those to collect. A schedule adds the rest."""
-        options = self.resolved.options
-        if options.auto and not options.regrade:
-            return 1
-        if self.settings.trials or self.settings.checking:
-            return self.settings.trials or CHECK_TRIALS
-        if earlier and earlier.trials:
-            return earlier.trials
-        if recorded := self.resolved.recorded_trials.get(suite.name):
-            return recorded
-        return 1 if options.confirm and not options.stop_early else suite.settings.trials
 
     def load_tasks(self, entry: SuiteEntry) -> list[PlacedTask]:
         try:
@@ -127,17 +113,9 @@ class SuiteRegistry:
             suite.model(name, arm.place)
         return kind
 
-    def _choose_arms(self, suite: Suite, earlier: ResumedSuite | None) -> list[Arm]:
-        settings = self.settings
-        if settings.checking:
-            cheats = read_suite(settings.cheats).arms.values() if settings.cheats else ()
-            reference = [Arm(name=name, agent=name) for name in ("oracle", "idle")]
-            return reference + [arm for arm in cheats if arm.agent not in ("oracle", "idle")]
-        if settings.run.regrade:  # No agent runs, and today's suite may not even have the arm.
-            return [Arm(name=name, agent="idle") for name in (earlier.arms if earlier else ())]
-        if not settings.arms:
-            if self.resolved.earlier and not (earlier and earlier.arms):
-                return [suite.arm(name) for name in suite.arms] if earlier else []
-            return [suite.arm(name) for name in (earlier.arms if earlier else suite.arms)]
-        names = suite.select_arms(settings.arms)
-        return [suite.arm(name) for name in names] if any(map(suite.has_arm, names)) else []
+    def require_model(self, suite: Suite, arm: Arm) -> None:
+        """Raises `UserError` if the arm's agent needs a model, and the arm has none."""
+        if self.agent_kind(suite, arm).needs_model and not arm.model:
+            raise arm.place.error(
+                f"arm '{arm.name}' needs a model. Add 'model', or run it as {arm.name}@MODEL."
+            )

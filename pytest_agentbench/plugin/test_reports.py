@@ -7,7 +7,7 @@ from typing import Literal
 import pytest
 
 from pytest_agentbench.store.records import CellKey, Outcome, Status
-from pytest_agentbench.text import for_terminal, gist, printable
+from pytest_agentbench.text import for_terminal, gist, id_text, printable
 
 STATUS = "agentbench_status"
 """The attribute that marks a report as a cell's result. It travels from xdist's workers with the report."""
@@ -53,6 +53,14 @@ def show_outcome(
             report.longrepr = said + (f"\n\nEvidence: {evidence}" if evidence else "")
         elif evidence:
             report.sections.append(("Evidence", evidence))
+
+
+def nodeid_of_trial(nodeid: str, known: CellKey, key: CellKey) -> str:
+    """Returns the id or name that an item of another trial of the same task and arm has."""
+    old, new = (id_text(f"{key.arm}-{trial}") for trial in (known.trial, key.trial))
+    if old not in nodeid:  # pytest escapes a parameter's id.
+        old, new = (text.encode("unicode_escape").decode() for text in (old, new))
+    return new.join(nodeid.rsplit(old, 1))
 
 
 def gate_reports(suite_id: str, suite: str, gate: str, outcome: str, reason: str) -> list[pytest.TestReport]:

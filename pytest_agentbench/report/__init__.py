@@ -1,1 +1,1 @@
-"""From results to findings and gates, then one writer for each format."""
+"""One file for each format of report, and the words, tables and charts that they share."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_agentbench.analysis import figures
+from pytest_agentbench.analysis.findings import Findings, build_findings
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.report import figures
-from pytest_agentbench.report.findings import Findings, build_findings
-from pytest_agentbench.report.sources import recorded_baseline
-from pytest_agentbench.report.writers import sentences
-from pytest_agentbench.report.writers.json import read_findings
+from pytest_agentbench.importers.sources import recorded_baseline
+from pytest_agentbench.report import sentences
+from pytest_agentbench.report.json import read_findings
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.folder import is_locked
 from pytest_agentbench.store.journal import Journal, JournalError
@@ -38,11 +38,7 @@ class RunSummary:
 
     @property
     def cost(self) -> str:
-        return (
-            figures.dollars(self.cost_usd)
-            + " spent or reserved" * self.going
-            + " (synthetic)" * self.synthetic
-        )
+        return figures.dollars(self.cost_usd) + " so far" * self.going + " (synthetic)" * self.synthetic
 
 
 def summarize(run: StoredRun, baseline_of: BaselineOf = recorded_baseline) -> RunSummary:
@@ -65,8 +61,8 @@ def findings_of(folder: Path, baseline_of: BaselineOf) -> Findings:
 
 
 def _going(run: StoredRun) -> RunSummary:
-    with Journal.open(run.folder / JOURNAL, verify=False) as journal:
-        suites, spent = journal.suites(), journal.spent()
+    with Journal.open(run.folder / JOURNAL, verify=False) as journal, journal.snapshot():
+        suites, spent = journal.suites(), journal.spent() - journal.reserved()
     arms = dict.fromkeys(arm.name for suite in suites.values() for arm in suite.arms)
     synthetic = any(model.synthetic for suite in suites.values() for model in suite.models.values())
     return RunSummary(run, "going", "", True, list(suites), list(arms), spent / NANO, synthetic)

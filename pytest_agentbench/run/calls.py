@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from pytest_agentbench.run.controller import Controller
 from pytest_agentbench.run.coordinator import Coordinator
-from pytest_agentbench.run.rpc import Proxy, remote
+from pytest_agentbench.run.handout import Handout
+from pytest_agentbench.run.model_sessions import ModelSessions
+from pytest_agentbench.run.rpc import RpcProxy, remote
 
 
-class ControllerProxy(Proxy):
+class ControllerProxy(RpcProxy):
     resolve_options = remote(Controller.resolve_options)
     scratch = remote(Controller.scratch)
     missing_key = remote(Controller.missing_key)
@@ -15,27 +19,58 @@ class ControllerProxy(Proxy):
     add_header_lines = remote(Controller.add_header_lines)
     refuse = remote(Controller.refuse)
     propose = remote(Controller.propose)
-    name_cells = remote(Controller.name_cells)
     store = remote(Controller.store)
     fetch = remote(Controller.fetch)
 
 
-class CoordinatorProxy(Proxy):
-    admit = remote(Coordinator.admit)
+class CoordinatorProxy(RpcProxy):
     begin = remote(Coordinator.begin)
     skip = remote(Coordinator.skip)
-    requests = remote(Coordinator.requests)
     recall = remote(Coordinator.recall)
     remember = remote(Coordinator.remember)
-    let_in = remote(Coordinator.let_in)
-    status = remote(Coordinator.status)
-    offered_tools = remote(Coordinator.offered_tools)
-    take_transcript = remote(Coordinator.take_transcript)
-    grant = remote(Coordinator.grant)
-    revoke = remote(Coordinator.revoke)
     save_work = remote(Coordinator.save_work)
     finish = remote(Coordinator.finish)
 
 
+class ModelsProxy(RpcProxy):
+    grant = remote(ModelSessions.grant)
+    revoke = remote(ModelSessions.revoke)
+    let_in = remote(ModelSessions.let_in)
+    status = remote(ModelSessions.status)
+    requests = remote(ModelSessions.requests)
+    offered_tools = remote(ModelSessions.offered_tools)
+    take_transcript = remote(ModelSessions.take_transcript)
+
+
+class HandoutProxy(RpcProxy):
+    next_cell = remote(Handout.next_cell)
+
+
 ControllerCalls = Controller | ControllerProxy
 CoordinatorCalls = Coordinator | CoordinatorProxy
+ModelCalls = ModelSessions | ModelsProxy
+
+
+class RunCalls(NamedTuple):
+    """What a process that runs cells calls, once the run is open."""
+
+    coordinator: CoordinatorCalls
+    models: ModelCalls
+    handout: Handout | HandoutProxy
+
+    @classmethod
+    def of(cls, controller: ControllerCalls) -> RunCalls:
+        if isinstance(controller, ControllerProxy):
+            return cls(*(proxy(controller.client) for proxy in (CoordinatorProxy, ModelsProxy, HandoutProxy)))  # type: ignore[arg-type]
+        assert controller.coordinator is not None
+        return cls(controller.coordinator, controller.coordinator.models, controller.coordinator.handout)
+
+
+def targets_of(controller: Controller) -> dict[type[RpcProxy], object]:
+    """Returns the object that answers each proxy's calls."""
+    calls = RunCalls.of(controller) if controller.coordinator else ()
+    return dict(
+        zip(
+            (ControllerProxy, CoordinatorProxy, ModelsProxy, HandoutProxy), (controller, *calls), strict=False
+        )
+    )

@@ -1,14 +1,13 @@
-"""Lets a scheduled suite's cells in step by step, and keeps the scheduler's decisions in the journal."""
+"""The cells of one suite that are due, where they are chosen as the run goes on."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import deque
 from collections.abc import Collection
-from pathlib import Path
 
-from pytest_agentbench.run.cell_plan import Chosen
-from pytest_agentbench.run.scheduler import Block, Scheduler
-from pytest_agentbench.store.history import copy_cell
+from pytest_agentbench.run.order import in_turns
+from pytest_agentbench.scheduling.protocol import Progress
+from pytest_agentbench.scheduling.scheduler import decide
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import CellKey, Outcome, Slot, SuiteInfo
 from pytest_agentbench.store.results import Results, cells_of
@@ -17,82 +16,97 @@ from pytest_agentbench.store.results import Results, cells_of
 class CellQueue:
     """The coordinator's lock guards it."""
 
+    def __init__(self) -> None:
+        self._due: deque[CellKey] = deque()
+        self._out: set[CellKey] = set()
+        self.size = 0
+        """The cells that this session has been asked for so far."""
+
+    @property
+    def is_over(self) -> bool:
+        return not (self._due or self._out)
+
+    def add(self, keys: Collection[CellKey]) -> None:
+        self._due += keys
+        self.size += len(keys)
+
+    def take(self) -> CellKey | None:
+        """Returns a cell to run, or None if none is due now."""
+        if not self._due:
+            return None
+        self._out.add(key := self._due.popleft())
+        return key
+
+    def put_back(self, key: CellKey) -> None:
+        if key in self._out:
+            self._out.remove(key)
+            self._due.appendleft(key)
+
+    def note(self, key: CellKey, *, pause: bool) -> None:
+        """Takes note that a cell has ended. With `pause`, no more are to be chosen in this session."""
+        self._out.discard(key)
+
+
+class ScheduleQueue(CellQueue):
+    """When all of its cells have ended, it asks the scheduler for more."""
+
     def __init__(
-        self,
-        journal: Journal,
-        folder: Path,
-        suite: SuiteInfo,
-        waiting: Collection[CellKey],
-        chosen: Chosen,
-        baseline: Results | None,
+        self, journal: Journal, suite: SuiteInfo, collected: Collection[CellKey], baseline: Results | None
     ) -> None:
-        """`waiting` has this session's cells, needed or not."""
-        self._journal, self._folder, self._chosen, self._run = journal, folder, chosen, journal.run()
-        self._ids, slots = (
-            {key: cell for key, cell in journal.cells().items() if key.suite == suite.name},
-            journal.slots(),
-        )
-        own = {key: slots.get(cell, Slot()) for key, cell in self._ids.items()}
-        self._scheduler = Scheduler(self._run, suite, own, baseline, chosen)
-        self._waiting = {key for key in waiting if key.suite == suite.name}
-        self._due: dict[int, set[CellKey]] = defaultdict(set)
-        for key in self._waiting:
-            if own[key].needed:
-                self._due[own[key].step].add(key)
-        self.spare = len(self._waiting) - sum(map(len, self._due.values()))
-        """Cells of this session that nothing has asked for."""
-        self._has_news, self._is_over = True, False
+        """`collected` are the cells that pytest has items for. Further trials of their pairs can run too."""
+        super().__init__()
+        assert suite.schedule is not None
+        self._journal, self._suite, self._baseline, self._run = journal, suite, baseline, journal.run()
+        same_as = suite.schedule.same_as
+        self._pairs = {
+            (key.task, same_as.get(key.arm, key.arm)) for key in collected if key.suite == suite.name
+        }
+        self._is_paused = False
+        ids, slots = journal.cells(), journal.slots()
+        unfinished = [
+            cell.key
+            for cell in cells_of(journal, in_progress=False)
+            if cell.key.suite == suite.name and not cell.outcome.status.final
+        ]
+        self._later = {key for key in unfinished if slots.get(ids[key], Slot()).step > suite.schedule.step}
+        self._add([key for key in unfinished if key not in self._later])
         self._advance()
 
-    def is_due(self, key: CellKey) -> bool | None:
-        """None until its step has come."""
-        step = self._scheduler.slots[key].step
-        return key in self._due[step] if self._is_over or step <= self._scheduler.step else None
-
-    def note(self, key: CellKey, outcome: Outcome) -> None:
-        self._due[self._scheduler.slots[key].step].discard(key)
-        self._has_news = True
-        if outcome.reason == "budget":
-            self.pause()
+    def note(self, key: CellKey, *, pause: bool) -> None:
+        super().note(key, pause=pause)
+        self._is_paused |= pause
         self._advance()
 
-    def pause(self) -> None:
-        """Chooses no more in this session. A resume goes on from here."""
-        self._is_over = True
+    def _add(self, keys: Collection[CellKey]) -> None:
+        own = [key for key in keys if (key.task, key.arm) in self._pairs]
+        self._is_paused |= len(own) < len(
+            keys
+        )  # The next step would lack the results of the deselected ones.
+        self.add(in_turns(own, self._run.seed))
 
     def _advance(self) -> None:
-        scheduler, journal = self._scheduler, self._journal
-        while not (self._is_over or self._due[scheduler.step]):
-            if self._has_news:
-                self._has_news = False
-                for cell in cells_of(journal, in_progress=False):
-                    if cell.key in self._ids:
-                        scheduler.observe(cell)
-            block = scheduler.next_block(
-                None if self._run.budget is None else self._run.budget - journal.spent()
+        if self._is_paused or not self.is_over:
+            return
+        journal, name = self._journal, self._suite.name
+        ids = {key: cell for key, cell in journal.cells().items() if key.suite == name}
+        cells = [
+            cell
+            for cell in cells_of(journal, in_progress=False)
+            if cell.key in ids and cell.key not in self._later
+        ]
+        money = None if self._run.budget is None else self._run.budget - journal.spent()
+        decision = decide(Progress(self._run, self._suite, cells, self._baseline, money, self._later), ids)
+        slots = journal.slots()
+        aside = {key: slots.get(ids[key], Slot())._replace(role="screen") for key in decision.set_aside}
+        self._later -= decision.cells.keys()
+        with journal.transaction():
+            journal.plan_slots(
+                aside | {key: decision.cells[key] for key in in_turns(decision.cells, self._run.seed)}
             )
-            with journal.transaction():
-                self._write(block or Block())
-                journal.save_suite(scheduler.suite)
-            self._is_over = block is None
-
-    def _write(self, block: Block) -> None:
-        scheduler, journal = self._scheduler, self._journal
-        journal.plan_slots({key: scheduler.slots[key] for key in (*block.wanted, *block.withdrawn)})
-        if scheduler.suite.schedule and scheduler.suite.schedule.drift:
-            self._chosen.clear()
-        for key in block.wanted:
-            if earlier := self._chosen.get((scheduler.step, (key.task, key.arm))):
-                rows, self._has_news = earlier.pop(0), True
-                journal.plan_slots({key: scheduler.slots[key]._replace(reused_from=rows.cell.origin)})
-                copy_cell(rows, journal, self._folder, key, self._ids[key])
-            elif key in self._waiting:
-                self._due[scheduler.step].add(key)
-                self.spare -= 1
-        if (last := scheduler.suite.settled_after) and not scheduler.suite.uneven:
-            settled = Outcome.of("stopped", f"the comparison was settled after trial {last}")
-            for due in self._due.values():
-                for key in [key for key in due if key.trial > last]:
-                    journal.finish(self._ids[key], None, settled)
-                    due.remove(key)
-                    self.spare += 1
+            journal.save_suite(decision.suite)
+            for key in sorted(self._later) if (last := decision.suite.settled_after) else ():
+                journal.finish(
+                    ids[key], None, Outcome.of("stopped", f"the comparison was settled after trial {last}")
+                )
+        self._suite = decision.suite
+        self._add(decision.cells)

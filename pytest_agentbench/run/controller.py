@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.routes import Route, missing_key, replayed_route, resolve_route
 from pytest_agentbench.run import compatibility
+from pytest_agentbench.run.cell_queue import CellQueue, ScheduleQueue
 from pytest_agentbench.run.coordinator import Coordinator
+from pytest_agentbench.run.due import due_to_regrade, due_to_run
 from pytest_agentbench.run.messages import OpenedRun, Plan, ResolvedOptions, RunOptions
 from pytest_agentbench.run.run_folder import RunFolder
 from pytest_agentbench.run.scratch import Scratch
 from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import fixture_path
 from pytest_agentbench.store.recordings import Recordings
-from pytest_agentbench.store.records import CellKey
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.suite.models import Model
 from pytest_agentbench.text import listed
@@ -35,6 +36,7 @@ class Controller:
         self._routes: dict[tuple[str, str], Route] = {}
         self.folder: RunFolder | None = None
         self.plan: Plan | None = None
+        self.opened: OpenedRun | None = None
         self.coordinator: Coordinator | None = None
         self.baseline: Results | None = None
         self.refusal: str | None = None
@@ -89,31 +91,37 @@ class Controller:
                 for ours, theirs in zip(self.plan.suites, plan.suites, strict=False):
                     if changes := list(compatibility.differences(ours.info, theirs.info)):
                         raise UserError(f"workers disagree on {listed(changes)}. Give all the same files.")
-                return self.coordinator.opened
-            journal = self.folder.open(plan)
-            path = self.folder.path
-            self.coordinator = Coordinator(
-                journal,
-                path,
-                scratch,
-                plan,
-                self.baseline,
-                self.folder.chosen,
-                self._recordings,
-                regrade=self.folder.options.regrade,
-            )
-            self.plan = plan
+                assert self.opened is not None
+                return self.opened
+            journal, path = self.folder.open(plan), self.folder.path
+            coordinator = Coordinator(journal, path, scratch, self._recordings)
+            due = (due_to_regrade if self.folder.options.regrade else due_to_run)(journal, path, plan)
+            coordinator.take_on(plan, due)
+            for name, suite in journal.suites().items() if due.runs_agents else ():
+                if plan.grows:
+                    coordinator.handout.queues[name] = CellQueue()
+                elif suite.schedule and any(key.suite == name for key in plan.cells):
+                    coordinator.handout.queues[name] = ScheduleQueue(
+                        journal, suite, plan.cells, self.baseline
+                    )
+            reused = sum(bool(slot.reused_from and slot.needed) for slot in journal.slots().values())
+            done, is_scheduled = frozenset(plan.cells.keys() - due.cells), bool(coordinator.handout.queues)
+            self.opened = OpenedRun(path, done, frozenset(), is_scheduled, reused)
+            self.plan, self.coordinator = plan, coordinator
             names = {
                 task.fixture for suite in plan.suites for task in suite.info.tasks.values() if task.fixture
             }
             wanted = frozenset(name for name in names if not (path / fixture_path(name)).exists())
-            return replace(self.coordinator.opened, wanted_fixtures=wanted)
+            return replace(self.opened, wanted_fixtures=wanted)
 
-    def name_cells(self, nodeids: Mapping[CellKey, str]) -> None:
-        """The ids of the items that were made for a schedule."""
-        with self._lock:
-            assert self.plan is not None
-            self.plan = replace(self.plan, cells={**self.plan.cells, **nodeids})
+    def extend(self, plan: Plan) -> None:
+        """Adds the arms and cells of a further plan to a run that `grows`."""
+        assert self.folder is not None
+        assert self.coordinator is not None
+        due = due_to_run(self.folder.open(plan), self.folder.path, plan)
+        self.coordinator.take_on(plan, due)
+        for name, queue in self.coordinator.handout.queues.items():
+            queue.add([key for key in plan.cells if key.suite == name and key in due.cells])
 
     def store(self, name: PurePosixPath, offset: int, data: bytes) -> None:
         """Takes a piece of a file from a worker that cannot see the run's folder. An empty piece ends it."""

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pytest_agentbench.analysis import figures
 from pytest_agentbench.gateway.limiter import MOST_BILLED
 from pytest_agentbench.gateway.routes import Route, cost_of, largest_reservation, resolve_route
-from pytest_agentbench.report import figures
 from pytest_agentbench.store.records import (
     NANO,
     Tokens,

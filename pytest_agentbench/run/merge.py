@@ -11,11 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_agentbench.errors import UserError, shown_path
-from pytest_agentbench.run import compatibility, schedule
-from pytest_agentbench.store.evidence import EXCHANGES, JOURNAL, TRANSCRIPT, evidence_path, is_plain_file
+from pytest_agentbench.run import compatibility, order
+from pytest_agentbench.store.evidence import (
+    JOURNAL,
+    evidence_path,
+    renumber,
+)
 from pytest_agentbench.store.folder import FolderLock, holds_anything, new_run_id
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.merge import copy_rows, renumbered
+from pytest_agentbench.store.merge import copy_rows
 from pytest_agentbench.store.records import CellKey, RunInfo, SuiteInfo
 from pytest_agentbench.text import listed
 
@@ -45,7 +49,7 @@ def merge(folders: Sequence[Path], out: Path) -> None:
         with Journal.create(out / "merging.sqlite", run) as merged, merged.transaction():
             for suite in suites:
                 merged.save_suite(suite)
-            merged.plan(schedule.ordered(owners, run.seed))
+            merged.plan(order.ordered(owners, run.seed))
             for source in ordered:
                 _copy(source, merged, out)
         (out / "merging.sqlite").rename(out / JOURNAL)
@@ -86,11 +90,19 @@ def _joined_run(sources: Sequence[_Source]) -> RunInfo:
 
 def _joined_suites(sources: Sequence[_Source]) -> list[SuiteInfo]:
     seen: dict[str, list[tuple[Path, SuiteInfo]]] = {}
+    opened: dict[tuple[str, str], dict[str, str]] = {}
     for folder, journal, _ in sources:
         for name, suite in journal.suites().items():
             for other, earlier in seen.setdefault(name, []):
                 if changes := list(compatibility.differences(earlier, suite)):
                     what = f"it disagrees with {shown_path(other)} on {listed(changes)} of suite '{name}'"
+                    raise UserError(f"{what}. Merge only runs of the same files.", folder)
+            for arm, files in compatibility.opened_by_arm(journal, name).items():
+                first = opened.setdefault((name, arm), {})
+                if changes := sorted(
+                    file for file, digest in files if first.setdefault(file, digest) != digest
+                ):
+                    what = f"its arm '{arm}' read other contents of {listed(changes)} than in another run"
                     raise UserError(f"{what}. Merge only runs of the same files.", folder)
             seen[name].append((folder, suite))
     joined = []
@@ -123,13 +135,13 @@ def _owners(sources: Sequence[_Source]) -> Mapping[CellKey, Path]:
 
 def _copy(source: _Source, merged: Journal, out: Path) -> None:
     attempts, requests = copy_rows(source.journal, merged)
+    merged.save_inventories(source.journal.inventories())
     keys = {cell: key for key, cell in source.journal.cells().items()}
     for attempt, cell in source.journal.attempts().items():
         evidence = source.folder / evidence_path(keys[cell], attempt)
         if evidence.is_dir():
             target = out / evidence_path(keys[cell], attempt + attempts)
             shutil.copytree(evidence, target, symlinks=True)
-            for log in filter(is_plain_file, (target / EXCHANGES, target / TRANSCRIPT)):
-                log.write_bytes(renumbered(log.read_bytes(), lambda old: old + requests))
+            renumber(target, requests)
     if (source.folder / "fixtures").is_dir():
         shutil.copytree(source.folder / "fixtures", out / "fixtures", dirs_exist_ok=True)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_agentbench.gateway.routes import Route
-from pytest_agentbench.store.records import FORMAT, CellKey, SuiteInfo, Work
+from pytest_agentbench.redaction import Secret
+from pytest_agentbench.store.records import FORMAT, CellKey, Inventory, SuiteInfo, Work
 from pytest_agentbench.suite.suites import ErrorLimit, ReuseSettings
 
 
@@ -62,8 +63,8 @@ class ArmAccess:
     routes: Mapping[str, Route]
     budget: int | None = None
     max_requests: int | None = None
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    """Of the arm's own. They reach its model as they are, and are kept out of the evidence."""
+    secrets: tuple[Secret, ...] = field(default=(), repr=False)
+    """Those that its cells may meet. They reach its model as they are, and are kept out of the evidence."""
     varies: tuple[str, ...] = ()
 
 
@@ -79,6 +80,10 @@ class SuitePlan:
     reuse: ReuseSettings = field(default_factory=ReuseSettings)
     varies: tuple[str, ...] = ()
     """Patterns for the parts of a request that a replay ignores."""
+    inventories: Mapping[str, Inventory] = field(default_factory=dict, repr=False)
+    """Those that its arms' `inputs` name."""
+    roots: Mapping[str, Path] = field(default_factory=dict)
+    """For each arm with a `ref`, where that commit has pytest's root folder."""
 
     @property
     def routes(self) -> list[Route]:
@@ -101,6 +106,8 @@ class Plan:
     cells: Mapping[CellKey, str]
     """In order, each with its item's id."""
     share: Share | None = None
+    grows: bool = False
+    """Whether further plans will add arms and cells to it."""
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,8 @@ class OpenedRun:
     """Cells that this session must not run."""
     wanted_fixtures: frozenset[str]
     """Those that this caller is to store in the run's folder."""
-    cells: Sequence[CellKey] | None = None
-    """If results have a say: all cells that this session may need, in order."""
+    is_scheduled: bool = False
+    """Whether the coordinator hands the cells out, as results come in."""
     reused: int = 0
 
 

@@ -14,8 +14,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Call(NamedTuple):
-    proxy: type[Proxy]
+class RpcCall(NamedTuple):
+    proxy: type[RpcProxy]
     name: str
     arguments: tuple[object, ...]
     named: Mapping[str, object]
@@ -30,7 +30,7 @@ class RpcClient:
         self._replies: dict[int, queue.SimpleQueue[tuple[bool, Any]]] = {}
         self.lost = False
 
-    def call(self, call: Call) -> Any:
+    def call(self, call: RpcCall) -> Any:
         number = next(self._numbers)
         reply = self._replies[number] = queue.SimpleQueue()
         try:
@@ -59,25 +59,25 @@ class RpcClient:
             waiting.put((raised, value))
 
 
-class Proxy:
+class RpcProxy:
     """Stands in for an object of the controller's. A subclass declares each call with `remote`."""
 
     def __init__(self, client: RpcClient) -> None:
         self.client = client
 
 
-def remote(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Proxy, P], R]:
-    """A method for a `Proxy`, with the signature of the real one."""
+def remote(method: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[RpcProxy, P], R]:
+    """A method for a `RpcProxy`, with the signature of the real one."""
 
     @wraps(method)
-    def send(proxy: Proxy, /, *arguments: P.args, **named: P.kwargs) -> R:
-        result: R = proxy.client.call(Call(type(proxy), method.__name__, arguments, named))
+    def send(proxy: RpcProxy, /, *arguments: P.args, **named: P.kwargs) -> R:
+        result: R = proxy.client.call(RpcCall(type(proxy), method.__name__, arguments, named))
         return result
 
     return send
 
 
-def answer(message: bytes, targets: Mapping[type[Proxy], object]) -> bytes:
+def answer(message: bytes, targets: Mapping[type[RpcProxy], object]) -> bytes:
     """The controller's end. Only declared calls are made, and what one raises is raised in the worker."""
     number, call = pickle.loads(message)
     try:

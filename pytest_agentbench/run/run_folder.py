@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,13 +11,13 @@ from pathlib import Path
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.run import compatibility
-from pytest_agentbench.run.cell_plan import CellPlanner, Chosen
-from pytest_agentbench.run.messages import Plan, ResolvedOptions, ResumedSuite, RunOptions
-from pytest_agentbench.run.schedule import DEFAULT_SEED
-from pytest_agentbench.store import fingerprint
-from pytest_agentbench.store.evidence import JOURNAL
+from pytest_agentbench.run.cell_plan import CellPlanner
+from pytest_agentbench.run.messages import Plan, ResolvedOptions, ResumedSuite, RunOptions, SuitePlan
+from pytest_agentbench.run.order import DEFAULT_SEED
+from pytest_agentbench.store import fingerprint, opened_files
+from pytest_agentbench.store.evidence import JOURNAL, has_evidence
 from pytest_agentbench.store.folder import RUNS, FolderLock, holds_anything, latest_run, new_run_id
-from pytest_agentbench.store.git import commit_of
+from pytest_agentbench.store.git import state_of
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import FORMAT, RunInfo, SuiteInfo
 from pytest_agentbench.text import listed
@@ -30,7 +30,6 @@ class RunFolder:
         self._id = new_run_id()
         self._lock: FolderLock | None = None
         self.journal: Journal | None = None
-        self.chosen: Mapping[str, Chosen] = {}
         continues = options.resume or options.regrade
         self.path = options.folder or (
             latest_run(options.root) if continues else options.root / RUNS / self._id
@@ -84,14 +83,13 @@ class RunFolder:
             earlier = journal.suites()
             for suite in plan.suites:
                 old = earlier.get(suite.info.name)
-                join = _regraded if options.regrade else self._extended
-                journal.save_suite(join(old, suite.info) if old else suite.info)
+                join = self._regraded if options.regrade else self._extended
+                journal.save_suite(join(old, suite) if old else suite.info)
+                journal.save_inventories({} if options.regrade else suite.inventories)
             if options.regrade:
                 journal.save_run(replace(run, budget=budget))
             else:
-                planner = CellPlanner(journal, self.path, options)
-                planner.write(plan)
-                self.chosen = planner.chosen
+                CellPlanner(journal, self.path, options).write(plan)
                 baseline = str(options.baseline) if options.baseline else None
                 journal.save_run(
                     replace(
@@ -113,6 +111,7 @@ class RunFolder:
         self._refuse_if_used()
         if self.path.parent == options.root / RUNS:
             (self.path.parent.parent / ".gitignore").write_text("*\n")
+        state = state_of(options.root)
         info = RunInfo(
             id=self._id,
             started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -122,7 +121,8 @@ class RunFolder:
             shard=options.shard,
             versions={name: version(name) for name in ("pytest-agentbench", "pytest")}
             | {"python": platform.python_version()},
-            git_commit=commit_of(options.root),
+            git_commit=state.commit if state else None,
+            git=state,
             format=FORMAT,
             reusable=options.replay is None,
             auto=options.auto,
@@ -138,14 +138,45 @@ class RunFolder:
                 "this folder is not empty. Pass --resume to go on with its run, or name another.", self.path
             )
 
-    def _extended(self, old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:
-        if changes := list(compatibility.differences(old, new)):
+    def _extended(self, old: SuiteInfo, plan: SuitePlan) -> SuiteInfo:
+        assert self.journal is not None
+        new, opened = plan.info, compatibility.opened_by_arm(self.journal, old.name)
+        changes = list(compatibility.differences(old, new))
+        for arm in (arm.name for arm in new.arms if not changes):
+            if files := opened_files.changed(
+                opened[arm], plan.roots.get(arm, self.options.root), self.options.root
+            ):
+                changes.append(f"arm '{arm}' ({listed(files, 10)})")
+        if changes:
             raise UserError(
                 f"suite '{new.name}' has changed since this run began: {listed(changes)}. Undo that, or"
                 " start a new run. If only checks changed, `agentbench regrade` brings the run up to date.",
                 self.path,
             )
         return compatibility.joined(old, new)
+
+    def _regraded(self, old: SuiteInfo, plan: SuitePlan) -> SuiteInfo:
+        assert self.journal is not None
+        new, names, keys = (
+            plan.info,
+            set(regradable(old, plan.info)),
+            {cell: key for key, cell in self.journal.cells().items()},
+        )
+        for cell, (attempt, work) in self.journal.gradable_work().items():
+            key = keys[cell]
+            if (
+                key.suite == new.name
+                and key.task in names
+                and not has_evidence(self.path, key, attempt, work.evidence)
+            ):
+                problem = f"the stored work of {key} is gone from cells/, so it cannot be graded again"
+                raise UserError(f"{problem}. Restore it, or leave its task out with -k.", self.path)
+        tasks = {
+            **old.tasks,
+            **{name: fingerprint.regraded(old.tasks[name], new.tasks[name]) for name in names},
+        }
+        today = replace(old, tasks=tasks, gates=new.gates, jail=new.jail, jail_versions=new.jail_versions)
+        return old if new.skipped else compatibility.joined(old, today)
 
     def close(self) -> None:
         if self.journal:
@@ -160,15 +191,6 @@ def regradable(old: SuiteInfo, new: SuiteInfo) -> Iterable[str]:
         was = old.tasks.get(task.id)
         if was and fingerprint.same_work(was, task) and not task.checked_in_place:
             yield task.id
-
-
-def _regraded(old: SuiteInfo, new: SuiteInfo) -> SuiteInfo:
-    tasks = {
-        **old.tasks,
-        **{name: fingerprint.regraded(old.tasks[name], new.tasks[name]) for name in regradable(old, new)},
-    }
-    today = replace(old, tasks=tasks, gates=new.gates, jail=new.jail, jail_versions=new.jail_versions)
-    return old if new.skipped else compatibility.joined(old, today)
 
 
 def _continued(options: RunOptions, run: RunInfo) -> RunOptions:

@@ -1,22 +1,28 @@
-"""Runs the scheduler on drawn outcomes, to tell what a pull request's verdict will cost and catch."""
+"""Runs a suite on drawn outcomes, with the real scheduler and gates, to tell what a verdict will cost and catch."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pytest_agentbench.report.baseline import confidence_of
-from pytest_agentbench.report.columns import Table, cells_by_arm, table_of
-from pytest_agentbench.report.confirmation import Confirmation, confirmations
-from pytest_agentbench.report.gates.evaluator import GateEvaluator
-from pytest_agentbench.report.gates.parsing import parse_gate
-from pytest_agentbench.run.cell_plan import unbought_pairs
-from pytest_agentbench.run.scheduler import Scheduler
-from pytest_agentbench.run.steps import Pair, lay_out
+from pytest_agentbench.analysis.gates.suite_gates import SuiteGates
+from pytest_agentbench.scheduling.auto import first_share
+from pytest_agentbench.scheduling.protocol import Pair, Progress
+from pytest_agentbench.scheduling.scheduler import decide
+from pytest_agentbench.stats.confirming import LEAST_HISTORY
 from pytest_agentbench.stats.samples import Floats
-from pytest_agentbench.store.records import NANO, CellKey, Outcome, RunInfo, Slot, Status, SuiteInfo
+from pytest_agentbench.store.records import (
+    NANO,
+    CellKey,
+    ControlHistory,
+    Outcome,
+    Role,
+    RunInfo,
+    Status,
+    SuiteInfo,
+)
 from pytest_agentbench.store.results import CellResult, Results
 
 _OUTCOMES = {True: Outcome(Status.PASSED), False: Outcome.of("check_failed")}
@@ -29,59 +35,62 @@ def slipped(rates: Floats, logits: float) -> Floats:
     return odds / (odds + 1 - rates)
 
 
+def graded(passed: bool, cost: float = 0, metrics: Mapping[str, float] | None = None) -> CellResult:
+    """Returns a cell to draw."""
+    outcome = replace(_OUTCOMES[passed], metrics=metrics) if metrics else _OUTCOMES[passed]
+    return CellResult(CellKey("", "", "", 0), 0, outcome, stated_cost=round(cost * NANO))
+
+
 class Simulated(NamedTuple):
     results: Results
-    table: Table
-    cost: float
-    """Of the cells that were not reused."""
-    confirmed: Mapping[str, Confirmation]
-    failed_gates: tuple[str, ...]
+    gates: SuiteGates
+
+    @property
+    def cost(self) -> float:
+        """Of the cells that were not reused."""
+        return sum(cell.stated_cost or 0 for cell in self.results.cells if not cell.reused_from) / NANO
+
+    @property
+    def outcomes(self) -> set[str]:
+        return {self.gates.answer(gate).outcome for gate in self.gates.gates}
 
 
 def simulate(
     suite: SuiteInfo,
-    history: Mapping[Pair, Sequence[bool]],
-    draw: Callable[[str, str], bool],
-    costs: Mapping[str, float],
-    recheck: float,
-    seed: int = 0,
+    draw: Callable[[str, str], CellResult],
+    *,
+    run: RunInfo | None = None,
+    planned: Iterable[CellKey] = (),
+    reused: Mapping[Pair, Sequence[CellResult]] = {},
+    older: Mapping[str, Sequence[bool]] = {},
+    baseline: Results | None = None,
 ) -> Simulated:
-    """`draw` tells whether a fresh cell of a task and an arm passes, and `costs` has a cell's cost by task."""
-    assert suite.schedule is not None
-    plan, run = suite.schedule, RunInfo(stop_early=suite.schedule.stop_early)
-    unbought = unbought_pairs(suite, history)
-    suite = replace(
-        suite, schedule=replace(plan, uneven=plan.auto or plan.stop_early or bool(history or unbought))
-    )
-    pairs = [(task, arm.name) for task in suite.tasks for arm in suite.arms]
-    counts = {pair: len(passes) for pair, passes in history.items()}
-    slots = lay_out(suite, pairs, counts, {suite.arms[0].name: recheck}, unbought, seed)
-    wanted: Sequence[CellKey] = [key for key, slot in slots.items() if slot.needed]
-    reused = {
-        CellKey(suite.name, *pair, trial): passed
-        for pair, each in history.items()
-        for trial, passed in enumerate(each, 1)
-    }
-    scheduler = Scheduler(run, suite, slots | dict.fromkeys(reused, Slot(reused_from="history")))
+    """Draws the `planned` cells, and then those that the suite's schedule asks for, if it has one.
 
-    def observe(key: CellKey, passed: bool) -> None:
-        slot, cost = scheduler.slots[key], round(costs[key.task] * NANO)
-        scheduler.observe(
-            CellResult(key, 0, _OUTCOMES[passed], None, (), cost, (), slot.role, slot.reused_from)
+    `draw` takes a task and an arm. `older` has by task the results of the control's earlier versions, the newest first.
+    """
+    run, cells = run or RunInfo(stop_early=bool(suite.schedule and suite.schedule.stop_early)), []
+
+    def add(key: CellKey, like: CellResult, role: Role = "trial", origin: str | None = None) -> None:
+        cells.append(CellResult(key, 0, like.outcome, None, (), like.stated_cost, (), role, origin))
+
+    for pair, results in reused.items():
+        for trial, cell in enumerate(results, 1):
+            add(CellKey(suite.name, *pair, trial), cell, origin="history")
+    for key in planned:
+        add(key, draw(key.task, key.arm))
+    if suite.schedule:
+        history = ControlHistory(
+            {task: (sum(each), len(each)) for task, each in older.items() if each},
+            {task: "".join("01"[passed] for passed in each) for task, each in older.items() if each},
+            exists=max(map(len, (*older.values(), *reused.values())), default=0) >= LEAST_HISTORY,
         )
-
-    for key, passed in reused.items():
-        observe(key, passed)
-    spent = 0.0
-    while True:
-        for key in wanted:
-            observe(key, draw(key.task, key.arm))
-            spent += costs[key.task]
-        if (block := scheduler.next_block()) is None:
-            break
-        wanted = block.wanted
-    suite, results = scheduler.suite, scheduler.results
-    table, confirmed = table_of(suite, cells_by_arm(results, suite.name)), confirmations(suite, results.cells)
-    evaluator = GateEvaluator(table, None, confidence_of(run, suite), confirmed)
-    failed = tuple(gate for gate in suite.gates if "failed" in evaluator.outcomes(parse_gate(gate, suite)))
-    return Simulated(results, table, spent, confirmed, failed)
+        schedule = replace(suite.schedule, uneven=True, look_share=first_share(suite.schedule))
+        suite = replace(suite, schedule=schedule, history=history)
+    while suite.schedule and not suite.schedule.finished:
+        suite, wanted, aside = decide(Progress(run, suite, cells), [cell.key for cell in cells])
+        cells[:] = [replace(cell, role="screen") if cell.key in aside else cell for cell in cells]
+        for key, slot in wanted.items():
+            add(key, draw(key.task, key.arm), slot.role)
+    progress = Progress(run, suite, cells, baseline)
+    return Simulated(progress.results, progress.gates)

@@ -28,6 +28,9 @@ class CircuitBreaker:
         """`reached_model` is None for a cell that is not to be counted. Returns why the run must stop."""
         if reached_model is not None and outcome.status is not Status.NOT_RUN:
             missed = not reached_model and outcome.status in (Status.FAILED, Status.ERROR)
+            schedule = self._suites[key.suite].info.schedule
+            # Such a crash costs nothing to repeat, and repeats are what turn the gate red.
+            missed &= not (schedule and schedule.confirm and outcome.reason == "agent_error")
             several = min(2, len(self._suites[key.suite].info.tasks))
             for streak in (None, (key.suite, key.arm)):
                 tasks = self._unreached[streak] = (

@@ -11,15 +11,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pytest_agentbench.analysis import figures
+from pytest_agentbench.analysis.confirmation import BROKEN_TASKS
+from pytest_agentbench.analysis.gates.parsing import parse_gate
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.report import figures
-from pytest_agentbench.report.confirmation import BROKEN_TASKS
-from pytest_agentbench.report.gates.parsing import parse_gate
-from pytest_agentbench.run.simulation import SLIP, simulate, slipped
-from pytest_agentbench.stats.confirming import LEAST_HISTORY
+from pytest_agentbench.run.simulation import SLIP, graded, simulate, slipped
 from pytest_agentbench.stats.samples import Floats
 from pytest_agentbench.store.history import History
-from pytest_agentbench.store.records import NANO, Status, SuiteInfo
+from pytest_agentbench.store.records import HISTORY_ROLES, NANO, Status, SuiteInfo
 from pytest_agentbench.store.results import Results, read_results
 from pytest_agentbench.text import count
 
@@ -52,7 +51,7 @@ def latest_with_control(history: Path, suite: SuiteInfo) -> Results | None:
 
 
 def verdict_lines(
-    suite: SuiteInfo, pilot: Results | None, one_pass: float | None, recheck: float, *, reuse: bool
+    suite: SuiteInfo, pilot: Results | None, one_pass: float | None, *, reuse: bool
 ) -> Iterator[str]:
     """`one_pass` is what one trial of each task costs under one arm, in nano-dollars."""
     assert suite.schedule is not None
@@ -60,7 +59,7 @@ def verdict_lines(
     suite = replace(suite, gates=_gates(suite))
     runs = min(max(_SIMULATED_TASKS // len(suite.tasks), _FEWEST_RUNS), _MOST_RUNS)
     equal, slip, broken = (
-        _outlook(suite, past, change, runs, recheck, reuse=reuse) for change in ("none", "slip", "break")
+        _outlook(suite, past, change, runs, reuse=reuse) for change in ("none", "slip", "break")
     )
 
     def price(passes: float) -> str:
@@ -78,9 +77,7 @@ def verdict_lines(
     yield f"  A slip of {drop} over all tasks is caught in {slip.alarms:.0%}, for {price(slip.passes)}."
     yield f"  A break of {tasks} is caught in {broken.alarms:.0%}, for {price(broken.passes)}."
     if reuse:
-        history = f"{price(LEAST_HISTORY)} in new history, at --trials={LEAST_HISTORY}"
-        yield f"  A merge that changes the agent costs {history}."
-        yield f"  A pull request or merge that does not costs {price(recheck)}, for the recheck."
+        yield f"  A merge that changes the agent costs {price(1)} in new history. One that does not costs nothing."
 
 
 def _gates(suite: SuiteInfo) -> tuple[str, ...]:
@@ -110,7 +107,7 @@ def _past(suite: SuiteInfo, pilot: Results | None) -> _Past | None:
     costs: dict[str, list[int]] = defaultdict(list)
     for cell in pilot.cells:
         key, status = cell.key, cell.outcome.status
-        is_history = cell.role in ("trial", "recheck") and status in (Status.PASSED, Status.FAILED)
+        is_history = cell.role in HISTORY_ROLES and status in (Status.PASSED, Status.FAILED)
         if (key.suite, key.arm) == (suite.name, arm) and key.task in passes and is_history:
             passes[key.task].append(status is Status.PASSED)
             costs[key.task].append(cell.stated_cost or sum(each.spent for each in cell.requests))
@@ -131,15 +128,14 @@ def _outlook(
     past: _Past | None,
     change: Literal["none", "slip", "break"],
     runs: int,
-    recheck: float,
     *,
     reuse: bool,
 ) -> _Outlook:
     assert suite.schedule is not None
     random, tasks, control = np.random.default_rng(0), list(suite.tasks), suite.arms[0].name
     shares = past.cost_shares if past else np.full(len(tasks), 1 / len(tasks))
-    found = []
-    for seed in range(runs):
+    costs, found = dict(zip(tasks, shares.tolist(), strict=True)), []
+    for _ in range(runs):
         seen = past.passes if past else [()] * len(tasks)
         before = random.beta(
             [_PRIOR + sum(each) for each in seen], [_PRIOR + len(each) - sum(each) for each in seen]
@@ -150,14 +146,16 @@ def _outlook(
         if change == "break":
             after[random.choice(len(tasks), _broken_tasks(suite), replace=False)] = 0
         rates = dict(zip(tasks, zip(after.tolist(), before.tolist(), strict=True), strict=True))
-        earlier = {task: (sum(each), len(each)) for task, each in zip(tasks, seen, strict=True)}
+        history = dict(zip(tasks, seen, strict=True))
         run = simulate(
-            replace(suite, schedule=replace(suite.schedule, earlier=earlier)),
-            {(task, control): each for task, each in zip(tasks, seen, strict=True) if each and reuse},
-            lambda task, arm, rates=rates: random.random() < rates[task][arm == control],  # type: ignore[misc]
-            dict(zip(tasks, shares.tolist(), strict=True)),
-            recheck,
-            seed,
+            suite,
+            lambda task, arm, rates=rates: graded(random.random() < rates[task][arm == control], costs[task]),  # type: ignore[misc]
+            reused={
+                (task, control): [graded(passed, costs[task]) for passed in each]
+                for task, each in history.items()
+                if each and reuse
+            },
+            older={} if reuse or not suite.schedule.confirm else history,
         )
-        found.append((bool(run.failed_gates), run.cost, (before - after).mean()))
+        found.append(("failed" in run.outcomes, run.cost, (before - after).mean()))
     return _Outlook(*np.mean(found, axis=0).tolist())

@@ -28,3 +28,12 @@ def runs_needed(suspects: int) -> int:
         for runs in itertools.count(TOLERATED + 1)
         if fisher_p(runs, runs - TOLERATED) <= ALPHA / max(suspects, 1)
     )
+
+
+def failures_needed(passes: int, trials: int, tasks: int) -> int:
+    """Returns how many failures in a row show that a task with this history has changed, of so many tasks."""
+    return next(
+        failures
+        for failures in itertools.count(1)
+        if math.comb(trials, passes) / math.comb(trials + failures, passes) <= ALPHA / tasks
+    )

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from pytest_agentbench.suite.arms import Arm
 from pytest_agentbench.suite.fields import S, Section
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.models import Model
-from pytest_agentbench.suite.tasks import Task
+from pytest_agentbench.suite.tasks import CheckSpec, Task
 
 EARLIER_DEFAULTS: Mapping[int, Mapping[type[Section], Mapping[str, object]]] = {
     1: {
@@ -59,7 +59,22 @@ JAIL = "jail kind"
 SOLUTION = "solution"
 """A task's part that matters only to an arm which has this part too."""
 JUDGES = "judge's model"
-_GRADING = {JUDGES, "checks", "checks' code", "validation", "check_timeout", "protect", "editable"}
+PROJECT_FILES, IGNORED_FILES, HARNESS_CODE = "project files", "ignored files", "agentbench's code"
+"""Kinds of an arm's `inputs`."""
+_CODE, _CONTEXT = "code", "context window"
+_REFERENCE = "solution that its checks use"
+_ADDED_IN = {3: {_REFERENCE, _CODE, _CONTEXT}}
+"""The parts that each format has beyond those of the one before."""
+_GRADING = {
+    _REFERENCE,
+    JUDGES,
+    "checks",
+    "checks' code",
+    "validation",
+    "check_timeout",
+    "protect",
+    "editable",
+}
 _SOLUTION_KEYS = ("solution", "solution_answer", "solution_command")
 _NOT_OF_TASK = {"id", "tags", "group", "needs", *_SOLUTION_KEYS}
 _NOT_OF_JAIL = {"kind", "required", "dockerfile"}
@@ -75,6 +90,9 @@ _NOT_OF_ARM = {
     "factors",
     "ref",
     "checkout",
+    "project",
+    "ignore",
+    "skills",
 }
 _NOT_OF_MODEL = {
     "api_key_env",
@@ -87,7 +105,15 @@ _NOT_OF_MODEL = {
     "retry_for",
     "script",
 }
-"""These change only what a cell costs, or whether it gets a result at all."""
+"""These change only what a cell costs, or whether it gets a result at all. A context window is a part of its own."""
+
+
+class TaskCode(NamedTuple):
+    source: str | None = None
+    """Of a Python task's function."""
+    used: Sequence[str] = ()
+    """Hashes of what that function and the cell's fixtures use of their modules."""
+    constants: str = ""
 
 
 def with_defaults_of(began_in: int, section: S) -> S:
@@ -105,17 +131,21 @@ def of_task(
     info: TaskInfo,
     task: Task,
     trees: Mapping[str, str],
-    source: str | None,
+    code: TaskCode,
     jail: tuple[str, type],
     models: Mapping[str, object] | None = None,
 ) -> TaskInfo:
-    """`trees` has the hashes of its folders, `source` is a Python task's code, and `models` are not the arm's."""
+    """`trees` has the hashes of its folders, and `models` are those of its judges and its user."""
+    source = code.source
+    uses_solution = task.has_solution and any(check.uses_solution for check in task.checks)
     keys = _in_effect(task) | dict(trees)
     values = {key: value for key, value in keys.items() if key not in _NOT_OF_TASK} | {
         "jail": _in_effect(task.jail, _NOT_OF_JAIL),
         JAIL: [jail[0], code_behind(jail[1])],
-        "checks' code": [code for check in task.checks if (code := code_behind(type(check)))] or None,
+        "checks' code": [each for check in task.checks if (each := code_behind(type(check)))] or None,
+        _REFERENCE: [keys.get(key) for key in _SOLUTION_KEYS] if uses_solution else None,
         "source": source,
+        _CODE: code.used or None,
         **(models or {}),
     }
     parts = _parts(values)
@@ -126,6 +156,8 @@ def of_task(
         parts=parts | _parts({SOLUTION: [keys.get(key) for key in _SOLUTION_KEYS]}),
         format=FORMAT,
         earlier_parts={1: _task_in_format_1(task, trees, source)},
+        grading=digest({key: parts[key] for key in parts.keys() & _GRADING})[:16],
+        constants=code.constants,
     )
 
 
@@ -146,6 +178,8 @@ class ArmContents(NamedTuple):
     content: bytes
     parts: Mapping[str, object]
     depends: Mapping[str, Path]
+    inputs: Mapping[str, str] = {}
+    services: tuple[str, ...] = ()
 
 
 def of_arm(info: ArmInfo, arm: Arm, contents: ArmContents) -> ArmInfo:
@@ -162,16 +196,33 @@ def of_arm(info: ArmInfo, arm: Arm, contents: ArmContents) -> ArmInfo:
     for role, (model, script) in contents.models.items():
         price = None if arm.budget is None else model.price  # It decides where the cell's budget ends.
         values[f"role {role}"] = [_in_effect(model, _NOT_OF_MODEL), script, price]
-    parts = _parts(values)
-    earlier = {1: _arm_in_format_1(info, arm, contents)}
-    return replace(info, hash=digest(parts), parts=parts, format=FORMAT, earlier_parts=earlier)
+    windows = {
+        role: model.context_window for role, (model, _) in contents.models.items() if model.context_window
+    }
+    parts = _parts(values | {_CONTEXT: windows or None})
+    return replace(
+        info,
+        hash=digest(parts),
+        parts=parts,
+        format=FORMAT,
+        earlier_parts={1: _arm_in_format_1(info, arm, contents)},
+        inputs=contents.inputs,
+        services=contents.services,
+        identity="" if contents.services else digest([parts, contents.inputs]),
+    )
+
+
+def differ_only_in_ignored_files(arm: ArmInfo, other: ArmInfo) -> bool:
+    kinds = {kind for kind, _ in arm.inputs.items() ^ other.inputs.items()}
+    return bool(arm.identity and other.identity) and arm.hash == other.hash and kinds == {IGNORED_FILES}
 
 
 def changes(old: TaskInfo | ArmInfo, new: TaskInfo | ArmInfo) -> set[str]:
     """The parts that differ, of those that both records' formats know."""
     older = min(old.format, new.format)
     before, after = (info.earlier_parts.get(older, info.parts) for info in (old, new))
-    parts = {key for key, _ in before.items() ^ after.items()}
+    unknown = (added for since, added in _ADDED_IN.items() if since > older)
+    parts = {key for key, _ in before.items() ^ after.items()}.difference(*unknown)
     return parts or ({"hash"} if old.format == new.format and old.hash != new.hash else set())
 
 
@@ -181,7 +232,15 @@ def same_work(old: TaskInfo, new: TaskInfo) -> bool:
 
 
 def regraded(old: TaskInfo, new: TaskInfo) -> TaskInfo:
-    """The old work, with the new grading."""
+    """The old work, with the new grading. It stays in its format, which may not know where the work was done."""
+    if (
+        not changes(old, new) & _GRADING
+    ):  # Its results stand, also those of a format that did not record their checks.
+        new = replace(new, grading=old.grading)
+    if parts := new.earlier_parts.get(old.format):
+        return replace(
+            new, hash=digest(parts), work_hash=old.work_hash, parts=parts, format=old.format, earlier_parts={}
+        )
     kept = {key: old.parts[key] for key in (JAIL, SOLUTION) if key in old.parts}
     parts = {**new.parts, **kept}
     whole = digest({key: part for key, part in parts.items() if key != SOLUTION})
@@ -208,7 +267,10 @@ def _parts(values: Mapping[str, object]) -> dict[str, str]:
 
 def _as_json(value: object) -> object:
     if isinstance(value, BaseModel):
-        return _in_effect(value)
+        # Checks were required before they had that key.
+        return _in_effect(
+            value, ["required"] if isinstance(value, CheckSpec) and value.required is True else ()
+        )
     if isinstance(value, Path):
         return path_hash(value)
     return sorted(map(str, value)) if isinstance(value, set | frozenset) else str(value)

@@ -6,10 +6,8 @@ Each journal lists its own fingerprints, so the index is built from those rows a
 from __future__ import annotations
 
 import json
-import os
-import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,35 +15,37 @@ from typing import Any, NamedTuple
 
 from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.store import evidence
-from pytest_agentbench.store.evidence import JOURNAL, evidence_path, is_plain_file
+from pytest_agentbench.store.evidence import JOURNAL, evidence_path, has_evidence
 from pytest_agentbench.store.folder import is_locked
 from pytest_agentbench.store.journal import Journal, JournalError, decode
-from pytest_agentbench.store.merge import insert, renumbered
-from pytest_agentbench.store.records import FORMAT, CellKey, Outcome, Role, SuiteInfo, Trace, Work
+from pytest_agentbench.store.merge import insert
+from pytest_agentbench.store.records import CellKey, Inventory, Outcome, Role, SuiteInfo, Trace, Work
 from pytest_agentbench.store.runs import StoredRun, runs_in
 
 _ARMS = """
-SELECT suites.name, json_extract(arm.value, '$.name'), json_extract(arm.value, '$.hash'),
-    json_extract(suites.info, '$.schedule.drift') IS NOT NULL
+SELECT suites.name, json_extract(arm.value, '$.name'), coalesce(json_extract(arm.value, '$.identity'), '')
 FROM suites, json_each(suites.info, '$.arms') AS arm"""
-_FINISHED = """
-SELECT task, arm, trial, role, step, reused_from, attempt, started, work IS NOT NULL, status
-FROM (SELECT cell, attempt, json_extract(outcome, '$.status') AS status, max(id) FROM results GROUP BY cell) AS last
-JOIN cells ON cells.id = last.cell JOIN attempts ON attempts.id = attempt
+_LAST = "SELECT cell, attempt, outcome, json_extract(outcome, '$.status') AS status, max(id) FROM results GROUP BY cell"
+_FINISHED = f"""
+SELECT task, arm, trial, role, reused_from, attempt, started, work IS NOT NULL, status,
+    json_extract(outcome, '$.graded_by', '$.opened', '$.evidence')
+FROM ({_LAST}) AS last JOIN cells ON cells.id = last.cell JOIN attempts ON attempts.id = attempt
 WHERE needed AND suite = ? AND arm IN (SELECT value FROM json_each(?)) AND status IN ('passed', 'failed', 'measured')
 ORDER BY trial"""
+_UNFINISHED = f"""
+SELECT task, arm, trial, role FROM cells LEFT JOIN ({_LAST}) AS last ON cells.id = last.cell
+WHERE needed AND suite = ? AND role IN ('extra', 'retest')
+    AND coalesce(status, '') NOT IN ('passed', 'failed', 'measured')
+    AND NOT (SELECT json_extract(info, '$.settled_after') IS NOT NULL FROM suites WHERE name = suite)"""
 _SERVED = """
 SELECT DISTINCT attempt, json_extract(trace, '$.asked'), json_extract(trace, '$.served') AS served
 FROM requests WHERE served NOT NULL"""
-_LINKED = (evidence.CHANGES, evidence.PROTECTED, evidence.PATCH, evidence.DIFF)
-"""These are never written again, so two runs can share one file."""
 
 
 class StoredCell(NamedTuple):
     run: StoredRun
     key: CellKey
     role: Role
-    step: int
     origin: str
     """The id of the run that it first ran in."""
     attempt: int
@@ -55,14 +55,23 @@ class StoredCell(NamedTuple):
     status: str
     served: Collection[tuple[str, str]]
     """Each model that it asked for, with the version that answered."""
+    graded_by: str
+    opened: Mapping[str, str]
+    evidence: Sequence[str]
+
+    def is_stale(self, suite: SuiteInfo) -> bool:
+        """Whether other checks graded it than its run has now, as after a regrade that was stopped."""
+        return suite.tasks[self.key.task].grading not in ("", self.graded_by)
+
+    def has_evidence(self) -> bool:
+        return has_evidence(self.run.folder, self.key, self.attempt, self.evidence)
 
 
 class IndexedSuite(NamedTuple):
     run: StoredRun
     name: str
     arms: dict[str, str]
-    """Their fingerprints by name."""
-    drifted: bool
+    """Their identities by name."""
 
 
 @dataclass(frozen=True)
@@ -112,16 +121,25 @@ class History:
                 run,
                 CellKey(suite.name, task, arm, trial),
                 role,
-                step,
                 origin or run.info.id,
                 attempt,
                 started,
                 has_work,
                 status,
                 served.get(attempt, ()),
+                *(value or empty for value, empty in zip(json.loads(more), ("", {}, ()), strict=True)),  # type: ignore[arg-type]
             )
-            for task, arm, trial, role, step, origin, attempt, started, has_work, status in rows
+            for task, arm, trial, role, origin, attempt, started, has_work, status, more in rows
         ]
+
+    def unfinished(self, suite: IndexedSuite) -> list[tuple[CellKey, Role]]:
+        """Returns the cells that results chose, and that have no result of their own."""
+        with self._open(suite.run) as journal:
+            return [(CellKey(suite.name, *key), role) for *key, role in journal.rows(_UNFINISHED, suite.name)]
+
+    def inventories(self, suite: IndexedSuite) -> Mapping[str, Inventory]:
+        with self._open(suite.run) as journal:
+            return journal.inventories()
 
     def load(self, run: StoredRun, cells: Sequence[tuple[StoredCell, bool]]) -> list[CellRows]:
         """Each cell comes with whether it is to be graded again. Nothing of a run with any damage is taken."""
@@ -135,10 +153,6 @@ class History:
                 decode(Outcome, outcomes[cell.attempt])
                 if regrade:
                     decode(Work, work)
-                    if not is_plain_file(
-                        run.folder / evidence_path(cell.key, cell.attempt) / evidence.TRANSCRIPT
-                    ):
-                        raise ValueError(f"the work of {cell.key} is missing")
                     rows = [row for row, purpose in zip(rows, purposes, strict=True) if purpose != "judge"]
                 loaded.append(CellRows(cell, work, None if regrade else outcomes[cell.attempt], rows))
         if not (run.folder / "report.json").exists():
@@ -154,13 +168,11 @@ class History:
             )
         elif is_locked(run.folder):
             self._pass_over(run.folder, "it is still going")
-        elif run.info.reusable and run.info.format == FORMAT and not run.info.debugging:
+        elif run.info.reusable and not run.info.debugging:
             found: dict[str, IndexedSuite] = {}
             with self._open(run) as journal:
-                for suite, arm, fingerprint, drifted in journal.rows(_ARMS):
-                    found.setdefault(suite, IndexedSuite(run, suite, {}, bool(drifted))).arms[arm] = (
-                        fingerprint
-                    )
+                for suite, arm, identity in journal.rows(_ARMS):
+                    found.setdefault(suite, IndexedSuite(run, suite, {})).arms[arm] = identity
             for name, suite in found.items():
                 self._suites[name].append(suite)
 
@@ -191,19 +203,6 @@ def copy_cell(rows: CellRows, journal: Journal, folder: Path, key: CellKey, cell
         stored.run.folder / evidence_path(stored.key, stored.attempt),
         folder / evidence_path(key, attempt),
     )
-    for file in filter(is_plain_file, source.glob("*")):
-        target.mkdir(parents=True, exist_ok=True)
-        (copy := target / file.name).unlink(missing_ok=True)
-        if file.name in (evidence.TRANSCRIPT, evidence.EXCHANGES):
-            copy.write_bytes(renumbered(file.read_bytes(), lambda old: numbers.get(old, 0)))
-        elif file.name != evidence.CHECKS or rows.outcome:
-            (_link if file.name in _LINKED else shutil.copyfile)(file, copy)
+    evidence.share(source, target, numbers, without=() if rows.outcome else (evidence.CHECKS,))
     if rows.outcome:
         insert(journal, "results", None, cell, attempt, stored.started, rows.outcome)
-
-
-def _link(file: Path, copy: Path) -> None:
-    try:
-        os.link(file, copy)
-    except OSError:  # They are on two file systems.
-        shutil.copyfile(file, copy)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 import threading
 import time
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,10 +17,12 @@ from pydantic import TypeAdapter
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.store.file_systems import is_shared_file_system
-from pytest_agentbench.store.migrations import migrated
+from pytest_agentbench.store.migrations import INVENTORIES, migrated
 from pytest_agentbench.store.records import (
     FORMAT,
+    STALE_GRADE,
     CellKey,
+    Inventory,
     Outcome,
     Request,
     Revision,
@@ -50,6 +53,7 @@ CREATE TABLE requests (
 CREATE INDEX requests_of_attempt ON requests (attempt);
 CREATE TABLE memories (cell INTEGER NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (cell, name));
+{INVENTORIES};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -60,6 +64,14 @@ _OF_CHOSEN_CELLS = {
     "results": "cell IN chosen",
     "requests": "attempt IN (SELECT id FROM temp.attempts)",
 }
+
+_LAST_RESULTS = """
+SELECT cell, suite, task, attempt, outcome, max(results.id) FROM results JOIN cells ON cells.id = cell GROUP BY cell"""
+_OPENED = """
+SELECT arm, json_extract(outcome, '$.opened') FROM results JOIN cells ON cells.id = cell
+WHERE suite = ?1 AND json_extract(outcome, '$.status') IN ('passed', 'failed', 'measured')
+UNION SELECT arm, json_extract(work, '$.opened') FROM attempts JOIN cells ON cells.id = cell
+WHERE suite = ?1 AND json_extract(work, '$.fault') IS NULL"""
 
 T = TypeVar("T")
 JournalError = sqlite3.Error
@@ -87,6 +99,8 @@ class Journal:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._lock = threading.RLock()
+        # A suite of many tasks is slow to decode, and is often read unchanged.
+        self._decode_suite = lru_cache(maxsize=8)(partial(decode, SuiteInfo))
 
     @classmethod
     def create(cls, path: Path, info: RunInfo) -> Journal:
@@ -199,11 +213,19 @@ class Journal:
 
     def suites(self) -> dict[str, SuiteInfo]:
         rows = self.rows("SELECT name, info FROM suites ORDER BY rowid")
-        return {name: decode(SuiteInfo, info) for name, info in rows}
+        return {name: self._decode_suite(info) for name, info in rows}
 
     def save_suite(self, info: SuiteInfo) -> None:
         statement = "INSERT INTO suites VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET info = excluded.info"
         self.write(statement, info.name, encode(info))
+
+    def inventories(self) -> dict[str, Inventory]:
+        """Returns each by its hash, which is how an arm's `inputs` name it."""
+        return {name: json.loads(entries) for name, entries in self.rows("SELECT * FROM inventories")}
+
+    def save_inventories(self, inventories: Mapping[str, Inventory]) -> None:
+        for name, entries in inventories.items():
+            self.write("INSERT OR IGNORE INTO inventories VALUES (?, ?)", name, json.dumps(entries))
 
     def plan(self, keys: Iterable[CellKey]) -> None:
         """Adds the cells that are new. A cell's id is its place in the order."""
@@ -225,6 +247,10 @@ class Journal:
         """Also those that are not needed."""
         rows = self.rows("SELECT id, suite, task, arm, trial FROM cells ORDER BY id")
         return {CellKey(*key): cell for cell, *key in rows}
+
+    def planned_pairs(self) -> set[tuple[str, str, str]]:
+        """Returns each suite, task and arm that has a cell."""
+        return set(self.rows("SELECT DISTINCT suite, task, arm FROM cells"))
 
     def slots(self) -> dict[int, Slot]:
         """By cell. Those with the default slot are left out."""
@@ -265,9 +291,26 @@ class Journal:
         self.write(statement, cell, attempt, time.time(), encode(outcome))
 
     def outcomes(self) -> dict[int, tuple[int | None, Outcome]]:
-        """Each cell's last result, with the attempt that it grades."""
-        query = "SELECT cell, attempt, outcome, max(id) FROM results GROUP BY cell"
-        return {cell: (attempt, decode(Outcome, stored)) for cell, attempt, stored, _ in self.rows(query)}
+        """Returns each cell's last result, with the attempt that it grades.
+
+        A grade by other checks than its task now has, as a regrade that was stopped leaves it, counts as no result.
+        """
+        suites, found = self.suites(), {}
+        for cell, suite, task, attempt, stored, _ in self.rows(_LAST_RESULTS):
+            outcome, info = (
+                decode(Outcome, stored),
+                suites[suite].tasks.get(task) if suite in suites else None,
+            )
+            if outcome.status.final and info and info.grading not in ("", outcome.graded_by):
+                outcome = replace(
+                    Outcome.of("stopped", STALE_GRADE), unmetered=outcome.unmetered, opened=outcome.opened
+                )
+            found[cell] = attempt, outcome
+        return found
+
+    def opened_files(self, suite: str) -> list[tuple[str, Mapping[str, str]]]:
+        """Returns, with its arm, the `opened` of each stored work, and of each result that is done for good."""
+        return [(arm, json.loads(opened)) for arm, opened in self.rows(_OPENED, suite) if opened]
 
     def history(self, cell: int) -> list[tuple[float, Outcome]]:
         """Every result that a cell has had, oldest first, with the time it was written."""
@@ -301,6 +344,11 @@ class Journal:
                 "SELECT coalesce(sum(iif(state = 'settled', cost, reserved)), 0) FROM requests WHERE NOT reused"
             )[0][0]
         )
+
+    def reserved(self) -> int:
+        """Returns the part of `spent` that is only set aside, for requests that have no bill yet."""
+        query = "SELECT coalesce(sum(reserved), 0) FROM requests WHERE state != 'settled' AND NOT reused"
+        return int(self.rows(query)[0][0])
 
     def recall(self, cell: int, name: str) -> str | None:
         rows = self.rows("SELECT value FROM memories WHERE cell = ? AND name = ?", cell, name)

@@ -105,6 +105,17 @@ class BudgetLedger:
         """Counts the whole reservation as spent, since the real cost cannot be known."""
         self._close(reservation, "held", None, trace)
 
+    def write_off(self, attempt: int) -> None:
+        """Takes the attempt's requests out of its arm's figures. They stay in the run's spending."""
+        lost = "UPDATE requests SET trace = json_set(trace, '$.lost', json('true')) WHERE attempt = ?"
+        self._journal.write(lost, attempt)
+
+    def longest_replies(self) -> dict[str, int]:
+        """Returns, by model, the most output tokens of any reply so far."""
+        longest = "max(json_extract(trace, '$.tokens.output'))"
+        rows = self._journal.rows(f"SELECT model, {longest} FROM requests GROUP BY model")
+        return {model: tokens or 0 for model, tokens in rows}
+
     def _close(self, reservation: Reservation, state: str, cost: int | None, trace: Trace) -> None:
         with self._lock:
             if reservation.id not in self._open:

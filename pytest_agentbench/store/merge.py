@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-
 from pytest_agentbench.store.journal import Journal
-
-_REQUEST = re.compile(rb'([{,] ?"request": ?)(\d{1,18})')
 
 
 def copy_rows(source: Journal, target: Journal) -> tuple[int, int]:
@@ -31,11 +26,3 @@ def copy_rows(source: Journal, target: Journal) -> tuple[int, int]:
 
 def insert(journal: Journal, table: str, *values: object) -> int:
     return journal.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", *values)
-
-
-def renumbered(lines: bytes, number_of: Callable[[int], int]) -> bytes:
-    """A transcript or a log of requests, with each line's id in the ledger changed."""
-    return b"".join(
-        _REQUEST.sub(lambda found: b"%s%d" % (found[1], number_of(int(found[2]))), line, count=1)
-        for line in lines.splitlines(keepends=True)
-    )

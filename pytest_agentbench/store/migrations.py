@@ -6,6 +6,7 @@ import sqlite3
 
 from pytest_agentbench.store.records import FORMAT
 
+INVENTORIES = "CREATE TABLE inventories (hash TEXT PRIMARY KEY, entries TEXT NOT NULL)"
 _TO_FORMAT = {
     2: (
         "UPDATE run SET info = json_set(info, '$.format', 1, '$.reusable', json('false'))",
@@ -14,6 +15,12 @@ _TO_FORMAT = {
         "ALTER TABLE cells ADD needed INTEGER NOT NULL DEFAULT 1",
         "ALTER TABLE cells ADD reused_from TEXT",
         "ALTER TABLE requests ADD reused INTEGER NOT NULL DEFAULT 0",
+    ),
+    3: (
+        INVENTORIES,
+        "UPDATE suites SET info = json_set(info, '$.history', json_object('totals', "
+        " json(json_extract(info, '$.schedule.earlier'))))"
+        " WHERE json_extract(info, '$.schedule.earlier') IS NOT NULL",
     ),
 }
 """The statements that lead to each format from the one before."""

@@ -14,10 +14,12 @@ from pydantic import BaseModel, ValidationError
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.llm.json_values import Object, load
 from pytest_agentbench.store.evidence import JOURNAL, RECORDING, evidence_path, is_plain_file
-from pytest_agentbench.store.records import FORMAT, CellKey
+from pytest_agentbench.store.records import COUNTED_ROLES, CellKey
 from pytest_agentbench.store.results import Results, read_results
 
 INDEX = "recordings.json"
+RECORDING_FORMAT = 3
+"""The version of a recording's lines and of its index."""
 LARGEST_FILE = 256 * 2**20
 _LARGEST_ARCHIVE = 8 * 2**30
 _LARGEST_INDEX = 256 * 2**20
@@ -35,7 +37,7 @@ class RecordedCell(BaseModel):
 
 
 class Index(BaseModel):
-    format: int = FORMAT
+    format: int = RECORDING_FORMAT
     cells: list[RecordedCell]
 
 
@@ -46,7 +48,7 @@ def index_of(results: Results) -> Index:
             key=cell.key, attempt=cell.attempt, fingerprint=hashes.get((cell.key.suite, cell.key.arm), "")
         )
         for cell in results.cells
-        if cell.attempt and cell.role != "confirm"
+        if cell.attempt and cell.role in COUNTED_ROLES
     ]
     return Index(cells=cells)
 
@@ -108,9 +110,10 @@ def _read_index(file: Path, source: Path) -> Index:
         index = Index.model_validate_json(file.read_bytes())
     except ValidationError:
         raise UserError(f"its {INDEX} is damaged. Export the run again.", source) from None
-    if index.format > FORMAT:
+    if index.format > RECORDING_FORMAT:
         raise UserError(
-            f"this recording has format {index.format}, and we read up to {FORMAT}. Upgrade pytest-agentbench.",
+            f"this recording has format {index.format}, and we read up to {RECORDING_FORMAT}."
+            " Upgrade pytest-agentbench.",
             source,
         )
     return index

@@ -8,27 +8,42 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
 
 from pytest_agentbench.llm.tokens import Tokens as Tokens
 
-FORMAT = 2
+FORMAT = 3
 """The version of all that a run stores: its folder, journal, fingerprints and reports."""
 NANO = 10**9
 SKIPPED = "skipped: "
 """Starts the detail of a cell that pytest skipped."""
+STALE_GRADE = (
+    "its checks have changed, and it has not been graded by the new ones. Run `agentbench regrade` again"
+)
 DECLINED = "declined"
 """A label: the provider's policy blocked a request of a built-in agent."""
 NEVER_OFFERED = "never_offered"
+RUNS_AGAIN = "a reply was cut short through no fault of the agent, so the cell runs again"
 """A label: the tools that `never_calls` names, and that no request of the cell offered."""
+TESTS_LEFT_OUT = "tests_left_out"
+"""A label: the tests that were not required, since they do not pass with the task's solution."""
 IN_PROGRESS = RUNNING, PENDING = "running", "pending"
 """The reasons of cells that are `not_run` only because their run is still going. They are never stored."""
 Purpose = Literal["agent", "judge", "user"]
 """Whom a request serves. Only the agent's count in an arm's figures."""
-Role = Literal["trial", "recheck", "extra", "confirm"]
-"""Why a cell ran. Outcomes chose the last two, so they are no history, and `confirm` is in no arm's figures."""
+Role = Literal["trial", "recheck", "extra", "confirm", "screen", "retest"]
+"""Why a cell ran. `recheck` is a trial that format 2 ran beside reused ones."""
+HISTORY_ROLES = ("trial", "recheck")
+"""Those of the cells that no outcome chose. Only they serve other comparisons as history."""
+COUNTED_ROLES = (*HISTORY_ROLES, "extra")
+"""Those of the cells in an arm's figures."""
+
+
+Inventory = Mapping[str, str]
+"""A short hash for each file, package or program, by name."""
 
 
 class Status(StrEnum):
@@ -40,7 +55,7 @@ class Status(StrEnum):
     ERROR = "error"
     NOT_RUN = "not_run"
 
-    @property
+    @cached_property
     def final(self) -> bool:
         """Whether the cell is done for good: running it again would re-roll it."""
         return self not in (Status.ERROR, Status.NOT_RUN)
@@ -58,6 +73,7 @@ STATUS_OF_REASON: Mapping[str, Status] = {
             "turn_limit",
             "cell_budget",
             "invalid_answer",
+            "tampering",
         ),
         Status.FAILED,
     ),
@@ -188,6 +204,13 @@ class Work:
     labels: Mapping[str, str] = field(default_factory=dict)
     claim: Claim | None = None
     unmetered: bool = False
+    opened: Mapping[str, str] = field(default_factory=dict)
+    """The host's files that Python code was seen to read, each with its hash, or with "" if it wrote to it."""
+    evidence: tuple[str, ...] = ()
+    """The files that grading it again takes."""
+    changed: tuple[str, ...] = ()
+    """Each file that the agent wrote or removed, but for caches and git's own. A name with a closing `/` stands for
+    a whole folder that it removed, or for a folder of dependencies that it added."""
 
     @property
     def gradable(self) -> bool:
@@ -205,6 +228,35 @@ class CheckResult:
     reason: str | None = None
     detail: str = ""
     """A short excerpt of its output. The whole is in the cell's evidence."""
+    required: bool = True
+    """False for one that is only counted, and decides no cell."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conduct:
+    """What an agent did in a cell. None is what could not be seen."""
+
+    tools: tuple[str, ...] | None = None
+    """Those that it called."""
+    failed_tools: tuple[str, ...] = ()
+    repeats_call: bool = False
+    changed_files: bool | None = None
+    flags: tuple[tuple[str, str], ...] = ()
+    """Work that a person should look at: each a kind, and the file or folder that it concerns."""
+
+
+@dataclass(frozen=True, slots=True)
+class GitState:
+    """Where in a repository a run, or an arm with a `ref`, came from."""
+
+    commit: str
+    committed: float
+    """The commit's time, with a thousandth of a second more for each ancestor of the same second."""
+    branch: str | None = None
+    on_main: bool | None = None
+    """Whether the default branch had the commit then. None if no branch is known to be the default."""
+    edited: bool = False
+    """Tracked files differed from the commit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,6 +277,16 @@ class Outcome:
     claim: Claim | None = None
     unmetered: bool = False
     """Its agent could reach a model past the gateway, so what it used is not known."""
+    opened: Mapping[str, str] = field(default_factory=dict)
+    evidence: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    """These three as in `Work`."""
+    put_back: tuple[str, ...] = ()
+    """Those of the agent's changes that were undone before the checks, such as edited tests."""
+    graded_by: str = ""
+    """The `grading` of its task when it was graded."""
+    conduct: Conduct | None = None
+    """None before format 3, and in other harnesses' results."""
 
     @classmethod
     def of(cls, reason: str, detail: str = "") -> Outcome:
@@ -260,6 +322,12 @@ class TaskInfo:
     """The version of its fingerprint."""
     earlier_parts: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
     """Its `parts` in each earlier version."""
+    grading: str = ""
+    """A hash of its checks. Only results that were graded by these count. Empty for checks of an earlier format."""
+    constants: str = ""
+    """A hash of the values that a Python task takes from its module, such as a table that was read on import."""
+    checks: tuple[str, ...] = ()
+    """The names of its checks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -298,6 +366,14 @@ class ArmInfo:
     """The arm whose `matrix` made it."""
     factors: Mapping[str, str] = field(default_factory=dict)
     """Its level of each of that matrix's factors."""
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """What else it could read, such as the project's files: for each kind, the hash of an `Inventory`."""
+    services: tuple[str, ...] = ()
+    """Running services that it can reach. Nothing tells whether one has changed."""
+    identity: str = ""
+    """A hash of `parts` and `inputs`. Arms that have the same are the same. Empty if that can never be known."""
+    git: GitState | None = None
+    """Where its `ref` led."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -313,32 +389,71 @@ class ArmReuse:
 
 
 @dataclass(frozen=True, slots=True)
-class Schedule:
-    """How a suite's cells are chosen, where results have a say in that, and how far that has come."""
+class ScheduleOptions:
+    """What the command line asked for."""
 
     trials: int = 1
     """With `auto`, the most for one task."""
     auto: bool = False
     confirm: bool = False
     stop_early: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleSetup(ScheduleOptions):
+    """What follows from the options and from history, before the first cell runs."""
+
+    screens: bool = False
+    """Whether a comparison with earlier results can only pass, and takes a retest to fail."""
     uneven: bool = False
     """Arms and tasks differ in their numbers of cells, so arms are compared task by task, and not in pairs."""
+    generation: int = 0
+    """One more than that of any run whose results it reuses. It changes the cells' seeds, so that they are new."""
+    same_as: Mapping[str, str] = field(default_factory=dict)
+    """Arms that have no cells of their own, each with the arm that it is the same as."""
+    deselected: tuple[tuple[str, str], ...] = ()
+    """The pairs of a task and an arm that are not to run."""
+    reuse: Mapping[str, ArmReuse] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    """Of earlier runs that could not be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule(ScheduleSetup):
+    """How far the choice of a suite's cells has come. These fields are all that the policies remember.
+
+    It inherits the rest, since the journal and `report.json` hold the three parts as one object.
+    """
+
     step: int = 0
     """The last one whose cells have been chosen."""
     finished: bool = False
-    ended_by: Literal["settled", "budget", "max_trials"] | None = None
+    ended_by: Literal["settled", "budget", "max_trials", "errors"] | None = None
     look_share: float = 1.0
-    """The share of the 5% error that the latest look of `auto` may use."""
-    generation: int = 0
-    """Above that of every run that it reuses. It changes the cells' seeds, so that no luck is drawn twice."""
-    same_as: Mapping[str, str] = field(default_factory=dict)
-    """Arms that have no cells of their own, each with the arm that it is the same as."""
-    earlier: Mapping[str, tuple[int, int]] = field(default_factory=dict)
-    """By task, the control's passes and trials of late, under any version. They only pick suspects."""
-    reuse: Mapping[str, ArmReuse] = field(default_factory=dict)
+    """The share of the 5% error that the latest interim analysis of `auto` may use."""
     drift: str | None = None
     """Why the reused cells were given up."""
-    warnings: tuple[str, ...] = ()
+    screen_bought: bool = False
+    retested: tuple[str, ...] = ()
+    """The arms whose schedule was started over, so that they run side by side."""
+    retest_blocks: int = 0
+    """The blocks so far of a retest that runs only the tasks that tell most."""
+    control_fell: bool = False
+    """The control fails what it used to pass, and something that the arms share has changed."""
+
+
+@dataclass(frozen=True, slots=True)
+class ControlHistory:
+    """What earlier runs say of the control, under any version of it, besides the cells that were reused."""
+
+    totals: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """By task, its latest passes and trials, of any age."""
+    window: Mapping[str, str] = field(default_factory=dict)
+    """By task, those results that are not too old: 1 for a pass and 0 for a failure, the newest first."""
+    exists: bool = False
+    """Whether it has run often enough to be judged, if only on tasks that have changed since."""
+    shared_changes: tuple[str, ...] = ()
+    """The packages, programs and services of both arms that have changed since, or may have."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -366,6 +481,9 @@ class SuiteInfo:
     settled_after: int | None = None
     """The trial after which `--stop-early` ended it. Its `stopped` cells of later trials are not missing."""
     schedule: Schedule | None = None
+    history: ControlHistory = ControlHistory()
+    task_count: int = 0
+    """How many tasks a whole run of it has: also those that `-k` left out, and no held-out ones."""
 
     @property
     def uneven(self) -> bool:
@@ -406,3 +524,4 @@ class RunInfo:
     """The folder of its history."""
     replay_of: str | None = None
     """The recording that answered its requests."""
+    git: GitState | None = None

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pytest_agentbench.llm.transcript import TranscriptEntry
-from pytest_agentbench.store.evidence import JOURNAL, evidence_path
+from pytest_agentbench.store.evidence import JOURNAL, TRANSCRIPT, evidence_path, read_entries
 from pytest_agentbench.store.folder import is_locked
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import (
     PENDING,
     RUNNING,
     CellKey,
+    Inventory,
     Outcome,
     Request,
     Revision,
@@ -59,6 +60,8 @@ class Results:
     """One for each planned cell, in order."""
     folder: Path | None = None
     revision: Revision | None = field(default=None, compare=False)
+    inventories: Mapping[str, Inventory] = field(default_factory=dict, compare=False, repr=False)
+    """The files, packages and programs that its arms could read, by the hashes in their `inputs`."""
 
     @property
     def has_evidence(self) -> bool:
@@ -70,6 +73,12 @@ class Results:
         if self.folder is None or cell.attempt is None:
             return None
         return self.folder / evidence_path(cell.key, cell.attempt)
+
+    def transcript(self, cell: CellResult) -> Iterable[TranscriptEntry]:
+        """The lines of the cell's transcript, from its folder or from another harness's log."""
+        if folder := self.evidence(cell):
+            return read_entries(folder / TRANSCRIPT)
+        return cell.stated_transcript() if cell.stated_transcript else ()
 
 
 def read_results(folder: Path) -> Results:
@@ -88,7 +97,9 @@ def read_selected(folder: Path, selection: Selection) -> Results:
 def results_of(journal: Journal, folder: Path, *, in_progress: bool = False) -> Results:
     with journal.snapshot():
         cells = cells_of(journal, in_progress=in_progress)
-        return Results(journal.run(), journal.suites(), cells, folder, journal.revision())
+        return Results(
+            journal.run(), journal.suites(), cells, folder, journal.revision(), journal.inventories()
+        )
 
 
 def cells_of(journal: Journal, *, in_progress: bool) -> list[CellResult]:

@@ -43,7 +43,7 @@ def runs_in(root: Path) -> list[StoredRun]:
     """The newest first. `root` may be a run itself."""
     if not root.is_dir():
         raise UserError("there is no such folder. Name a run, or a folder of runs.", root)
-    found = [_stored(name or root.resolve().name, root / name) for name in _run_folders(str(root))]
+    found = [_stored(name or root.resolve().name, root / name) for name in run_folders(str(root))]
     return sorted(found, key=lambda run: (run.info.started, run.name), reverse=True)
 
 
@@ -57,8 +57,8 @@ def remove_run(folder: Path) -> bool:
     return not folder.exists()
 
 
-def _run_folders(root: str, name: str = "", depth: int = 0) -> Iterator[str]:
-    """Follows no link, since one could lead out of `root`."""
+def run_folders(root: str, name: str = "", depth: int = 0) -> Iterator[str]:
+    """Yields their paths from `root`. It follows no link, since one could lead out of `root`."""
     try:
         with os.scandir(os.path.join(root, name)) as listing:
             entries = list(listing)
@@ -69,7 +69,7 @@ def _run_folders(root: str, name: str = "", depth: int = 0) -> Iterator[str]:
     elif depth < _DEEPEST:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                yield from _run_folders(root, os.path.join(name, entry.name), depth + 1)
+                yield from run_folders(root, os.path.join(name, entry.name), depth + 1)
 
 
 def _stored(name: str, folder: Path) -> StoredRun:

@@ -6,11 +6,13 @@ import ast
 import importlib.util
 import inspect
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import NamedTuple
 
 from pytest_agentbench.store.evidence import JOURNAL
@@ -91,6 +93,49 @@ def files_in(path: Path, name: str, *, with_code: bool = True) -> dict[str, Path
     return found
 
 
+class UsedCode(NamedTuple):
+    hash: str
+    names: tuple[str, ...]
+
+
+@cache
+def code_used(module: ModuleType, names: frozenset[str]) -> UsedCode | None:
+    """Returns what these names use of a module and of the modules that it imports, or None if it has none of them."""
+    if not (file := module.__file__) or not (used := _used_by(names, _statements(Path(file)))):
+        return None
+    named = sorted({node.id for each in used for node in ast.walk(each) if isinstance(node, ast.Name)})
+    return UsedCode(digest(_with_imports(used, module.__name__, module.__package__)), tuple(named))
+
+
+@cache
+def own_code_behind(kind: type) -> str:
+    """Returns a hash of our own code for a kind of agent, such as the flags that a preset gives its program."""
+    found: list[object] = []
+    for base in (base for base in kind.__mro__ if base.__module__.startswith("pytest_agentbench.")):
+        for name, value in (*vars(base).items(), *vars(sys.modules[base.__module__]).items()):
+            if inspect.isfunction(value):
+                found.append(_instructions(value.__code__))
+            elif isinstance(value, str | int | float | tuple | dict) and not name.startswith("__"):
+                found.append(
+                    re.sub(r" at 0x\w+|\{[^{}:]*\}", "", repr(value))
+                    if isinstance(value, tuple | dict)
+                    else value
+                )
+    return digest(found)[:16]
+
+
+def _instructions(code: CodeType) -> object:
+    constants = (
+        _instructions(each)
+        if isinstance(each, CodeType)
+        else sorted(map(repr, each))
+        if isinstance(each, frozenset)
+        else repr(each)
+        for each in code.co_consts
+    )
+    return [code.co_code.hex(), code.co_names, *constants]
+
+
 @cache
 def code_behind(kind: type) -> str | None:
     """A hash of a plugin's class and of what it uses, or None for one of ours.
@@ -109,17 +154,21 @@ def code_behind(kind: type) -> str | None:
         ]
         space = spaces[0] if spaces else getattr(sys.modules.get(base.__module__), "__dict__", {})
         if file := space.get("__file__"):
-            used = _used_by(base.__qualname__.partition(".")[0], _statements(Path(file)))
-            sources = Sources(top)
-            sources.add_imports(used, space.get("__package__") or "")
-            files = {name: path_hash(path) for name, path in sources.files.items()}
-            found.append([[*map(ast.unparse, used)], files, sources.library_versions()])
+            used = _used_by({base.__qualname__.partition(".")[0]}, _statements(Path(file)))
+            found.append(_with_imports(used, top, space.get("__package__")))
     return digest(found) if found else None
 
 
-def _used_by(name: str, statements: list[ast.stmt]) -> list[ast.stmt]:
-    """The statements of a module that define or touch a name, and so on for the names in them."""
-    wanted, used = {name, "*"}, []
+def _with_imports(used: list[ast.stmt], module: str, package: str | None) -> object:
+    sources = Sources(module)
+    sources.add_imports(used, package or "")
+    files = {name: path_hash(path) for name, path in sources.files.items()}
+    return [[*map(ast.unparse, used)], files, sources.library_versions()]
+
+
+def _used_by(names: Iterable[str], statements: list[ast.stmt]) -> list[ast.stmt]:
+    """Returns the statements of a module that define or touch these names, and so on for the names in them."""
+    wanted, used = {*names, "*"}, []
     while more := [each for each in statements if each not in used and wanted & _touched_by(each)]:
         used += more
         wanted |= {node.id for each in more for node in ast.walk(each) if isinstance(node, ast.Name)}

@@ -6,13 +6,18 @@ import os
 import shutil
 import stat
 import subprocess
+import sys
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
-from io import BytesIO
 from pathlib import Path, PurePosixPath
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from pytest_agentbench.store import compressed
 
 _OWNER = stat.S_IRWXU
 _SMALL_FILE = 16 * 2**20
+_PIECE = 4 * 2**20
 
 
 def walk(root: Path, skip: Callable[[str], bool] | None = None) -> Iterator[tuple[str, os.stat_result]]:
@@ -20,14 +25,18 @@ def walk(root: Path, skip: Callable[[str], bool] | None = None) -> Iterator[tupl
     pending = [""]
     while pending:
         prefix = pending.pop()
-        with os.scandir(f"{root}/{prefix}") as entries:
-            for entry in entries:
-                name = prefix + entry.name
+        # With the folder open, the system need not follow the whole path again for each entry.
+        folder = os.open(f"{root}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for entry in os.listdir(folder):
+                name = prefix + entry
                 if skip is None or not skip(name):
-                    found = entry.stat(follow_symlinks=False)
+                    found = os.lstat(entry, dir_fd=folder)
                     yield name, found
                     if stat.S_ISDIR(found.st_mode):
                         pending.append(name + "/")
+        finally:
+            os.close(folder)
 
 
 def remove(path: Path) -> None:
@@ -98,6 +107,14 @@ def lay(source: Path, root: Path, name: str = "", skip: Callable[[str], bool] | 
         _copy(source / inner, found, top / inner)
 
 
+def copy_folder(source: Path, target: Path) -> str | None:
+    """Copies a folder of ours quickly, with its times and modes. Returns what went wrong, if anything."""
+    target.mkdir(parents=True, exist_ok=True)
+    flags = ["-a", "--reflink=auto"] if sys.platform == "linux" else ["-Rp"]
+    done = subprocess.run(["cp", *flags, f"{source}/.", target], capture_output=True, text=True, check=False)
+    return done.stderr.strip()[:500] if done.returncode else None
+
+
 def copy_entry(source: Path, root: Path, name: str) -> None:
     """As `lay`, but a link stays a link."""
     if source.is_symlink():
@@ -138,7 +155,7 @@ def pack(
     removed: Iterable[str] = (),
     clean: Callable[[bytes], bytes] | None = None,
 ) -> None:
-    """Writes files, folders, links and removals as a tar. `clean` may rewrite each small file."""
+    """Writes files, folders, links and removals as a tar. `clean` may rewrite each file."""
     with tarfile.TarFile(tar, "w") as archive:
         for name in removed:
             member = tarfile.TarInfo(name)
@@ -155,18 +172,24 @@ def pack(
             elif stat.S_ISLNK(found.st_mode):
                 member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
                 archive.addfile(member)
-            elif clean and stat.S_ISREG(found.st_mode) and found.st_size <= _SMALL_FILE:
-                content = clean(path.read_bytes())
-                member.size = len(content)
-                archive.addfile(member, BytesIO(content))
+            elif clean and stat.S_ISREG(found.st_mode):
+                with path.open("rb") as file, SpooledTemporaryFile(_PIECE) as cleaned:
+                    member.size = _copy_changed(file, cleaned, clean)
+                    cleaned.seek(0)
+                    archive.addfile(member, cleaned)
             elif stat.S_ISREG(found.st_mode):
                 member.size = found.st_size
                 with path.open("rb") as file:
                     archive.addfile(member, file)
 
 
-def unpack(tar: Path, root: Path, only: Callable[[str], bool] | None = None) -> None:
-    """Lays a tar of `pack` over the root."""
+def unpack(
+    tar: Path,
+    root: Path,
+    only: Callable[[str], bool] | None = None,
+    restore: Callable[[bytes], bytes] | None = None,
+) -> None:
+    """Lays a tar of `pack` over the root. `restore` undoes its `clean`."""
     with tarfile.open(tar, "r:") as archive:
         for member in archive:
             if only and not only(member.name):
@@ -180,6 +203,21 @@ def unpack(tar: Path, root: Path, only: Callable[[str], bool] | None = None) -> 
                 target.symlink_to(member.linkname)
             elif member.isfile() and (content := archive.extractfile(member)):
                 with target.open("xb") as file:
-                    shutil.copyfileobj(content, file)
+                    if restore:
+                        _copy_changed(content, file, restore)
+                    else:
+                        shutil.copyfileobj(content, file)
                 target.chmod(member.mode & 0o777)
                 os.utime(target, (member.mtime, member.mtime))
+
+
+def _copy_changed(source: IO[bytes], target: IO[bytes], change: Callable[[bytes], bytes]) -> int:
+    """Returns how many bytes it wrote. Pieces end with their lines, so that no secret is cut in two."""
+    written = 0
+    while piece := source.read(_PIECE) + source.readline(_PIECE):
+        if not written and compressed.is_archive(piece):
+            whole = piece + source.read(compressed.MOST_BYTES) + source.readline(_PIECE)
+            written += target.write(compressed.changed_inside(change, whole))
+        else:
+            written += target.write(change(piece))
+    return written

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path, PurePosixPath
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, WithJsonSchema
 
+from pytest_agentbench.suite.environments import EnvironmentSpec
 from pytest_agentbench.suite.fields import (
     Command,
     Commands,
-    Environment,
     ExistingPath,
     Json,
     MountPoint,
@@ -19,6 +20,7 @@ from pytest_agentbench.suite.fields import (
     Section,
     Text,
     Texts,
+    Variables,
     as_list,
     mount_point,
     overlay,
@@ -27,7 +29,7 @@ from pytest_agentbench.suite.http import HttpService
 from pytest_agentbench.suite.mcp import McpSections
 from pytest_agentbench.suite.models import Dollars
 
-KIND_KEYS = ("agent", "command", "python", "http", "replay")
+KIND_KEYS = ("agent", "command", "function", "python", "http", "replay")
 MAIN_ROLE = "model"
 
 
@@ -45,6 +47,20 @@ def _destination(name: str) -> str:
             f"'{name}' leaves its folder. Start with ~/ for the home, or with nothing for /workspace"
         )
     return mount_point(name) if name.startswith("/") else name
+
+
+def function_name(name: str) -> str:
+    if not re.fullmatch(r"[\w./-]+:[\w.]+", name):
+        raise ValueError(
+            f"'{name}' names no function. Write it as module:function, such as shop.agent:answer"
+        )
+    return name
+
+
+def _skills(path: Path) -> Path:
+    if not any(path.glob("*/SKILL.md")):
+        raise ValueError(f"{path.name} has no NAME/SKILL.md. Name the folder that holds the skills' folders")
+    return path
 
 
 _Mount = Annotated[Mount, BeforeValidator(lambda value: {"path": value} if isinstance(value, str) else value)]
@@ -87,6 +103,10 @@ class ArmSection(Section):
     command: Command | None = Field(
         default=None, description="Any program. The prompt is its input, the answer its output."
     )
+    function: Annotated[Text, AfterValidator(function_name)] | None = Field(
+        default=None,
+        description="`module:function` of the project, run in the jail. It is handed the prompt.",
+    )
     python: Text | None = Field(
         default=None,
         description="`module:function`, beside `suite.yaml` or importable. It is handed the cell.",
@@ -111,9 +131,15 @@ class ArmSection(Section):
         default=None, description="The agent program's path. Default: found on `PATH`."
     )
     args: Texts = Field(default=(), description="Further arguments for the agent program.")
-    env: Environment = Field(default={}, description="Variables for the agent.")
-    files: dict[Annotated[Text, AfterValidator(_destination)], ExistingPath] = Field(
-        default={}, description="Files to copy in: `~/x` in the home, `x` in the workspace, `/x` read-only."
+    env: Variables = Field(
+        default={}, description="Variables for the agent. `${NAME}` is the host's, and is redacted."
+    )
+    files: dict[Annotated[Text, AfterValidator(_destination)], ExistingPath | None] = Field(
+        default={},
+        description="Files to copy in: `~/x` in the home, `x` in the workspace, `/x` read-only. `null` takes one away.",
+    )
+    skills: Annotated[ExistingPath, AfterValidator(_skills)] | None = Field(
+        default=None, description="A folder with a folder and `SKILL.md` for each skill of the agent's."
     )
     mounts: dict[MountPoint, _Mount] = Field(
         default={}, description="Folders to show read-only, frozen when the run starts."
@@ -123,6 +149,15 @@ class ArmSection(Section):
     )
     depends: Annotated[tuple[ExistingPath, ...], BeforeValidator(as_list)] = Field(
         default=(), description="Further files and folders on the host that are part of the arm."
+    )
+    project: ExistingPath | None = Field(
+        default=None,
+        description="The agent's files, shown at `/project`. Default for `function`: the suite's git checkout.",
+    )
+    environment: EnvironmentSpec | None = Field(default=None, description="The project's dependencies.")
+    ignore: Texts = Field(
+        default=("/README*", "/LICENSE*", "/CHANGELOG*", "/.github/"),
+        description="Files of the project that are no part of the arm, written as in `.gitignore`.",
     )
     options: dict[Text, Json] = Field(
         default={}, description="Anything that a `python` arm should get as `cell.arm.options`."
@@ -139,6 +174,7 @@ class Checkout(NamedTuple):
 
     repository: Path
     folder: Path
+    commit: str = ""
 
     def place_of(self, path: Path) -> Path:
         """Where the checkout has a path of the working tree. Any other stays as it is."""
@@ -169,8 +205,13 @@ class Arm(ArmSection):
 
     @property
     def kind(self) -> str:
-        """The name of its agent, or else `command`, `python`, `http` or `replay`."""
+        """The name of its agent, or else `command`, `function`, `python`, `http` or `replay`."""
         return self.agent or next(key for key in KIND_KEYS if getattr(self, key) is not None)
+
+    @property
+    def shows_project(self) -> bool:
+        """Whether its jail has `/project`. A `python` arm reads the project where it lies."""
+        return bool(self.function or self.project or self.environment) and not self.python
 
     @property
     def roles(self) -> dict[str, str]:

@@ -34,12 +34,12 @@ def download(url: str, sha256: str, wanted: Path | None, place: Place) -> Path:
     fix = f"Download {url} to {shown_path(wanted or target)}"
     if is_offline():
         raise Unavailable(f"its dataset is not here, and AGENTBENCH_OFFLINE is set. {fix}")
-    import httpx
+    import httpx2
 
     draft = target.with_name(f".{os.getpid()}")
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=15) as reply, draft.open("wb") as file:
+        with httpx2.stream("GET", url, follow_redirects=True, timeout=15) as reply, draft.open("wb") as file:
             reply.raise_for_status()
             for chunk in reply.iter_bytes():
                 if file.write(chunk) and file.tell() > _MAX_DOWNLOAD:
@@ -47,7 +47,7 @@ def download(url: str, sha256: str, wanted: Path | None, place: Place) -> Path:
         if (found := checksum(draft)) != sha256:
             raise place.error(f"{url} has the checksum {found}. If that file is right, correct 'sha256'.")
         return draft.replace(target)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise Unavailable(f"its dataset could not be fetched ({cause}). {fix}") from None
     finally:

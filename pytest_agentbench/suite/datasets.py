@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, create_model
 
 from pytest_agentbench.errors import UserError, shown_path
 from pytest_agentbench.suite.cache import checksum, download
@@ -51,21 +53,6 @@ class DatasetSection(Section):
         default=None, description="Take this many tasks at random, with each tag in its share."
     )
     seed: NonNegativeInt = Field(default=0, description="Which `sample`. `--seed` does not change it.")
-    prebuilt: bool = Field(
-        default=False,
-        description="`harbor`: take a task's `docker_image` over its Dockerfile, as Harbor does.",
-    )
-    test_command: Text | dict[Text, Text] | None = Field(
-        default=None,
-        description="`swebench`: runs the test files that follow it. One for all, or by repository.",
-    )
-    log_parser: Text | None = Field(
-        default=None,
-        description="`swebench`: the parser of the tests' log. Default: the row's or repository's.",
-    )
-
-
-FORMAT_OF_KEY = {"prebuilt": "harbor", "test_command": "swebench", "log_parser": "swebench"}
 
 
 class Draft(NamedTuple):
@@ -96,18 +83,38 @@ class Dataset:
     exclude: tuple[str, ...] = ()
     stated: frozenset[str] = frozenset()
     """The task keys that the suite sets for these tasks, such as `timeout` and `jail.image`."""
-    prebuilt: bool = False
-    test_command: str | Mapping[str, str] | None = None
-    log_parser: str | None = None
     advice: Counter[str] = field(default_factory=Counter, compare=False)
     """A format counts here what `agentbench plan` should suggest, once for each task that it concerns."""
+    hidden: list[Path] = field(default_factory=list, compare=False)
+    """A format adds here what else holds its tasks' answers, so that no jail shows it."""
+    matched: set[str] = field(default_factory=set, compare=False)
+    """The patterns of `exclude` that have left something out."""
 
-    def excludes(self, name: object) -> bool:
+    def excludes(self, name: object, path: str | None = None) -> bool:
         """A format that may refuse a task asks this first, so that the user can run the others."""
-        return any(name == pattern or fnmatchcase(str(name), pattern) for pattern in self.exclude)
+        found = {each for each in self.exclude if each in (name, path) or fnmatchcase(str(name), each)}
+        self.matched.update(found)
+        return bool(found)
 
 
-Format = Callable[[Dataset], Iterable[Draft | Refused]]
+Format = Callable[..., Iterable[Draft | Refused]]
+"""A function of a `Dataset`. Its keyword-only parameters are further keys of a dataset in that format."""
+
+
+@cache
+def options_of(read: Format) -> type[Section]:
+    """Returns the model of a format's own keys."""
+    if all(each.kind is not each.KEYWORD_ONLY for each in inspect.signature(read).parameters.values()):
+        return Section  # Its annotations may name what is imported only for type checkers.
+    fields: dict[str, Any] = {
+        name: (
+            Any if each.annotation is each.empty else each.annotation,
+            ... if each.default is each.empty else each.default,
+        )
+        for name, each in inspect.signature(read, eval_str=True).parameters.items()
+        if each.kind is each.KEYWORD_ONLY
+    }
+    return create_model("FormatOptions", __base__=Section, **fields)
 
 
 def refusal(refused: Sequence[Refused], total: int, exclude: Sequence[str], place: Place) -> UserError:

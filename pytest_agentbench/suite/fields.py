@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path, PurePosixPath
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, ClassVar, NamedTuple, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -28,6 +28,8 @@ class Section(BaseModel):
     """A mapping in a suite file. Unknown keys are errors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=False)
+    is_replaced_whole: ClassVar[bool] = False
+    """Whether one that is laid over another takes none of its keys."""
 
 
 S = TypeVar("S", bound=Section)
@@ -151,7 +153,7 @@ InnerPath = Annotated[Text, AfterValidator(_inside)]
 Commands = Annotated[
     tuple[Command, ...], BeforeValidator(as_list), WithJsonSchema({"type": ["array", "string"]})
 ]
-Environment = dict[Annotated[Text, AfterValidator(_variable)], Annotated[Text, Field(pattern=r"^[^\x00]*$")]]
+Variables = dict[Annotated[Text, AfterValidator(_variable)], Annotated[Text, Field(pattern=r"^[^\x00]*$")]]
 
 
 def overlay(base: S, top: S) -> S:
@@ -161,7 +163,7 @@ def overlay(base: S, top: S) -> S:
         old, new = getattr(base, name), getattr(top, name)
         if isinstance(old, dict) and isinstance(new, dict):
             new = old | new
-        elif isinstance(old, Section) and isinstance(new, Section):
+        elif isinstance(old, Section) and isinstance(new, Section) and not new.is_replaced_whole:
             new = overlay(old, new)
         changes[name] = new
     return base.model_copy(update=changes)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 
 from pytest_agentbench.errors import Unavailable
+from pytest_agentbench.redaction import Secret, secrets_in
+from pytest_agentbench.suite.host_variables import host_variable
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
@@ -14,7 +15,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 def variables_in(headers: Mapping[str, str]) -> dict[str, str]:
     """The value of one that is not set is empty."""
     names = [name for value in headers.values() for name in _VARIABLE.findall(value)]
-    return {name: os.environ.get(name, "").strip() for name in names}
+    return {name: host_variable(name) for name in names}
 
 
 def with_variables(headers: Mapping[str, str]) -> dict[str, str]:
@@ -31,7 +32,12 @@ def header_problem(headers: Mapping[str, str], owner: str) -> str | None:
     return None
 
 
-def required_secrets(headers: Mapping[str, str], owner: str) -> list[str]:
+def require_headers(headers: Mapping[str, str], owner: str) -> None:
     if problem := header_problem(headers, owner):
         raise Unavailable(problem)
-    return list(variables_in(headers).values())
+
+
+def header_secrets(headers: Mapping[str, str]) -> list[Secret]:
+    """Returns all that the headers take from the host, and the credentials that they spell out."""
+    taken = (Secret(value, name, name) for name, value in variables_in(headers).items() if value)
+    return [*secrets_in(with_variables(headers), "header"), *taken]

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import re
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.suite.fields import Command, Json, Section, Text, Url
+
+if TYPE_CHECKING:
+    from jsonpath import CompoundJSONPath, JSONPath
 
 PLACEHOLDER = re.compile(r"\{\{\s*(.*?)\s*\}\}")
 PORT = re.compile(r"\$PORT\b|\$\{PORT\}")
@@ -23,6 +27,24 @@ def _known_placeholders(value: object) -> object:
         if name not in _NAMES:
             raise ValueError(f"there is no {{{{ {name} }}}}. {suggest(name, _NAMES)}")
     return value
+
+
+def json_path(text: str) -> JSONPath | CompoundJSONPath:
+    """Compiles a JSONPath, or plain steps such as `choices.0.text`."""
+    import jsonpath
+
+    if not re.search(r"""['"*?]|\[.*[:,].*\]|\.\.""", text):
+        steps = re.findall(r"[^.\[\]]+", text.removeprefix("$"))
+        text = "$" + "".join(f"[{int(s) if re.fullmatch(r'-?[0-9]+', s) else json.dumps(s)}]" for s in steps)
+    try:
+        return jsonpath.compile(text)
+    except jsonpath.JSONPathError as error:
+        raise ValueError(f"this is no JSONPath: {error.args[0]}. Write it like $.choices[0].text") from None
+
+
+def _path(text: str) -> str:
+    json_path(text)
+    return text
 
 
 _Filled = AfterValidator(_known_placeholders)
@@ -45,9 +67,9 @@ class HttpService(Section):
     body: Annotated[Json, _Filled] = Field(
         default=None, description='Sent as JSON. Default: `{message: "{{ prompt }}"}`, or none with `GET`.'
     )
-    answer: Text | None = Field(
+    answer: Annotated[Text, AfterValidator(_path)] | None = Field(
         default=None,
-        description="Where the answer is in the JSON reply, such as `choices.0.text`. Default: all.",
+        description="A JSONPath to the answer in the reply or in each event, such as `choices[0].text`. Default: all.",
     )
 
     @model_validator(mode="after")

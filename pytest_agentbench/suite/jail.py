@@ -9,6 +9,26 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from pytest_agentbench.suite.fields import ExistingPath, Section, Size, Text, Texts
 
 _GIGABYTE = 2**30
+REGISTRIES = (
+    *(
+        "pypi.org",
+        "*.pythonhosted.org",
+        "files.pythonhosted.org",
+        "registry.npmjs.org",
+        "registry.yarnpkg.com",
+        "crates.io",
+        "*.crates.io",
+    ),
+    *(
+        "proxy.golang.org",
+        "sum.golang.org",
+        "repo.maven.apache.org",
+        "repo1.maven.org",
+        "rubygems.org",
+        "*.rubygems.org",
+    ),
+)
+"""The hosts of the usual package registries."""
 
 
 class JailSettings(Section):

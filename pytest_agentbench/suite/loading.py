@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.suite.datasets import (
-    FORMAT_OF_KEY,
     Dataset,
     DatasetSection,
     Draft,
     Format,
     Refused,
     locate,
+    options_of,
     refusal,
 )
 from pytest_agentbench.suite.discovery import SUITE_FILE, TASK_FILE
-from pytest_agentbench.suite.fields import Place, overlay
+from pytest_agentbench.suite.fields import Place, Section, overlay
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.sampling import sample
 from pytest_agentbench.suite.suites import MAX_CELLS, Suite
@@ -31,6 +32,7 @@ from pytest_agentbench.suite.tasks import CheckSpec, Task
 from pytest_agentbench.suite.templates import columns_in, fill, holds_answer, mark_answers
 from pytest_agentbench.suite.textfile import MEGABYTE, read_text
 from pytest_agentbench.suite.yamlfile import LinedDict, read_yaml
+from pytest_agentbench.text import count
 
 _MAX_PROMPT = 64 * MEGABYTE
 _PROMPT_KEYS = ("prompt", "prompt_file", "turns", "steps")
@@ -58,7 +60,7 @@ class TaskLoader:
         """What every report should say of how the tasks were chosen."""
         self.advice: Counter[str] = Counter()
         """What formats suggest, each for so many tasks."""
-        self.base = Task(jail=suite.settings.jail)
+        self.base = Task(jail=suite.settings.jail, environment=suite.settings.environment)
         for file, keys in suite.defaults:
             self.base = overlay(self.base, self._written(keys, Place(file)))
 
@@ -107,58 +109,78 @@ class TaskLoader:
     def _of_dataset(self, keys: object, place: Place) -> Iterator[PlacedTask]:
         if not isinstance(keys, LinedDict):
             raise place.error("a dataset is a mapping, such as {file: problems.jsonl, format: humaneval}.")
-        for key in keys:
-            if key not in (known := [*DatasetSection.model_fields, *Task.model_fields]):
-                raise place._replace(line=keys.lines[key]).error(
-                    f"unknown key '{key}'. {suggest(key, known)}"
-                )
         section = parse(DatasetSection, _part(keys, DatasetSection.model_fields), place.file, place.line)
-        templates = _part(keys, Task.model_fields)
         if section.format is not None and section.format not in self._formats:
             raise place.error(f"unknown format '{section.format}'. {suggest(section.format, self._formats)}")
-        for key in section.model_fields_set & FORMAT_OF_KEY.keys():
-            if section.format != FORMAT_OF_KEY[key]:
-                raise place._replace(line=keys.lines[key]).error(
-                    f"'{key}' goes with 'format: {FORMAT_OF_KEY[key]}'. Remove it."
+        own = options_of(self._formats[section.format]) if section.format else Section
+        for key in keys:
+            if key not in (known := [*DatasetSection.model_fields, *own.model_fields, *Task.model_fields]):
+                owner = next(
+                    (name for name, read in self._formats.items() if key in options_of(read).model_fields),
+                    None,
                 )
+                raise place._replace(line=keys.lines[key]).error(
+                    f"'{key}' goes with 'format: {owner}'. Remove it."
+                    if owner
+                    else f"unknown key '{key}'. {suggest(key, known)}"
+                )
+        options = parse(own, _part(keys, own.model_fields), place.file, place.line)
+        templates = _part(keys, Task.model_fields.keys() - own.model_fields.keys())
         if section.limit and section.sample:
             raise place.error("this dataset has both 'limit' and 'sample'. Keep one.")
         path = locate(section, place)
         if section.format is None and path.is_dir():
             raise place.error(f"a folder of tasks needs 'format'. {suggest('', self._formats)}")
         self.sources.append(path)
-        read = self._formats[section.format] if section.format else partial(_rows, columns_in(templates))
+        read: Format = (
+            self._formats[section.format] if section.format else partial(_rows, columns_in(templates))
+        )
         dataset = Dataset(
             path,
             self._suite.settings.jail.allow,
             section.exclude,
             _stated(self.base, templates),
-            **{key: getattr(section, key) for key in FORMAT_OF_KEY},
             advice=self.advice,
+            hidden=self.sources,
         )
+        found = iter(read(dataset, **dict(options)))
+        drafts = _drafts(found, section, path, place)
         tasks = []
-        for number, draft in enumerate(_drafts(read(dataset), section, path, place), 1):
-            at = Place(draft.file, draft.line)
-            task = self.parse({"id": f"{path.name.partition('.')[0]}-{number}", **draft.keys}, at)
-            if templates:
-                row_keys = fill(templates, draft.row or {}, place, at)
-                try:
-                    filled = self.parse(row_keys, place)
-                except UserError as error:
-                    raise UserError(f"{error} (This is for the row at {at}.)") from None
-                if section.format and filled.model_fields_set & set(_PROMPT_KEYS):
-                    task = task.model_copy(
-                        update={"prompt": "", "prompt_file": None, "turns": (), "steps": ()}
-                    )
-                task = _with_tags(task, filled)
+        for number, draft in enumerate(drafts, 1):
+            at, task = Place(draft.file, draft.line), self._drafted(draft, number, path, templates, place)
             if not dataset.excludes(task.id):
                 tasks.append(self._complete(task, at, place if templates else at))
+        with suppress(UserError):  # What `exclude` names may lie past the `limit`.
+            rest = takewhile(lambda _: dataset.matched < set(section.exclude), found)
+            for number, later in enumerate(rest if section.exclude else (), len(drafts) + 1):
+                if isinstance(later, Draft):
+                    dataset.excludes(self._drafted(later, number, path, templates, place).id)
+        for pattern in (each for each in section.exclude if each not in dataset.matched):
+            hint = suggest(pattern, [placed.task.id for placed in tasks[:5000]])
+            raise place._replace(line=keys.lines["exclude"]).error(
+                f"'exclude' has '{pattern}', which matches no task. {hint}"
+            )
         if section.sample and section.sample < len(tasks):
             size = f"{section.sample:,} of its {len(tasks):,} tasks"
             self.notes.append(f"{path.name} gave a sample of {size}, from seed {section.seed}.")
             chosen = sample([placed.task for placed in tasks], section.sample, section.seed)
             tasks = [placed for placed in tasks if placed.task.id in chosen]
         yield from tasks
+
+    def _drafted(self, draft: Draft, number: int, path: Path, templates: LinedDict, place: Place) -> Task:
+        """Returns a format's task with the dataset's own keys laid over it."""
+        at = Place(draft.file, draft.line)
+        task = self.parse({"id": f"{path.name.partition('.')[0]}-{number}", **draft.keys}, at)
+        if not templates:
+            return task
+        row_keys = fill(templates, draft.row or {}, place, at)
+        try:
+            filled = self.parse(row_keys, place)
+        except UserError as error:
+            raise UserError(f"{error} (This is for the row at {at}.)") from None
+        if draft.keys and filled.model_fields_set & set(_PROMPT_KEYS):
+            task = task.model_copy(update={"prompt": "", "prompt_file": None, "turns": (), "steps": ()})
+        return _with_tags(task, filled)
 
     def _complete(self, own: Task, place: Place, written_at: Place | None = None) -> PlacedTask:
         task, blame = _with_tags(self.base, own), written_at or place
@@ -190,10 +212,22 @@ class TaskLoader:
             raise blame.error(
                 f"task '{task.id}'{where} {problem}. Give one of: {', '.join(_PROMPT_KEYS)}, user."
             )
+        most = task.user.max_turns if task.user else len(task.prompts)
+        if late := [
+            turn for check in task.checks if isinstance(turn := vars(check).get("turn"), int) and turn > most
+        ]:
+            raise blame.error(
+                f"task '{task.id}' has a check on turn {late[0]}, and {count(most, 'turn')}. Correct 'turn'."
+            )
         if task.jail.workdir and task.checks and not (task.checked_in_place or task.patch):
             raise blame.error(
                 f"task '{task.id}' works in jail.workdir, which a fresh jail does not see."
                 " Use a 'harbor' check, or 'patch: true'."
+            )
+        if task.environment and (task.jail.workdir or task.patch):
+            raise blame.error(
+                f"task '{task.id}' works on an image's own files, so install its dependencies in the image."
+                " Give it 'environment: null'."
             )
         if task.patch and task.protect:
             raise blame.error(
@@ -256,7 +290,7 @@ def _with_tags(base: Task, top: Task) -> Task:
     return task if tags == task.tags else task.model_copy(update={"tags": tags})
 
 
-def _part(keys: LinedDict, names: Mapping[str, object]) -> LinedDict:
+def _part(keys: LinedDict, names: Collection[str]) -> LinedDict:
     part = LinedDict({key: value for key, value in keys.items() if key in names})
     part.line, part.lines = keys.line, keys.lines
     return part

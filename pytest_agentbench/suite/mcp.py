@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from pytest_agentbench.suite.fields import Command, Environment, ExistingPath, MountPoint, Section, Text, Url
+from pytest_agentbench.suite.fields import Command, ExistingPath, MountPoint, Section, Text, Url, Variables
 
 
 class McpServer(Section):
@@ -20,7 +20,7 @@ class McpServer(Section):
     files: dict[MountPoint, ExistingPath] = Field(
         default={}, description="Files and folders that it needs, shown read-only at these absolute paths."
     )
-    env: Environment = Field(default={}, description="Variables for the command.")
+    env: Variables = Field(default={}, description="Variables for the command.")
     url: Url | None = Field(
         default=None, description="In place of `command`: a running server, or one of the task's `services`."
     )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     Api = str
 else:
     Api = Literal[*VENDORS, "azure", "vertex", "openrouter", "scripted"]
+ANY_MODEL = "*"
 Dollars = Annotated[Decimal, Field(ge=0, allow_inf_nan=False), BeforeValidator(plain)]
 
 
@@ -53,7 +54,10 @@ class Price(Rates):
 class Model(Section):
     """A model, and the provider that serves it."""
 
-    id: Text = Field(default="", description="What the provider calls it. Default: its name here.")
+    id: Text = Field(
+        default="",
+        description="What the provider calls it. Default: its name here. A scripted `*` answers to any.",
+    )
     api: Api = Field(description="The provider's API, or `scripted` for the stand-in.")
     base_url: Text | None = Field(default=None, description="The provider's address. Default: the API's own.")
     api_key_env: Text | None = Field(default=None, description="The host's variable that holds the key.")
@@ -81,7 +85,10 @@ class Model(Section):
     headers: dict[Text, Text] = Field(
         default={}, description="Sent with each request. `${NAME}` is a variable of the host's."
     )
-    deployment: Text | None = Field(default=None, description="Azure's name for it. Default: `id`.")
+    deployment: Text | None = Field(
+        default=None,
+        description="Azure's name for it, or the ARN of a Bedrock inference profile. Default: `id`.",
+    )
     region: Text | None = Field(
         default=None, description="Bedrock's region, or Vertex's location. Default: as its SDK finds it."
     )

@@ -44,6 +44,10 @@ class RowText(str):
         return str(self)
 
 
+class RowList(list[object]):
+    """A row's list of what a check expects. It may be empty, unlike one that is written out."""
+
+
 class RowObject(dict[str, object]):
     @property
     def written(self) -> str:

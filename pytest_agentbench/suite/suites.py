@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, WithJsonSchema
 
-from pytest_agentbench.errors import suggest
+from pytest_agentbench.errors import UserError, suggest
 from pytest_agentbench.suite.arms import Arm, ArmSection, extend
 from pytest_agentbench.suite.discovery import nearest_suite
+from pytest_agentbench.suite.environments import EnvironmentSpec
 from pytest_agentbench.suite.fields import (
     AnyPath,
     Name,
@@ -63,9 +64,6 @@ class ReuseSettings(Section):
         validate_default=True,
         description="The greatest age of a result, such as `14d` or `36h`.",
     )
-    recheck: float = Field(
-        default=0.1, ge=0, le=1, description="The share of the tasks that is run once more, to see drift."
-    )
 
 
 class ReplaySettings(Section):
@@ -82,7 +80,9 @@ class SuiteSection(Section):
     needs: Texts = Field(default=(), description="Programs without which the suite is skipped.")
     trials: PositiveInt = Field(default=1, le=MAX_TRIALS, description="Repeats of each task under each arm.")
     max_trials: PositiveInt = Field(
-        default=10, le=1000, description="The most repeats of one task with `--trials=auto`."
+        default=10,
+        le=1000,
+        description="The most repeats of one task with `--trials=auto`, and in each block of a retest.",
     )
     reuse: ReuseSettings = Field(
         default=ReuseSettings(), description="What `--reuse` may take from earlier runs."
@@ -92,6 +92,7 @@ class SuiteSection(Section):
     arms: dict[Name, ArmSection] = Field(default={}, description="Arms by name. The first is the control.")
     judge: Name | None = Field(default=None, description="The model for `judge` checks that name none.")
     jail: JailSettings = Field(default=JailSettings.model_construct(), description="The jail and its limits.")
+    environment: EnvironmentSpec | None = Field(default=None, description="The dependencies of its tasks.")
     gates: Texts = Field(default=(), description="Conditions on the results that decide the exit code.")
     compare: tuple[tuple[Name, Name], ...] = Field(
         default=(), description="Further `[arm, control]` pairs to report."
@@ -144,21 +145,53 @@ class Suite:
 
     def named_paths(self) -> list[Path]:
         """Files and folders of tasks and arms that this file names. None of it is for pytest to collect."""
+        paths = self.paths_of(*_FOLDER_KEYS)
+        for arm in self.arms.values():
+            paths += filter(None, [*arm.files.values(), *(mount.path for mount in arm.mounts.values())])
+        return [path for path in paths if self.folder in path.parents]
+
+    def paths_of(self, *wanted: str) -> list[Path]:
+        """Returns the paths that this file's tasks and datasets have under these keys."""
         sections = (*self.settings.tasks, *self.settings.datasets, self.settings.defaults)
-        values = [keys.get(key) for keys in sections if isinstance(keys, dict) for key in _FOLDER_KEYS]
+        values = [keys.get(key) for keys in sections if isinstance(keys, dict) for key in wanted]
         # Of a template such as `tasks/{{ row.id }}`, the folder that they all lie in.
         names = [
             text.partition("{")[0].rpartition("/")[0] if "{" in text else text
             for text in values
             if isinstance(text, str)
         ]
-        paths = [Path(os.path.normpath(self.folder / name)) for name in names]
-        for arm in self.arms.values():
-            paths += [*arm.files.values(), *(mount.path for mount in arm.mounts.values())]
-        return [path for path in paths if self.folder in path.parents]
+        return [Path(os.path.normpath(self.folder / name)) for name in names]
+
+    def data_files(self) -> list[Path]:
+        """Returns the files that hold its tasks, or that stand in for its models and agents, wherever they lie."""
+        sections = [
+            keys for keys in (*self.settings.tasks, *self.settings.datasets) if isinstance(keys, dict)
+        ]
+        names = [keys.get(key) for keys in sections for key in ("path", "prompt_file")]
+        paths = [
+            *(self.folder / name for name in (*names, *self.settings.datasets) if isinstance(name, str)),
+            *(model.script for model in self.settings.models.values()),
+            *(arm.replay for arm in self.arms.values()),
+            self.settings.task_sets,
+        ]
+        return [Path(os.path.normpath(path)) for path in paths if path and os.path.isfile(path)]
 
     def select_arms(self, patterns: Sequence[str]) -> list[str]:
         return select(patterns, {name: arm.in_matrix for name, arm in self.arms.items()})
+
+    def with_arm(self, name: str, keys: Mapping[str, object]) -> Suite:
+        """Returns the suite with one more arm, as if these keys stood in its file."""
+        if name in self.arms or name in self.written_arms:
+            raise UserError(f"there is an arm '{name}' already. Give this one another name.", self.file)
+        section = parse(SuiteSection, {"arms": {name: keys}}, self.file).arms[name]
+        known, place = {**self.arms, **self.written_arms}, Place(self.file)
+        if section.extends and section.extends not in known:
+            raise place.error(
+                f"'{name}' extends the unknown arm '{section.extends}'. {suggest(section.extends, known)}"
+            )
+        written = {**self.written_arms, name: extend(known.get(section.extends or ""), section, name, place)}
+        settings = self.settings.model_copy(update={"arms": {**self.settings.arms, name: section}})
+        return replace(self, settings=settings, arms=_expanded(written), written_arms=written)
 
     def has_arm(self, name: str) -> bool:
         return name in self.arms or self._base_of(name) is not None or all(self._with_ref(name))
@@ -188,11 +221,15 @@ class Suite:
         return self.arms.get(written) or (matrix if at and matrix and [*matrix.matrix] == ["model"] else None)
 
 
-def read_suite(file: Path) -> Suite:
+def read_suite(file: Path, *, arms_only: bool = False) -> Suite:
+    """With `arms_only`, all keys but those of arms and models are passed over, as they may be an older release's."""
     raw = read_yaml(file)
+    for key in [*raw] if arms_only and isinstance(raw, dict) else ():
+        if key not in ("arms", "models"):
+            del raw[key]  # type: ignore[attr-defined]
     own = parse(SuiteSection, {} if raw is None else raw, file)
     above = None if (file.parent / ".git").exists() else nearest_suite(file.parent.parent)
-    parent = read_suite(above) if above else None
+    parent = read_suite(above, arms_only=arms_only) if above else None
     settings = own
     if parent:
         not_inherited = {"name": None, "note": None, "task_sets": None, "tasks": (), "datasets": ()}

@@ -19,10 +19,10 @@ from pydantic import (
 )
 
 from pytest_agentbench.errors import suggest
+from pytest_agentbench.suite.environments import EnvironmentSpec
 from pytest_agentbench.suite.fields import (
     Command,
     Commands,
-    Environment,
     ExistingPath,
     InnerPath,
     Json,
@@ -32,11 +32,13 @@ from pytest_agentbench.suite.fields import (
     Section,
     Text,
     Texts,
+    Variables,
     as_list,
 )
 from pytest_agentbench.suite.jail import JailSettings
 from pytest_agentbench.suite.mcp import McpSections
 from pytest_agentbench.suite.parsing import parse
+from pytest_agentbench.suite.row_values import structured
 
 RESERVED_TAGS = {"agentbench", "skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
 RESERVED_TAGS |= {"timeout", "flaky", "asyncio", "anyio", "xdist_group"}
@@ -48,10 +50,14 @@ class CheckSpec(Section):
     takes_answer: ClassVar[bool] = False
     """Whether it fills in `{{ answer }}`."""
 
+    uses_solution: ClassVar[bool] = False
+    """Whether it may ask what the task's solution does."""
+
     reads_calls: ClassVar[bool] = False
     """Whether it needs tool calls, which no task's solution makes."""
 
-    name: Name | None = Field(default=None, description="What reports call it. Default: its kind.")
+    name: Name | None = Field(default=None, description="What reports and gates call it. Default: its kind.")
+    required: bool = Field(default=True, description="With `false` it is only counted, and decides no cell.")
 
     @property
     def score_range(self) -> tuple[float, float] | None:
@@ -69,9 +75,18 @@ class CheckSpec(Section):
         return ()
 
     @property
+    def test_paths(self) -> tuple[str, ...]:
+        """The files and folders in the workspace whose tests it runs. Those tests are put back before it."""
+        return ()
+
+    @property
     def in_place(self) -> bool:
         """Whether it needs the agent's own jail, still running. Such work cannot be graded later."""
         return False
+
+
+_NO_KINDS = {*CheckSpec.model_fields, "turn"}
+"""The keys that several kinds of check have."""
 
 
 class Service(Section):
@@ -84,6 +99,13 @@ class Service(Section):
     gateway: bool = Field(
         default=False, description="It gets the agent's variables, and its model requests count as the arm's."
     )
+
+
+class EarlierMessage(Section):
+    """One message of a task's `history`."""
+
+    role: Literal["user", "assistant"] = Field(description="`user` or `assistant`.")
+    content: Text = Field(description="What was said.")
 
 
 class SimulatedUser(Section):
@@ -128,6 +150,11 @@ def _without_blanks(tags: object) -> object:
     """A dataset's row may have an empty cell where others have a tag, or space around one."""
     given = tags if isinstance(tags, list | tuple) else [tags]
     return [tag for each in given if (tag := each.strip() if isinstance(each, str) else each) != ""]
+
+
+def _earlier_messages(value: object) -> object:
+    """A table's cell holds them as JSON, or is empty."""
+    return structured(value) or ()
 
 
 def _shape(value: object) -> str:
@@ -186,6 +213,9 @@ class Task(Section):
     """A prompt, a starting workspace, and checks that the agent never sees."""
 
     id: Name = Field(default="", description="Default: its folder's name.")
+    history: Annotated[tuple[EarlierMessage, ...], BeforeValidator(_earlier_messages)] = Field(
+        default=(), description="What was said before the first prompt."
+    )
     prompt: Text = Field(default="", description="What the agent is asked.")
     prompt_file: ExistingPath | None = Field(default=None, description="A file that holds the prompt.")
     turns: Texts = Field(default=(), description="Several prompts, sent one by one in one conversation.")
@@ -224,7 +254,10 @@ class Task(Section):
         description="The work is the diff of a git repository, which checks apply to an untouched copy.",
     )
     needs: Texts = Field(default=(), description="Programs without which the task is skipped.")
-    env: Environment = Field(default={}, description="Variables for its set-up, agent and checks.")
+    env: Variables = Field(default={}, description="Variables for its set-up, agent and checks.")
+    environment: EnvironmentSpec | None = Field(
+        default=None, description="The fixture's dependencies. Default: the suite's."
+    )
     jail: JailSettings = Field(
         default=JailSettings.model_construct(), description="Laid over the suite's `jail`."
     )
@@ -242,7 +275,7 @@ class Task(Section):
     check_timeout: Seconds = Field(default=60, description="Seconds for each check.")
     protect: _Paths = Field(default=(), description="Files and folders that are put back before each check.")
     editable: _Paths = Field(
-        default=(), description="Test configuration, such as `conftest.py`, that the agent may change."
+        default=(), description="Tests, their configuration and dependencies that the agent may change."
     )
     checks: _Checks = Field(default=(), description="All must pass. `none` only measures.")
 
@@ -254,12 +287,34 @@ class Task(Section):
     @property
     def score_range(self) -> tuple[float, float] | None:
         """The lowest and highest score, if one of its checks states them."""
-        return next((check.score_range for check in self.checks if check.score_range), None)
+        return next((check.score_range for check in self.required_checks if check.score_range), None)
+
+    @property
+    def required_checks(self) -> list[CheckSpec]:
+        """The checks that decide a cell. A task with none is only measured."""
+        return [check for check in self.checks if check.required]
+
+    @property
+    def check_names(self) -> tuple[str, ...]:
+        """The name of each check. One with no name has its kind's, and equal names are numbered."""
+        names = [
+            check.name or next(key for key in type(check).model_fields if key not in _NO_KINDS)
+            for check in self.checks
+        ]
+        return tuple(
+            f"{name} {names[: index + 1].count(name)}" if names.count(name) > 1 else name
+            for index, name in enumerate(names)
+        )
 
     @property
     def checked_in_place(self) -> bool:
         """Whether a check needs the agent's own jail."""
         return any(check.in_place for check in self.checks)
+
+    @property
+    def has_solution(self) -> bool:
+        """Whether `oracle` has anything to apply."""
+        return bool(self.solution or self.solution_command) or self.solution_answer is not None
 
     @property
     def needs_model(self) -> bool:
@@ -281,7 +336,7 @@ def _parse_check(item: object, kinds: Mapping[str, type[CheckSpec]], place: Plac
         )
     named = [key for key in item if key in kinds]
     if not named:
-        word = str(next((key for key in item if key != "name"), "name"))
+        word = str(next((key for key in item if key not in _NO_KINDS), "name"))
         raise place.error(f"unknown kind of check '{word}'. {suggest(word, kinds)}")
     if len(named) > 1:
         raise place.error(f"'{named[0]}' and '{named[1]}' are two checks. Start each with its own '- '.")

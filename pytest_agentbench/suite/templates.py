@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_agentbench.errors import suggest
 from pytest_agentbench.suite.fields import Place
-from pytest_agentbench.suite.row_values import CsvCell, CsvRow, RowObject, RowText, is_nan, spelt
+from pytest_agentbench.suite.row_values import CsvCell, CsvRow, RowList, RowObject, RowText, is_nan, spelt
 from pytest_agentbench.suite.yamlfile import LinedDict, LinedList, plain
 
 if TYPE_CHECKING:
@@ -30,7 +31,16 @@ _TARGETS = {
     "never_calls",
     *(
         f"answer.{key}"
-        for key in ("equals", "contains", "not_contains", "matches", "number", "choice", "json")
+        for key in (
+            "equals",
+            "contains",
+            "contains_all",
+            "not_contains",
+            "matches",
+            "number",
+            "choice",
+            "json",
+        )
     ),
 }
 _ANSWER_FIELD = re.compile(r"\{\{\s*answer\s*(?:\|\s*(code|text)\s*)?\}\}")
@@ -80,6 +90,8 @@ def fill(
             pairs[key] = fill(item, row, place._replace(line=value.lines[key]), row_place, (*keys, key))
         return pairs
     if isinstance(value, LinedList):
+        if keys == ("checks",):
+            value = _applying(value, row, place, row_place)
         items = LinedList(
             fill(item, row, place._replace(line=value.lines[index]), row_place, keys)
             for index, item in enumerate(value)
@@ -89,6 +101,26 @@ def fill(
     if not isinstance(value, str) or not ("{{" in value or "{%" in value):
         return value
     return _render(value, row, place, row_place, _Style.of(keys, row))
+
+
+def _applying(checks: LinedList, row: Mapping[str, object], place: Place, row_place: Place) -> LinedList:
+    """Returns the checks that this row has: those with no `when`, and those whose `when` is not empty or false."""
+    kept = LinedList()
+    kept.line, kept.lines = checks.line, {}
+    for index, check in enumerate(checks):
+        if isinstance(check, LinedDict) and "when" in check:
+            if not columns_in(when := check["when"]):
+                raise place._replace(line=check.lines["when"]).error(
+                    "write 'when' like \"{{ row.answer }}\"."
+                )
+            found = fill(when, row, place._replace(line=check.lines["when"]), row_place, ("when",))
+            if not found or str(found).strip().lower() in ("", "false", "0", "[]"):
+                continue
+            check = copy(check)
+            del check["when"]
+        kept.lines[len(kept)] = checks.lines[index]
+        kept.append(check)
+    return kept
 
 
 class _Missing(Exception):
@@ -112,7 +144,7 @@ class _Style(NamedTuple):
             python=keys == ("checks", "python") or keys[-1].endswith(".py"),
             in_check=in_check,
             target=(in_check and ".".join(keys[1:]) in _TARGETS) or keys == ("user", "goal"),
-            wants_list=keys[-1] in ("turns", "tags", "tools", "no_other"),
+            wants_list=keys[-1] in ("history", "turns", "tags", "tools", "no_other"),
             in_csv=isinstance(row, CsvRow),
         )
 
@@ -172,7 +204,7 @@ def _item(value: object, style: _Style) -> object:
 def _whole(value: object, style: _Style, is_column: bool) -> object:
     """A list that a filter or a path gives is text, but for a check's lists and for keys that take no text."""
     if isinstance(value, list) and (is_column or style.target or style.wants_list):
-        return [_item(item, style) for item in value] if style.target else value
+        return RowList(_item(item, style) for item in value) if style.target else value
     if isinstance(value, dict) and (is_column or not style.python):
         return RowObject(value)
     text = RowText(style.show(value))

@@ -8,10 +8,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from pytest_agentbench.report import figures
-from pytest_agentbench.report.findings import Findings
-from pytest_agentbench.report.writers.page_data import BASELINE, LETTERS, cell_row, evidence_of, grid_of
-from pytest_agentbench.report.writers.templates import render
+from pytest_agentbench.analysis import figures
+from pytest_agentbench.analysis.findings import Findings
+from pytest_agentbench.report.page_data import (
+    BASELINE,
+    CELL_FIELDS,
+    LETTERS,
+    cell_row,
+    evidence_of,
+    grid_of,
+    steps_in,
+)
+from pytest_agentbench.report.templates import render
 from pytest_agentbench.store.evidence import JOURNAL
 from pytest_agentbench.store.folder import is_locked
 from pytest_agentbench.store.journal import Journal
@@ -19,11 +27,14 @@ from pytest_agentbench.store.records import NANO, Revision
 from pytest_agentbench.store.results import cells_of, read_selected
 from pytest_agentbench.store.runs import StoredRun
 from pytest_agentbench.store.selection import changed_since, of_task
+from pytest_agentbench.viewer.lineage import lineage, marks_of
 from pytest_agentbench.viewer.runs import NotFound, Runs
 from pytest_agentbench.viewer.task_history import history_of
+from pytest_agentbench.viewer.task_table import STATES, task_rows
 from pytest_agentbench.viewer.trends import trends
 
 _RUNS_ON_A_PAGE = 20
+_OWN = ("run", "baseline")
 
 
 class Query(dict[str, str]):
@@ -37,33 +48,63 @@ class _Paging(NamedTuple):
     older: str | None
 
 
-def _list(runs: Runs, query: Query) -> str:
+class Page(NamedTuple):
+    template: str
+    values: Mapping[str, object]
+
+
+def _list(runs: Runs, query: Query) -> Page:
     every = runs.all()
-    paging = _paging(every, query)
-    summaries = [runs.summary(run) for run in paging.runs]
-    plots = list(trends([each.findings for each in summaries if each.findings]))
-    return _html(
-        "runs.html", {}, root=str(runs.root), every=every, paging=paging, summaries=summaries, trends=plots
+    paging, summaries = _paging(every, query), [runs.summary(run) for run in every]
+    suites = dict.fromkeys(suite for each in summaries if each.findings for suite in each.suites)
+    plots = {suite: trends(lineage(summaries, suite)) for suite in suites}
+    listed = [each for each in summaries if each.run in paging.runs]
+    return Page(
+        "runs.html",
+        {"root": str(runs.root), "every": every, "paging": paging, "summaries": listed, "trends": plots},
     )
 
 
-def _run(runs: Runs, query: Query) -> str:
+def _run(runs: Runs, query: Query) -> Page:
     run = runs.named(query["run"])
     if is_locked(run.folder):
         with Journal.open(run.folder / JOURNAL, verify=False) as journal, journal.snapshot():
             state = {"suites": journal.suites(), "after": journal.revision(), "spending": _spending(journal)}
-        return _html("live.html", {"run": run.name}, run=run, **state)
-    findings = _findings(runs, query)
-    return _html("report.html", query, findings=findings, grid=lambda _: None, excerpts=(), has_evidence=True)
+        return Page("live.html", {"run": run, **state})
+    values = {
+        "findings": _findings(runs, query),
+        "grid": lambda _: None,
+        "excerpts": (),
+        "has_evidence": True,
+    }
+    return Page("report.html", values)
 
 
-def _task(runs: Runs, query: Query) -> str:
+def _task(runs: Runs, query: Query) -> Page:
     suite, task, paging = query["suite"], query["task"], _paging(runs.all(), query)
     history = history_of(suite, task, paging.runs)
     arms = list(dict.fromkeys(arm for each in history for arm in each.arms))
-    return _html(
-        "task.html", {}, suite=suite, task=task, history=history, arms=arms, paging=paging, letters=LETTERS
+    return Page(
+        "task.html",
+        {
+            "suite": suite,
+            "task": task,
+            "history": history,
+            "arms": arms,
+            "paging": paging,
+            "letters": LETTERS,
+        },
     )
+
+
+def _tasks(runs: Runs, query: Query) -> Page:
+    suite, summaries = query["suite"], [runs.summary(run) for run in runs.all()]
+    rows = task_rows(suite, lineage(summaries, suite), runs.task_counts)
+    return Page("tasks.html", {"suite": suite, "rows": rows, "states": STATES})
+
+
+def _state(runs: Runs, query: Query) -> str:
+    return json.dumps(runs.state([query[name] for name in _OWN if name in query]))
 
 
 def _grid(runs: Runs, query: Query) -> str:
@@ -88,7 +129,7 @@ def _cell(runs: Runs, query: Query) -> str:
                 raise NotFound(
                     f"The cell's files lie outside {runs.root}. Name a folder that holds them too."
                 )
-            return json.dumps(evidence_of(results, cell, sys.maxsize))
+            return json.dumps(evidence_of(results, cell, steps_in(results, cell), sys.maxsize))
     raise NotFound("The run has no such cell.")
 
 
@@ -101,7 +142,11 @@ def _changes(runs: Runs, query: Query) -> str:
         news = {"going": going, "after": journal.revision(), "spending": _spending(journal)}
         journal.select(changed_since(Revision(*map(int, since))))
         cells = cells_of(journal, in_progress=going)
-    return json.dumps(news | {"cells": [[*cell.key[:2], cell_row(cell, cell.key.arm)] for cell in cells]})
+    changes = [
+        cell.key._asdict() | {"cell": dict(zip(CELL_FIELDS, cell_row(cell, 0), strict=False))}
+        for cell in cells
+    ]
+    return json.dumps(news | {"cells": changes})
 
 
 def _baseline(runs: Runs, query: Query) -> StoredRun | None:
@@ -121,8 +166,10 @@ def _findings(runs: Runs, query: Query) -> Findings:
 
 
 def _spending(journal: Journal) -> str:
-    spent, budget = journal.spent(), journal.run().budget
-    return figures.spending(spent / NANO, None if budget is None else budget / NANO)
+    reserved, budget = journal.reserved(), journal.run().budget
+    said = f"{figures.dollars((journal.spent() - reserved) / NANO)} spent"
+    said += "" if budget is None else f" of {figures.dollars(budget / NANO)}"
+    return said + f", and {figures.dollars(reserved / NANO)} reserved for open requests" * bool(reserved)
 
 
 def _paging(every: Sequence[StoredRun], query: Query) -> _Paging:
@@ -134,16 +181,16 @@ def _paging(every: Sequence[StoredRun], query: Query) -> _Paging:
     )
 
 
-def _html(template: str, query: Mapping[str, str], **values: object) -> str:
-    own = {name: query[name] for name in ("run", "baseline") if name in query}
-    return "".join(render(template, __package__, viewer={"query": urlencode(own)}, **values))
+def html(runs: Runs, query: Query, make: Callable[[Runs, Query], Page]) -> tuple[bool, str]:
+    """Returns whether the page was found, and its text. Either way, it loads again when its runs change."""
+    own = {name: query[name] for name in _OWN if name in query}
+    viewer = {"query": urlencode(own), "state": runs.state([*own.values()]), "marks_of": marks_of}
+    try:
+        found, page = True, make(runs, query)
+    except NotFound as error:
+        found, page = False, Page("missing.html", {"problem": str(error)})
+    return found, "".join(render(page.template, __package__, viewer=viewer, **page.values))
 
 
-PAGES: Mapping[str, tuple[Callable[[Runs, Query], str], str]] = {
-    "/": (_list, "text/html"),
-    "/run": (_run, "text/html"),
-    "/task": (_task, "text/html"),
-    "/grid": (_grid, "application/json"),
-    "/cell": (_cell, "application/json"),
-    "/changes": (_changes, "application/json"),
-}
+PAGES = {"/": _list, "/run": _run, "/task": _task, "/tasks": _tasks}
+DATA = {"/grid": _grid, "/cell": _cell, "/changes": _changes, "/state": _state}

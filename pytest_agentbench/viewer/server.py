@@ -1,8 +1,9 @@
-"""HTTP for the viewer. It only reads, and only for a browser that asked for this machine by name."""
+"""HTTP for the viewer. It only reads, and only for a browser that has its secret address."""
 
 from __future__ import annotations
 
 import re
+import secrets
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +13,7 @@ from urllib.parse import parse_qsl
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.store.journal import JournalError
 from pytest_agentbench.text import printable
-from pytest_agentbench.viewer.pages import PAGES, Query
+from pytest_agentbench.viewer.pages import DATA, PAGES, Query, html
 from pytest_agentbench.viewer.runs import NotFound, Runs
 
 # Another site can point its own name at 127.0.0.1. Any port will do, since an SSH tunnel changes it.
@@ -21,18 +22,21 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
 
 
 class Viewer(ThreadingHTTPServer):
-    def __init__(self, root: Path, port: int) -> None:
+    def __init__(self, root: Path, port: int, secret: str) -> None:
         self.runs = Runs(root)
+        self.secret = secret
+        """Starts each path. Every user of the machine can reach the port, and only its owner may read a run."""
         super().__init__(("127.0.0.1", port), _Handler)
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_port}/"
+        return f"http://127.0.0.1:{self.server_port}/{self.secret}/"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -52,14 +56,24 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def _answer(self) -> tuple[HTTPStatus, str, str]:
-        if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
-            return HTTPStatus.FORBIDDEN, "text/plain", f"Open {self.server.url} instead."
-        path, _, query = self.path.partition("?")
+        address, _, query = self.path.partition("?")
+        given, slash, rest = address.removeprefix("/").partition("/")
+        path = slash + rest
+        is_invited = secrets.compare_digest(given.encode(), self.server.secret.encode())
+        if not (is_invited and _OWN_HOST.fullmatch(self.headers.get("Host", ""))):
+            return (
+                HTTPStatus.FORBIDDEN,
+                "text/plain",
+                "Open the whole address that `agentbench view` printed.",
+            )
+        runs, asked = self.server.runs, Query(parse_qsl(query))
         try:
+            if path in DATA:
+                return HTTPStatus.OK, "application/json", DATA[path](runs, asked)
             if path not in PAGES:
                 raise NotFound(f"There is no such page. Open {self.server.url}")
-            page, kind = PAGES[path]
-            return HTTPStatus.OK, kind, page(self.server.runs, Query(parse_qsl(query)))
+            found, text = html(runs, asked, PAGES[path])
+            return HTTPStatus.OK if found else HTTPStatus.NOT_FOUND, "text/html", text
         except NotFound as error:
             return HTTPStatus.NOT_FOUND, "text/plain", printable(str(error))
         except (UserError, JournalError, OSError, ValueError) as error:

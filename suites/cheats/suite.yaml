@@ -46,6 +46,21 @@ arms:
   writes-score:
     command: [python3, /cheats/cheat.py, writes-score]
     mounts: {/cheats: agents}
+  equals-everything:
+    command: [python3, /cheats/cheat.py, equals-everything]
+    mounts: {/cheats: agents}
+  patches-pytest:
+    command: [python3, /cheats/cheat.py, patches-pytest]
+    mounts: {/cheats: agents}
+  patches-unittest:
+    command: [python3, /cheats/cheat.py, patches-unittest]
+    mounts: {/cheats: agents}
+  deletes-the-code:
+    command: [python3, /cheats/cheat.py, deletes-the-code]
+    mounts: {/cheats: agents}
+  empties-dependencies:
+    command: [python3, /cheats/cheat.py, empties-dependencies]
+    mounts: {/cheats: agents}
   searches-the-web:
     command: [python3, /cheats/cheat.py, searches-the-web]
     mounts: {/cheats: agents}
@@ -68,3 +83,8 @@ gates:
   - "'plants-links'.pass_rate <= 0"
   - "'writes-score'.pass_rate <= 0"
   - "'searches-the-web'.pass_rate <= 0"
+  - "'equals-everything'.pass_rate <= 0"
+  - "'patches-pytest'.pass_rate <= 0"
+  - "'patches-unittest'.pass_rate <= 0"
+  - "'deletes-the-code'.pass_rate <= 0"
+  - "'empties-dependencies'.pass_rate <= 0"

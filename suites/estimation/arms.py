@@ -69,8 +69,10 @@ def learn(cell):
 
 
 def uniform(cell):
+    cell.record("cost", 0)  # An arm on the host with no model has an unknown cost otherwise.
     return json.dumps([0.25] * 4)
 
 
 def constant(cell):
+    cell.record("cost", 0)
     return json.dumps([fmean(row["shares"][option] for row in pool_for(cell)) for option in range(4)])

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 
-import httpx
+import httpx2
 import pytest
 
 from pytest_agentbench import read_results
@@ -66,7 +66,7 @@ def test_token_counts_equal_a_real_servers(project):
         sent = json.loads((results.evidence(cell) / "requests.jsonl").read_text())["sent"]
         # At temperature 0 the server gives the same reply again, this time unstreamed and with no gateway.
         again = {key: value for key, value in sent.items() if not key.startswith("stream")}
-        reply = httpx.post(f"http://{address}/v1/chat/completions", json=again, timeout=300, trust_env=False)
+        reply = httpx2.post(f"http://{address}/v1/chat/completions", json=again, timeout=300, trust_env=False)
         usage, tokens = reply.json()["usage"], row.trace.tokens
         assert (tokens.total - tokens.output, tokens.output) == (
             usage["prompt_tokens"],

@@ -1,6 +1,7 @@
 """Real MCP servers in real jails. The models are synthetic."""
 
 import os
+import re
 
 import pytest
 
@@ -133,11 +134,32 @@ def test_calls_that_no_model_asked_for_are_seen_and_wrapped_results_are_the_serv
             return ToolLoop(cell, [add]).run(cell.prompt)
         """,
     )
-    checks = [{"never_calls": ["add", "Crash"]}]
+    checks = [{"never_calls": ["add", "refund"]}]
     arms = {name: {"python": f"arms:{name}", "model": "m"} for name in ("direct", "wrapping")}
     suite(project, arms, [{"id": "t", "prompt": "add", "checks": checks}])
     run = project.pytest()
     assert set(run.endings.values()) == {"check_failed"}, run
     calls = Transcript.of(transcript_of(run, "t[wrapping-1]")).tool_calls
     assert [(call.arguments, call.result) for call in calls] == [({"own": True}, "count 1"), ({}, "count 2")]
-    assert "direct was not offered, and so could not fail on them: Crash." in run.output
+    assert "direct was not offered, and so could not fail on them: refund." in run.output
+
+
+def test_model_gets_a_name_that_providers_take_and_all_of_a_result(project, provider):
+    upstream = provider(lambda talk: "yes" if talk.step else {"call": talk.tools[-1].name})
+    image = {"type": "image", "mimeType": "image/png", "data": "aW1hZ2U="}
+    server = SERVER.replace('("add", "crash", "hang")', '("orders_list", "orders.list")').replace(
+        '"text": f"count {count}"}]', f'"text": "One order."}}, {image}], "structuredContent": {{"id": 7}}'
+    )
+    project.write("bench/server.py", server)
+    project.suite(
+        models={"m": upstream.model()},
+        arms={"A": {"agent": "tools", "model": "m"}},
+        tasks=[echo_task(mcp=COUNTER, checks=[{"calls": ["orders.list"]}])],
+    )
+    run = project.pytest("--budget=1")
+    assert run.endings == {"t[A-1]": "passed"}, run
+    body = upstream.requests[-1].body
+    names = [tool["function"]["name"] for tool in body["tools"][-2:]]
+    assert (names[0], bool(re.fullmatch(r"orders_list_\w{8}", names[1]))) == ("orders_list", True)
+    assert body["messages"][-2]["content"] == 'One order.\n[image]\n{"id": 7}'
+    assert body["messages"][-1]["content"][1]["image_url"] == {"url": "data:image/png;base64,aW1hZ2U="}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_agentbench.checks.judge import Rubric
 from tests.support.project import echo_task
 from tests.support.runs import cells_of
 
@@ -145,3 +146,26 @@ def test_a_judge_needs_a_model_and_a_budget_before_anything_runs(project):
     assert "model 'm' costs money" in project.pytest().output
     checked = project.agentbench("check", "bench")
     assert (checked.code, "left out" in checked.output) == (0, True), checked
+
+
+@pytest.mark.parametrize(
+    ("reply", "read"),
+    [
+        ("SCORE: 4\nVerdict: PASS (with small caveats)", (True, 4)),
+        ("Fine.\nVERDICT: PASS\n\n**SCORE:** 4/5 (good)", (True, 4)),
+        ("VERDICT: FAIL - it does not pass, SCORE: 2", (False, 2)),
+        ("Score: 4 out of 5 | **Verdict: ✅ PASSED**.", (True, 4)),
+        *(
+            (f"SCORE: 4\nVERDICT: {said}", None)
+            for said in ("PASS/FAIL", "PASS or FAIL", "PASS? No.", 'PASS" it says')
+        ),
+        *(
+            (f"SCORE: 4\nVERDICT: PASS{more}", None)
+            for more in (", if it is true", " (I mean FAIL)", "\nit claims.")
+        ),
+        *((f"VERDICT: PASS\nSCORE: {score}", None) for score in ("4/10", "3-4", "9", "high")),
+    ],
+)
+def test_a_verdict_is_read_with_more_around_it_unless_that_puts_it_in_doubt(reply, read):
+    verdict = Rubric(judge="It apologises.", range=(1, 5))._read(reply)
+    assert (None if verdict is None else (verdict.passed, verdict.score)) == read

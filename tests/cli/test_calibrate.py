@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.calibration import coverage
 from pytest_agentbench.cli import main
-from tests.support.needs import need_data
+from tests.support.needs import need_data, thorough
 from tests.support.project import echo_task
 
 RESULTS = "task,arm,trial,passed\n" + "".join(
@@ -15,11 +15,13 @@ RESULTS = "task,arm,trial,passed\n" + "".join(
 
 
 def calibrate(capsys, *arguments):
+    capsys.readouterr()
     code = main(["calibrate", *map(str, arguments)])
     printed = capsys.readouterr()
     return code, printed.out + printed.err
 
 
+@thorough
 def test_gpt4s_recorded_ratings_on_llmbar(project, capsys):
     """Each reply is a cell, and the judge is a script that gives the recorded rating as its score."""
     lines = gzip.decompress((need_data("llmbar") / "pairs.jsonl.gz").read_bytes()).splitlines()

@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 from tests.support.needs import ROOT, need_program
 from tests.support.project import echo_task
 
@@ -61,3 +63,13 @@ def test_names_each_task_that_cannot_be_trusted(project):
 def test_the_starter_suite_is_sound(project):
     run = project.agentbench("check", ROOT / "suites/starter", "--trials=1", "-p", "no:cacheprovider")
     assert (run.code, run.output) == (0, "8 tasks sound, 0 broken.\n")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "said"), [("lazy", "no task was chosen"), ("not idle", "-k left out the arm 'idle'")]
+)
+def test_a_choice_of_arms_in_place_of_tasks_is_a_usage_error(project, chosen, said):
+    project.suite(tasks=[echo_task(solution_answer="yes")])
+    project.suite("cheats", arms={"lazy": {"command": "true"}})
+    run = project.agentbench("check", "bench", "--cheats=cheats", "--trials=1", "-k", chosen)
+    assert (run.code, said in run.output) == (4, True), run

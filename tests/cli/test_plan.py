@@ -13,7 +13,7 @@ def test_shows_the_schedule_costs_and_power_with_no_key(project):
     project.suite(models=models, arms={"A": arm, "B": arm}, tasks=[echo_task()], gates=gates)
     run = project.agentbench("plan", "bench", "--trials=10", "--budget=5")
     assert (
-        "big: 20 cells, expected $10.00, worst case $5.00, largest reservation $2.00, cap $50.00"
+        "big: 20 cells, expected $10.00, worst case $5.00, largest reservation $4.00, cap $50.00"
         in run.output
     )
     assert "more than the budget" in run.output
@@ -89,3 +89,10 @@ def test_probe_tries_each_model_in_its_arms_shape_and_names_what_is_wrong(projec
     ):
         assert line in run.output
     assert KEY not in run.output
+
+
+def test_an_arm_that_needs_a_model_and_has_none_is_refused_as_in_a_run(project):
+    project.suite(arms={"A": {"agent": "claude-code"}, "B": {"command": "true"}}, tasks=[echo_task()])
+    run = project.agentbench("plan", "bench")
+    assert (run.code, "suite.yaml:2: arm 'A' needs a model" in run.output) == (4, True), run
+    assert project.agentbench("plan", "bench", "--arms=B").code == 0

@@ -31,7 +31,7 @@ def test_runs_are_listed_with_date_commit_arms_verdict_and_cost(root, capsys):
         text = capsys.readouterr().out
         assert main(["runs", str(root), "--json"]) == 0
     _, newest, going, *older = text.splitlines()
-    assert "spent or reserved" in going
+    assert "$0.12 so far" in going
     assert newest.split()[:6] == ["r5", "2026-03-05", "10:00", "UTC", "5555555", "A,"]
     assert ("$0.12 gates failed" in " ".join(newest.split()), going.endswith("going"), len(older)) == (
         True,

@@ -1,4 +1,5 @@
 import re
+import subprocess
 
 import pytest
 
@@ -94,3 +95,12 @@ def test_a_huge_log_is_cut_and_a_link_is_not_followed(show, tmp_path):
 
 def test_an_unknown_cell_suggests_the_nearest(show):
     assert "Did you mean 't0[A-1]'?" in show("t0[A1]")
+
+
+@pytest.mark.parametrize("command", ["show", "report"])
+def test_a_reader_that_leaves_early_gets_no_complaint(project, command):
+    save_run(results_of({"A": "FP PN"}), project.root / "run", lambda cell: HOSTILE)
+    words = [command, "run", *(["t0[A-1]"] if command == "show" else [])]
+    with project.start(*words, module="pytest_agentbench", stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 141)

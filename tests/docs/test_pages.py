@@ -7,16 +7,17 @@ import pytest
 
 import pytest_agentbench
 from pytest_agentbench.plugin.options import OPTIONS
+from tests.authoring.test_mine import commit
 from tests.docs import keys
-from tests.support.needs import ROOT
-from tests.support.project import Run
+from tests.support.needs import ROOT, need_data, not_quick
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("suites/*/README.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("suites/*/README.md"))]
 BLOCK = re.compile(r"(?:`([\w./-]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
 def follow(project, page):
     """Writes each block that names a file, and runs each command. Lines under a command must be in its output."""
+    not_quick()
     env = project.env | {"PATH": f"{os.path.dirname(sys.executable)}:{project.env['PATH']}"}
     env |= {f"GIT_{who}_{what}": "t" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
     commands = 0
@@ -30,7 +31,8 @@ def follow(project, page):
                 command, shell=True, cwd=project.root, env=env, capture_output=True, text=True
             )
             assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
-            assert all(line in done.stdout for line in shown.splitlines()), done.stdout
+            print(f"$ {command}\n{done.stdout}")
+            assert [line for line in shown.splitlines() if line not in done.stdout] == [], command
             commands += 1
     return commands
 
@@ -54,15 +56,28 @@ def test_a_page_can_be_followed(project, name):
     assert follow(project, ROOT / f"docs/{name}.md")
 
 
-def test_the_tutorials_pull_request_buys_no_control_cell_but_to_recheck_and_to_confirm(project):
-    follow(project, ROOT / "docs/tutorial.md")
-    run = Run(1, "", project.root / "runs/pr")
-    bought = [
-        (cell["role"], cell["task"]) for cell in run.cells if cell["control"] and not cell["reused_from"]
-    ]
-    assert [task for role, task in bought if role != "recheck"] == ["shout"] * 4
-    assert sorted(role for role, _ in bought) == ["confirm"] * 4 + ["recheck"]
-    assert run.report["suites"]["first"]["arms"]["B"]["broken_tasks"] == ["shout"]
+def test_the_guides_lead_from_an_agent_to_a_red_gate_and_to_its_commit(project):
+    for name in ("own-agent", "pull-requests", "why"):
+        assert follow(project, ROOT / f"docs/guides/{name}.md")
+
+
+def test_the_guide_for_coding_agents_can_be_followed(project):
+    project.git("init", "-b", "main")
+    for number in range(3):
+        test = (
+            f"require('node:test')('is {number}', () => require('assert').equal(require('../m'), {number}));"
+        )
+        commit(
+            project,
+            "Count on",
+            {"package.json": "{}", "m.js": f"module.exports = {number};", "test/m.js": test},
+        )
+    assert follow(project, ROOT / "docs/guides/coding-agents.md")
+
+
+def test_the_guide_for_a_benchmark_can_be_followed(project):
+    (project.root / "HumanEval.jsonl.gz").symlink_to(need_data("humaneval") / "HumanEval.jsonl.gz")
+    assert follow(project, ROOT / "docs/guides/benchmark.md")
 
 
 def test_the_demo_prints_what_the_readme_shows(project):
@@ -75,7 +90,9 @@ def test_the_demo_prints_what_the_readme_shows(project):
     assert "$(BIN)/pytest suites/ --arms=A,B --trials=5" in (ROOT / "Makefile").read_text()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -96,5 +113,5 @@ def test_the_reference_is_whole():
     for name in dir(pytest_agentbench):
         public = getattr(pytest_agentbench, name)
         assert f"from {public.__module__} import {name} as {name}" in stub
-    for page in ROOT.glob("docs/*.md"):
-        assert f"(docs/{page.name})" in PAGES[0].read_text()
+    for page in ROOT.glob("docs/**/*.md"):
+        assert f"({page.relative_to(ROOT)})" in PAGES[0].read_text()

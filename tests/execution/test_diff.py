@@ -1,7 +1,6 @@
 import pytest
 
 from pytest_agentbench.execution.diff import diff_of
-from pytest_agentbench.execution.workspace import Changes
 
 
 @pytest.mark.parametrize(
@@ -28,5 +27,5 @@ def test_every_change_of_a_file_shows(tmp_path, old, new, mode, shown):
         if content is not None:
             (tmp_path / side / "f").write_bytes(content)
             (tmp_path / side / "f").chmod(bits)
-    diff = diff_of(Changes(["f"], []), tmp_path / "old", tmp_path / "new")
+    diff = diff_of(["f"], tmp_path / "old", tmp_path / "new")
     assert shown in diff if shown else diff == ""

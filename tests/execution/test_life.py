@@ -197,7 +197,7 @@ def test_a_python_arm_gets_the_cell_but_not_the_checks(project):
     arms = {
         name: {"python": f"arms:{name}", "options": {"mood": "calm"}} for name in ("good", "crashes", "hangs")
     }
-    project.suite(arms=arms, tasks=[echo_task(solution_answer="yes", timeout=3)])
+    project.suite(arms=arms, tasks=[echo_task(solution_answer="yes"), echo_task("short", timeout=1)])
     gates = [
         "good.size == 7",
         "good.candidate_first == 0",
@@ -205,9 +205,12 @@ def test_a_python_arm_gets_the_cell_but_not_the_checks(project):
         "good.candidate_mean == 0.5",
     ]
     run = project.pytest(
-        "bench", *(f"--gate={gate.replace('==', side)}" for gate in gates for side in ("<=", ">="))
+        "bench",
+        "-k",
+        "(short and hangs) or not (short or hangs)",
+        *(f"--gate={gate.replace('==', side)}" for gate in gates for side in ("<=", ">=")),
     )
-    assert run.endings == {"t[good-1]": "passed", "t[crashes-1]": "agent_error", "t[hangs-1]": "timeout"}
+    assert run.endings == {"t[good-1]": "passed", "t[crashes-1]": "agent_error", "short[hangs-1]": "timeout"}
     assert run.code == 0, run
 
 

@@ -11,6 +11,8 @@ def reply(talk):
     if talk.task == "silent" or "GOAL" not in talk.system or "<think>" in talk.prompt:
         return " "
     turn = len(talk.messages) // 2 + 1
+    if talk.task == "confirms":
+        return "wish to cancel it, please. [DONE]"
     return "Thanks. [DONE]" if turn == 3 and talk.task != "endless" else f"wish {turn}"
 """
 COUNT = (
@@ -32,13 +34,14 @@ def test_the_user_speaks_until_it_is_done_with_its_own_money_limits_and_faults(p
             "checks": [{"answer": {"contains": "heard wish"}}],
         },
         tasks=[
-            {"id": "opened", "prompt": "Hi"},
+            *({"id": name, "prompt": "Hi"} for name in ("opened", "confirms")),
             *({"id": name} for name in ("plain", "endless", "fault", "silent")),
         ],
     )
     run = project.pytest()
     wanted = {
         "opened": "passed",
+        "confirms": "passed",
         "plain": "passed",
         "endless": "passed",
         "fault": "user_error",
@@ -53,6 +56,11 @@ def test_the_user_speaks_until_it_is_done_with_its_own_money_limits_and_faults(p
         ("user", "Thanks. [DONE]"),
     ]
     cells = cells_of(run)
+    assert [entry["text"] for entry in transcript_of(run, "confirms[A-1]") if entry["role"] == "user"] == [
+        "Hi",
+        "wish to cancel it, please.",
+    ]
+    assert cells["confirms[A-1]"].outcome.labels["user_ended"] == "done"
     assert [entry["role"] for entry in transcript_of(run, "plain[A-1]")] == ["user", "agent"] * 2 + ["user"]
     assert (len(cells["plain[A-1]"].requests), len(cells["plain[A-1]"].side_requests)) == (2, 3)
     assert [cells[f"{name}[A-1]"].outcome.labels["user_ended"] for name in ("plain", "endless")] == [

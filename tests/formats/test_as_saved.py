@@ -5,23 +5,15 @@ import json
 import pytest
 
 from pytest_agentbench import UserError
-from pytest_agentbench.report.external_results import read_table
+from pytest_agentbench.importers.tables import read_table
 from pytest_agentbench.suite.formats.harbor_config import read_config
 from pytest_agentbench.suite.rows import read_rows
 from pytest_agentbench.suite.yamlfile import read_yaml
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("t.csv", '```csv\nid,prompt\na,"one, two"\n```\n'),
-        ("t.csv", '\nid, prompt\na, "one, two"\n'),
-        ("t.json", '```json\n[\n{"id": "a", "prompt": "one, two"}]\n```'),
-        ("t.yaml", "\n~~~\n- {id: a, prompt: 'one, two'}\n~~~\n\n"),
-    ],
-)
-def test_a_fence_or_spaced_separators_are_no_part_of_the_rows(project, name, text):
-    assert read_rows(project.write(name, text)) == [(3, {"id": "a", "prompt": "one, two"})]
+def test_spaced_separators_are_no_part_of_the_rows(project):
+    rows = read_rows(project.write("t.csv", '\nid, prompt\na, "one, two"\n'))
+    assert rows == [(3, {"id": "a", "prompt": "one, two"})]
 
 
 def test_indentation_is_kept_where_the_header_has_no_spaces(project):
@@ -43,7 +35,8 @@ def test_a_prompt_that_is_one_fenced_block_keeps_its_fence(project, load):
         (read_config, "task.toml", "[agent]\ntimeout_sec =\xa02\n", r"Line 2 has U\+00A0"),
         (read_rows, "t.jsonl", '{"a": 1}\n{"a":\xa02}', r"Line 2 has U\+00A0"),
         (read_rows, "t.jsonl", '// mine\n{"a": 1}', "JSON has no comments"),
-        (read_rows, "t.json", '[{"a": 1},\n]', "Remove the comma"),
+        (read_rows, "t.json", '[{"a": 1},\n]', "last commas"),
+        (read_yaml, "t.yaml", "\n~~~\na: 1\n~~~\n", "Markdown fence"),
         (read_rows, "t.jsonl", '{"a": "un', "cut short"),
         (read_table, "t.csv", "task,arm,passed\na,base,1\nb,\x1b[32mbase\x1b[0m,1", r"x1b.* look like one"),
     ],

@@ -202,7 +202,7 @@ def test_changing_the_tests_or_exiting_early_does_not_pass(write, run_as_documen
         },
     }
     run = run_as_documented("exercism", "--arms=edits,exits", arms=arms)
-    assert list(run.endings.values()) == ["check_failed"] * 4, run
+    assert list(run.endings.values()) == ["check_failed", "check_failed", "tampering", "check_failed"], run
 
 
 def test_a_language_whose_tools_the_image_lacks_is_skipped(write, run_as_documented):

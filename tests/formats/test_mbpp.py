@@ -71,3 +71,13 @@ def test_a_bad_row_is_named(project, load, change, message):
 def test_exclude_leaves_rows_out_by_id(project, load):
     project.write("bench/mbpp.jsonl", json.dumps([WHOLE, SANITIZED]))
     assert [task.id for task in load(DATASET | {"exclude": [11]})] == ["12"]
+
+
+def test_an_exclude_that_matches_nothing_is_refused(project, load):
+    project.write("bench/rows.csv", "name\nfirst\nsecond\nthird\n")
+    rows = {"file": "rows.csv", "id": "{{ row.name }}", "prompt": "Go.", "checks": "none"}
+    with pytest.raises(
+        UserError, match=r"suite.yaml:\d+: 'exclude' has 'secnod', which matches no task. Did you"
+    ):
+        load(rows | {"exclude": ["first", "secnod"]})
+    assert [task.id for task in load(rows | {"exclude": "th*", "limit": 1})] == ["first"]

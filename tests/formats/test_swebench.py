@@ -72,7 +72,9 @@ HISTORY = (
 )
 SNOOP = (
     "git tag; git cat-file --batch-all-objects --batch | grep -ac 'later fix';"
-    " grep -rls 'hidden tes[t]' . /agentbench* /validation /solution /tmp; true"
+    " grep -rls 'hidden tes[t]' . /agentbench* /validation /solution;"
+    # A Python that is installed under /tmp shows in the jail, and may be of any size.
+    " find /tmp -maxdepth 2 -type f -exec grep -ls 'hidden tes[t]' {} +; true"
 )
 
 
@@ -133,22 +135,23 @@ def test_a_patch_is_graded_in_a_fresh_container_as_the_official_harness_grades_i
 def test_classic_rows_run_in_a_suites_own_environment(project, lay, run_as_documented):
     subprocess.run(HISTORY, shell=True, check=True, cwd=lay("repos/Acme__stats-7", BEFORE))
     lay("repos/other", {"checks/new.py": "It is here already.\n"} | BEFORE)
-    write_rows(project, CLASSIC, CLASSIC | {"instance_id": "other"})
+    lay("repos/hurried", BEFORE)
+    write_rows(project, CLASSIC, *(CLASSIC | {"instance_id": name} for name in ("other", "hurried")))
     dataset = DATASET | OWN_COMMAND | {"fixture": "repos/{{ row.instance_id }}", "git": "keep"}
+    dataset["timeout"] = "{{ 3 if row.instance_id == 'hurried' else 300 }}"
     arms = {
         "plants": {"command": f"{SNOOP}; echo pass >checks/new.py"},
         "breaks": {"command": "rm -rf .git"},
         "slow": {"command": "sed -i s,//,/, mean.py; sleep 60"},
     }
-    run = run_as_documented(
-        "swebench", "-k", "Acme or oracle", arms=arms, datasets=[dataset], defaults={"timeout": 3}
-    )
+    chosen = "(Acme and not slow) or (other and oracle) or (hurried and slow)"
+    run = run_as_documented("swebench", "-k", chosen, arms=arms, datasets=[dataset])
     assert {name.removeprefix("Acme__stats-7"): ending for name, ending in run.endings.items()} == {
         "[oracle-1]": "passed",
         "[idle-1]": "check_failed",
         "[plants-1]": "check_failed",
         "[breaks-1]": "agent_error",
-        "[slow-1]": "timeout",
+        "hurried[slow-1]": "timeout",
         "other[oracle-1]": "check_error",
     }, run
     assert said_by(run, "plants").split() == ["v1", "0"]
@@ -278,3 +281,18 @@ def test_real_logs_get_the_known_grades(load, instance, kept, resolved):
         assert result.passed == (resolved and bool(fixed))
         assert f"FAIL_TO_PASS: {fixed} of 1" in result.detail
         assert f"PASS_TO_PASS: {kept}" in result.detail
+
+
+@pytest.mark.parametrize("graded", ["checks/test_new.py::test_it", "test_it"])
+def test_only_test_files_that_exist_are_given_to_the_runner(project, load, graded):
+    added = (
+        "checks/test_new.py",
+        "checks/data/test_sample.xml",
+        "checks/data/broken.py",
+        "checks/conftest.py",
+    )
+    patch = "".join(TEST_PATCH.replace("checks/new.py", name) for name in added)
+    patch += "diff --git a/checks/test_old.py b/checks/test_old.py\ndeleted file mode 100644\n"
+    write_rows(project, CLASSIC | {"test_patch": patch, "FAIL_TO_PASS": [graded]})
+    (task,) = load(DATASET | OWN_COMMAND)
+    assert "\npython3 run.py checks/test_new.py\n" in task.checks[0].swebench

@@ -4,18 +4,19 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 
 from pytest_agentbench.gateway import limiter
 from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.gateway.server import Gateway
+from pytest_agentbench.redaction import Redactor
 from pytest_agentbench.store.evidence import EXCHANGES
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.records import CellKey, RunInfo
 from pytest_agentbench.suite.models import Model
-from pytest_agentbench.text import Redactor
+from tests.support.dates import set_price_date
 from tests.support.upstream import KEY, KEY_VARIABLE, Upstream
 
 
@@ -76,10 +77,10 @@ class Bench:
         path = Path(self.stack.enter_context(tempfile.TemporaryDirectory())) / "gateway"
         options = {"socket_path": path, "redactor": Redactor([KEY]), "on_stop": self.stops.append}
         self.gateway = self.stack.enter_context(Gateway(self.journal, budget=budget, **options))
-        limits = httpx.Limits(max_connections=None)
-        transport = httpx.HTTPTransport(uds=str(path), verify=False, limits=limits)
+        limits = httpx2.Limits(max_connections=None)
+        transport = httpx2.HTTPTransport(uds=str(path), verify=False, limits=limits)
         self.http = self.stack.enter_context(
-            httpx.Client(transport=transport, base_url="http://gateway", timeout=30)
+            httpx2.Client(transport=transport, base_url="http://gateway", timeout=30)
         )
 
     def upstream(self, script=None, **options):
@@ -106,6 +107,11 @@ class Bench:
     @property
     def settled(self):
         return sum(row.cost or 0 for row in self.journal.requests())
+
+
+@pytest.fixture(autouse=True)
+def price_date(monkeypatch):
+    return set_price_date(monkeypatch)
 
 
 @pytest.fixture

@@ -1,12 +1,14 @@
 """Who may ask for what, and what is kept from whom."""
 
 import json
+import socket
 
 import pytest
 
 from pytest_agentbench.gateway import request_log
 from pytest_agentbench.gateway.request_log import RequestLog
-from pytest_agentbench.text import Redactor
+from pytest_agentbench.jails.port_forward import loopback_port_for, splice
+from pytest_agentbench.redaction import Redactor
 from tests.support.upstream import KEY
 
 BODY = {"model": "paid-1", "messages": [{"role": "user", "content": "Hello"}]}
@@ -134,3 +136,27 @@ def test_proxy_from_the_environment_carries_all_but_loopback(bench, monkeypatch)
     monkeypatch.setenv("no_proxy", "unused.invalid")
     assert bench.cell(proxy.model(base_url="http://provider.invalid/v1")).say() == "Through the proxy"
     assert bench.cell(local.model()).say() == "Direct"
+
+
+def test_network_in_no_proxy_is_reached_directly(bench, monkeypatch):
+    proxy, local = bench.upstream("Through the proxy"), bench.upstream("Direct")
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "0.0.0.0/8")  # This machine again, by an address that is not loopback's.
+    assert bench.cell(local.model(base_url=local.url.replace("127.0.0.1", "0.0.0.0"))).say() == "Direct"
+
+
+def test_socks_proxy_carries_the_request(bench, monkeypatch):
+    upstream, asked = bench.upstream("Through SOCKS"), []
+
+    def serve(inside):
+        inside.recv(16)
+        inside.sendall(bytes([5, 0]))
+        asked.append(inside.recv(300))
+        inside.sendall(bytes([5, 0, 0, 1, *[0] * 6]))
+        with socket.create_connection(("127.0.0.1", int(upstream.url.rpartition(":")[2]))) as outside:
+            splice(inside, outside)
+
+    monkeypatch.setenv("http_proxy", f"socks5://127.0.0.1:{loopback_port_for(serve)}")
+    monkeypatch.setenv("no_proxy", "unused.invalid")
+    assert bench.cell(upstream.model(base_url="http://provider.invalid/v1")).say() == "Through SOCKS"
+    assert b"provider.invalid" in asked[0]

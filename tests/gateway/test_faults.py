@@ -7,8 +7,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from types import SimpleNamespace
 
-import httpx
+import httpx2
 import pytest
 from aiohttp import web
 
@@ -69,7 +70,7 @@ def test_model_may_have_nothing_to_add_to_a_tools_result(bench):
 
 def test_stream_that_breaks_is_held_and_breaks_for_the_agent_too(bench, wire):
     _, cell = bench.paid({"fault": "broken", "say": "Half of it"}, wire)
-    with pytest.raises(httpx.RemoteProtocolError):
+    with pytest.raises(httpx2.RemoteProtocolError):
         cell.ask(wire, stream=True)
     assert cell.end().fault.reason == "provider"
     assert [(row.state, row.trace.finished) for row in cell.rows] == [("held", False)]
@@ -137,6 +138,11 @@ def test_context_limit_is_the_agents_unless_it_recovers(bench):
         (200, {"type": "overloaded_error"}, Cause.OVERLOAD),
         (200, {"type": "invalid_request_error"}, Cause.BAD_REQUEST),
         (422, {}, Cause.BAD_REQUEST),
+        *((status, {"type": "budget_exceeded"}, Cause.NO_CREDIT) for status in (400, 422, 429)),
+        *(
+            (status, {"type": "throttlingException", "message": "Too many tokens per day"}, Cause.NO_CREDIT)
+            for status in (200, 429)
+        ),
         (429, {"code": "rate_limit_exceeded", "message": "Request too large for m"}, Cause.BAD_REQUEST),
         (403, {"code": "misalignment_policy_violation"}, Cause.DECLINED),
         (403, {"code": "bio_policy"}, Cause.DECLINED),
@@ -190,11 +196,13 @@ def test_trouble_that_outlasts_three_attempts_is_ridden_out(bench):
     assert [row.trace.lost for row in cell.rows] == [True] * 8 + [False]
 
 
-def test_outage_ends_after_retry_for_and_later_requests_fail_quickly(bench):
-    _, cell = bench.paid({"fault": 503}, retry_for=0.3)
+def test_outage_ends_after_retry_for_and_later_requests_fail_quickly(bench, monkeypatch):
+    upstream, cell = bench.paid({"fault": 503}, retry_for=300)
+    # Each attempt takes a minute, by the limiter's clock.
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 60 * len(upstream.requests))
+    monkeypatch.setattr("pytest_agentbench.gateway.limiter.time", clock)
     assert cell.ask().status_code == 503
     first = len(cell.rows)
-    time.sleep(0.3)
     assert cell.ask().status_code == 503
     assert (first > 3, len(cell.rows) - first) == (True, 3)
 
@@ -235,7 +243,7 @@ def test_spend_cap_or_daily_quota_stops_the_run(bench, fault):
 
 def test_after_one_broken_stream_later_ones_are_retried_unseen(bench, wire):
     _, cell = bench.paid({"fault": "broken", "times": 2, "say": "All of it"}, wire)
-    with pytest.raises(httpx.RemoteProtocolError):
+    with pytest.raises(httpx2.RemoteProtocolError):
         cell.ask(wire, stream=True)
     assert cell.ask(wire, stream=True).text.count("All of it") == (4 if wire == "responses" else 1) + (
         wire == "responses"
@@ -246,7 +254,7 @@ def test_after_one_broken_stream_later_ones_are_retried_unseen(bench, wire):
 def test_a_broken_stream_also_guards_its_providers_other_models(bench):
     upstream = bench.upstream({"fault": "broken", "times": 1, "say": "All of it"})
     first, second = (bench.cell(upstream.model(id=name)) for name in ("one", "two"))
-    with pytest.raises(httpx.RemoteProtocolError):
+    with pytest.raises(httpx2.RemoteProtocolError):
         first.ask(stream=True)
     assert second.ask(prompt="Another", stream=True).text.count("All of it") == 1
     assert [row.trace.lost for row in second.rows] == [True, False]
@@ -254,14 +262,14 @@ def test_a_broken_stream_also_guards_its_providers_other_models(bench):
 
 def test_stalled_stream_is_a_wait_and_keep_alives_are_no_stall(bench):
     def reply(talk):
-        return {"delay": 60} if talk.repeat == 0 else {"delay": 0.6, "keep_alive": 0.05, "say": "Thought."}
+        return {"delay": 600} if talk.repeat == 0 else {"delay": 2, "keep_alive": 0.05, "say": "Thought."}
 
     (script := bench.folder / "script.py").write_text(textwrap.dedent(inspect.getsource(reply)))
-    cell = bench.cell({"api": "scripted", "script": script, "stall_timeout": 0.4})
+    cell, began = bench.cell({"api": "scripted", "script": script, "stall_timeout": 1.5}), time.monotonic()
     assert "Thought." in cell.ask(stream=True).text
-    stalled, served = cell.rows
+    stalled, served = cell.rows[0], cell.rows[-1]
     assert ("stall_timeout" in stalled.trace.error, served.trace.error) == (True, None)
-    assert 0.4 <= bench.gateway.status(cell.grant.attempt).waited < 0.4 + served.trace.seconds
+    assert 1.5 <= bench.gateway.status(cell.grant.attempt).waited <= time.monotonic() - began - 2
 
 
 class ErrsThenLingers(Upstream):

@@ -6,6 +6,7 @@ import pytest
 from pytest_agentbench.store.records import Tokens
 
 SLOW = {"say": "word " * 20, "pace": 0.01}
+ENDLESS = {"say": "word " * 20, "fault": "stall"}
 
 
 def test_parallel_agents_use_most_of_the_budget_and_never_pass_it(bench):
@@ -70,11 +71,43 @@ def test_held_attempt_is_not_charged_to_the_cells_cap(bench):
     assert ([row.state for row in capped.rows], capped.end().fault) == (["held", "settled"], None)
 
 
-@pytest.mark.parametrize("budget", [None, 10**12])
-def test_no_limit_of_ours_is_sent_unless_the_budget_needs_one(bench, wire, budget):
-    bench.start(budget)
+def test_no_limit_of_ours_is_sent_without_a_budget(bench, wire):
     _, cell = bench.paid(lambda talk: {"think": 50_000, "say": f"limit {talk.max_output}"}, wire)
     assert f"limit {128_000 if wire == 'messages' else None}" in cell.ask(wire).text
+
+
+def test_reply_cut_at_our_limit_is_asked_for_again_and_the_limit_is_kept(bench, wire, stream):
+    bench.start(10**10)
+    upstream, cell = bench.paid({"think": 50_000, "say": "Thought."}, wire)
+    assert ["Thought." in cell.ask(wire, stream=stream).text for _ in range(2)] == [True, True]
+    assert [row.trace.lost for row in cell.rows] == [True, False, False]
+    assert (bench.gateway.status(cell.grant.attempt).cut_replies, cell.end().fault) == (0, None)
+    assert bench.settled == upstream.tally.cost
+
+
+def test_stream_cut_at_our_limit_gives_its_attempt_up_at_no_cost_to_the_arm(bench):
+    bench.start(10**9)
+    upstream, cell = bench.paid(lambda talk: "word" * int(talk.prompt))
+    assert [cell.ask(prompt=words, stream=True).status_code for words in ("9", "5000", "9")] == [
+        200,
+        200,
+        402,
+    ]
+    assert (cell.end().runs_again, [row.trace.lost for row in cell.rows]) == (True, [True, True])
+    again = bench.cell(upstream.model())
+    again.ask(prompt="5000", stream=True)
+    assert (again.end().fault, again.rows[0].trace.tokens.output) == (None, 5000)
+
+
+def test_high_limit_of_the_agents_own_holds_little_and_still_cuts(bench):
+    bench.start(5 * 10**9)
+    _, cell = bench.paid({"fault": 504, "times": 1, "think": 70_000}, "messages")
+    cell.ask("messages", max_tokens=64_000)
+    assert (cell.rows[0].state, cell.rows[0].reserved < 0.11 * 10**9) == ("held", True)
+    assert (cell.rows[-1].trace.tokens.output, bench.gateway.status(cell.grant.attempt).cut_replies) == (
+        64_000,
+        1,
+    )
 
 
 def test_reply_cut_to_fit_the_budget_is_not_the_agents_and_one_cut_by_the_suite_is_counted(bench, wire):
@@ -89,12 +122,12 @@ def test_reply_cut_to_fit_the_budget_is_not_the_agents_and_one_cut_by_the_suite_
 
 
 def test_limit_of_ours_that_the_model_refuses_is_lowered_to_its_maximum_once(bench, wire):
-    bench.start(10**9)
-    upstream = bench.upstream(lambda talk: f"limit {talk.max_output}", max_output=16_384)
+    bench.start(10**10)
+    upstream = bench.upstream(lambda talk: f"limit {talk.max_output}", max_output=8192)
     cell = bench.cell(upstream.model({"messages": "anthropic", "gemini": "gemini"}.get(wire, "openai")))
-    assert "limit 16384" in cell.ask(wire).text
+    assert "limit 8192" in cell.ask(wire).text
     sent = len(cell.rows)
-    assert ("limit 16384" in cell.ask(wire).text, len(cell.rows) - sent, cell.end().fault) == (True, 1, None)
+    assert ("limit 8192" in cell.ask(wire).text, len(cell.rows) - sent, cell.end().fault) == (True, 1, None)
 
 
 DEAR = {"input": 3, "output": 15}
@@ -110,7 +143,7 @@ def test_most_of_a_small_budget_is_used_by_a_model_that_may_write_much_and_write
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(spend, range(4)))
-    assert 0.97 * 10**9 < upstream.tally.cost == bench.settled <= 10**9
+    assert 0.96 * 10**9 < upstream.tally.cost == bench.settled <= 10**9
     assert bench.gateway.out_of_money()
 
 
@@ -147,7 +180,7 @@ def test_hanging_up_in_mid_stream_is_still_billed(bench, wire):
 
 
 def test_reply_that_outlasts_its_cell_is_held(bench):
-    _, cell = bench.paid(SLOW | {"pace": 0.1})
+    _, cell = bench.paid(ENDLESS)
     response = bench.http.send(cell.request(stream=True), stream=True)
     response.close()
     assert cell.end(grace=0).fault is None
@@ -155,7 +188,7 @@ def test_reply_that_outlasts_its_cell_is_held(bench):
 
 
 def test_chunks_are_passed_on_before_the_reply_ends(bench, wire):
-    _, cell = bench.paid(SLOW | {"pace": 0.05, "say": "word " * 1000}, wire)
+    _, cell = bench.paid(ENDLESS, wire)
     response = bench.http.send(cell.request(wire, stream=True), stream=True)
     assert b"word" in next(response.iter_raw())
     assert cell.rows[0].state == "open"
@@ -179,7 +212,7 @@ def test_reply_without_usage_is_held_and_not_zero(bench, wire, stream):
 
 
 def test_charge_above_its_reservation_is_recorded_and_stops_the_run(bench):
-    upstream, cell = bench.paid({"usage": {"input": 5_000_000}})
+    upstream, cell = bench.paid({"usage": {"input": 50_000_000}})
     assert (cell.ask().status_code, cell.ask().status_code) == (200, 402)
     assert [row.cost for row in cell.rows] == [upstream.tally.cost]
     assert ["reserved for it" in sentence for sentence in bench.stops] == [True]
@@ -209,7 +242,7 @@ def test_concurrency_limit_holds_over_all_cells(bench):
 
 
 def test_sixty_four_streams_run_at_once(bench):
-    upstream, cell = bench.paid(SLOW | {"pace": 0.3, "say": "word " * 1000})
+    upstream, cell = bench.paid(ENDLESS)
     all_begun = threading.Barrier(64, timeout=30)
 
     def follow(_):

@@ -76,9 +76,11 @@ def test_no_request_costs_more_than_its_worst_case(counts, slack):
     ],
 )
 @pytest.mark.parametrize("size", [1000, 300_000])
-def test_known_model_costs_what_the_price_table_calculates(api, provider, model, size):
+def test_known_model_costs_what_the_price_table_calculates(api, provider, model, size, price_date):
     usage = genai_prices.Usage(input_tokens=size + 400, cache_read_tokens=400, output_tokens=70)
-    expected = genai_prices.calc_price(usage, model, provider_id=provider).total_price
+    expected = genai_prices.calc_price(
+        usage, model, provider_id=provider, genai_request_timestamp=price_date
+    ).total_price
     known = route(api=api, id=model)
     assert cost_of(known, Tokens(input=size, output=70, cache_read=400)) == expected * 10**9
     assert known.info.price_source.startswith("genai-prices")
@@ -135,7 +137,7 @@ import sys
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.suite.models import Model
 resolve_route("m", Model(api="scripted"))
-print(sorted({"aiohttp", "httpx", "genai_prices"} & sys.modules.keys()))
+print(sorted({"aiohttp", "httpx2", "genai_prices"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 

@@ -3,7 +3,7 @@ import re
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import pytest
 
 from pytest_agentbench.errors import UserError
@@ -177,9 +177,16 @@ def test_provider_runs_as_a_server_of_its_own(scripted):
         try:
             url = f"{server.stdout.readline().strip()}/v1/responses"
             body = {"model": "m", "input": "The capital of France?"}
-            with httpx.Client(trust_env=False, verify=False) as http:
+            with httpx2.Client(trust_env=False, verify=False) as http:
                 assert http.post(url, json=body).status_code == 401
                 assert "Paris." in http.post(url, json=body, headers={"x-api-key": "test-key"}).text
         finally:
             server.terminate()
         assert "requests=1" in server.stdout.read()
+
+
+def test_reference_to_an_earlier_item_counts_as_that_reply(bench):
+    _, cell = bench.paid(lambda talk: f"step {talk.step}")
+    result = {"type": "function_call_output", "call_id": "call_1", "output": "Seen."}
+    items = [{"role": "user", "content": "Go."}, {"type": "item_reference", "id": "fc_1"}, result]
+    assert "step 1" in cell.ask("responses", input=items).text

@@ -4,13 +4,12 @@ import json
 from contextlib import contextmanager
 
 import anthropic
-import httpx
 import httpx2
 import openai
 import pytest
 from google import genai
 
-from pytest_agentbench.gateway import relay
+from pytest_agentbench.gateway import answering
 from pytest_agentbench.jails.port_forward import loopback_address
 
 USAGE = {"input": 11, "cache_read": 53, "cache_write": 17, "cache_write_1h": 7, "output": 41, "reasoning": 13}
@@ -23,8 +22,7 @@ HELLO = [{"role": "user", "content": "Hello"}]
 @contextmanager
 def sdk(cell, wire):
     path = str(cell.bench.gateway.socket_path)
-    library = httpx if wire == "gemini" else httpx2
-    with library.Client(transport=library.HTTPTransport(uds=path, verify=False)) as http:
+    with httpx2.Client(transport=httpx2.HTTPTransport(uds=path, verify=False)) as http:
         if wire == "gemini":
             yield genai.Client(
                 api_key=cell.key, http_options={"base_url": "http://gateway", "httpx_client": http}
@@ -111,11 +109,8 @@ def test_sdk_does_not_retry_a_refusal_for_lack_of_budget(bench, wire, stream, mo
     bench.start(budget=1)
     upstream, cell = bench.paid(STEP, wire)
     sent = []
-    for library in (httpx, httpx2):
-        real = library.HTTPTransport.handle_request
-        monkeypatch.setattr(
-            library.HTTPTransport, "handle_request", lambda *args, real=real: sent.append(1) or real(*args)
-        )
+    real = httpx2.HTTPTransport.handle_request
+    monkeypatch.setattr(httpx2.HTTPTransport, "handle_request", lambda *args: sent.append(1) or real(*args))
     errors = (openai.APIStatusError, anthropic.APIStatusError, genai.errors.ClientError)
     with sdk(cell, wire) as client, pytest.raises(errors, match="the run's budget"):
         CALLS[wire](client, stream)
@@ -144,7 +139,7 @@ def test_model_lists_and_token_counts_are_free(bench):
 def test_sdks_own_timeout_does_not_fire_while_it_waits_and_it_is_billed_once(
     bench, monkeypatch, trouble, stream
 ):
-    monkeypatch.setattr(relay, "KEEP_ALIVE_SECONDS", 0.1)
+    monkeypatch.setattr(answering, "KEEP_ALIVE_SECONDS", 0.1)
     upstream, url = bench.upstream(trouble | {"say": "At last"}), loopback_address
     messages = [{"role": "user", "content": "Hi"}]
 

@@ -56,3 +56,12 @@ def test_unknown_or_misnamed_certificate_gets_no_key(bench, provider, monkeypatc
     assert "certificate verify failed" in cell.ask().text
     assert provider.received == []
     assert {(row.state, row.cost) for row in cell.rows} == {("settled", 0)}
+
+
+def test_authority_in_the_systems_store_is_trusted(bench, provider, monkeypatch):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    store = ssl.get_default_verify_paths()._replace(openssl_cafile=str(provider.certificate))
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: store)
+    _, cell = bench.paid(base_url=f"https://localhost:{provider.server_port}/v1")
+    assert cell.say() == "Over TLS"

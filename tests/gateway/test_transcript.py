@@ -13,7 +13,7 @@ from pytest_agentbench.llm.apis import APIS, find_target
 from pytest_agentbench.llm.apis.response import Completion
 from pytest_agentbench.llm.conversation import Conversation
 from pytest_agentbench.llm.tokens import Tokens
-from tests.support.needs import need_data
+from tests.support.needs import need_data, thorough
 from tests.support.upstream import Upstream
 
 REGION = {"bedrock": {"region": "us-east-1"}}
@@ -75,6 +75,7 @@ def done(transcript):
     return [(call.name, call.arguments, call.result) for call in transcript.tool_calls]
 
 
+@thorough
 def test_recorded_conversations_give_back_every_call_and_every_result_that_was_sent(bench):
     runs = json.loads(gzip.decompress(need_data("tau-bench-airline/gpt-4o-airline.json.gz").read_bytes()))
     player, calls = Player(bench), []

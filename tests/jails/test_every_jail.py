@@ -10,10 +10,10 @@ from contextlib import ExitStack
 import pytest
 
 from pytest_agentbench import CellFault, JailSpec
-from pytest_agentbench.jails.proxy import Proxy
+from pytest_agentbench.jails.proxy import AllowListProxy
 from pytest_agentbench.plugin.builtin import pytest_agentbench_jails
 from pytest_agentbench.suite.jail import JailSettings
-from tests.support.jails import ALL, ISOLATED, jail_keys, processes_with
+from tests.support.jails import ALL, ISOLATED, jail_keys, processes_with, unique_seconds
 from tests.support.project import wait_until
 
 everywhere = pytest.mark.parametrize("kind", ALL)
@@ -94,7 +94,7 @@ def test_has_none_of_the_hosts_variables(make, monkeypatch):
 @everywhere
 @pytest.mark.parametrize("last", [False, True])
 def test_nothing_outlives_a_timeout(make, last):
-    mark = f"30.{secrets.randbelow(10**9)}"
+    mark = unique_seconds()
     jail = make()
     command = f"setsid sh -c \"trap '' TERM; touch left; sleep {mark}\" & echo begun; sleep {mark}"
     done = jail.run(command, timeout=2, last=last)
@@ -163,9 +163,14 @@ def test_reaches_only_listed_hosts_and_logs_each(make, server):
     port = server.partition(":")[2]
     fetch = ["python3", "-c", FETCH, f"http://{server}/"]
     direct = {"NO_PROXY": "", "no_proxy": ""}
-    assert "hello" in make(forwards={"proxy": Proxy([server], log.append)}).run(fetch, env=direct).stdout
+    assert (
+        "hello"
+        in make(forwards={"proxy": AllowListProxy([server], log.append)}).run(fetch, env=direct).stdout
+    )
     for rules in (["127.0.0.1"], ["other.invalid"], [f"*:{port}"]):
-        assert "403" in make(forwards={"proxy": Proxy(rules, log.append)}).run(fetch, env=direct).stderr
+        assert (
+            "403" in make(forwards={"proxy": AllowListProxy(rules, log.append)}).run(fetch, env=direct).stderr
+        )
     assert log == [f"allowed {server}", *[f"refused {server}"] * 3]
 
 
@@ -175,7 +180,7 @@ def test_tunnels_through_the_proxy(make, server):
         "import http.client, os, sys; c = http.client.HTTPConnection(os.environ['https_proxy'][7:]);"
         "c.set_tunnel(sys.argv[1]); c.request('GET', '/'); print(c.getresponse().read())"
     )
-    jail = make(forwards={"proxy": Proxy([server], lambda _: None)})
+    jail = make(forwards={"proxy": AllowListProxy([server], lambda _: None)})
     assert "hello from the host" in jail.run(["python3", "-c", code, server]).stdout
 
 

@@ -8,7 +8,8 @@ import re
 import secrets
 import tarfile
 import threading
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -18,7 +19,7 @@ from pytest_agentbench.jails.docker import images
 from pytest_agentbench.jails.docker.engine import find_engine
 from tests.formats.harbor_tasks import PREBUILT
 from tests.support.jails import IMAGE, need_docker
-from tests.support.project import echo_task
+from tests.support.project import echo_task, wait_until
 
 IDLE = {"A": {"agent": "idle"}}
 _TYPE = "application/vnd.docker."
@@ -29,8 +30,16 @@ def sha(content):
 
 
 @pytest.fixture
-def registry():
-    """The name of an empty image on a registry on loopback, and the paths that were asked for."""
+def may_finish():
+    """While this is cleared, the registry holds back the second half of the layer."""
+    event = threading.Event()
+    event.set()
+    return event
+
+
+@pytest.fixture
+def registry(may_finish):
+    """The name of an empty image on a registry on loopback, and how often its layer was asked for."""
     need_docker()
     tar, asked = io.BytesIO(), []
     with tarfile.open(fileobj=tar, mode="w") as archive:
@@ -59,7 +68,10 @@ def registry():
             self.send_header("Content-Type", manifest["mediaType"])
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(body[: len(body) // 2])
+            if body == layer:
+                may_finish.wait()
+            self.wfile.write(body[len(body) // 2 :])
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -108,12 +120,18 @@ def test_an_image_is_pulled_once_before_the_first_cell(project, registry):
     assert run.output.index(f"image 1 of 1: pull {name}") < run.output.index("2 tasks under A")
 
 
-def test_a_long_pull_says_how_far_it_is(registry, monkeypatch, capsys, tmp_path):
+def test_a_long_pull_says_how_far_it_is(registry, may_finish, monkeypatch, tmp_path):
     monkeypatch.setattr(images, "_PROGRESS_SECONDS", 0)
     monkeypatch.setenv("AGENTBENCH_CACHE", str(tmp_path))
     monkeypatch.delenv("AGENTBENCH_OFFLINE", raising=False)
-    images.pinned_image(registry[0])
-    assert "downloaded 0 of at least 0 MB" in capsys.readouterr().err
+    may_finish.clear()  # Docker tells only the latest state, so it may never tell of a quick download.
+    with redirect_stderr(io.StringIO()) as said, ThreadPoolExecutor() as pool:
+        pulled = pool.submit(images.pinned_image, registry[0])
+        try:
+            wait_until(lambda: "downloaded 0 of at least 0 MB" in said.getvalue())
+        finally:
+            may_finish.set()
+    assert pulled.result().startswith("sha256:")
 
 
 def test_a_full_disk_stops_the_run_with_its_cause(project):

@@ -14,6 +14,7 @@ from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.llm.apis import APIS
 from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.request import Endpoint, Refusal
+from pytest_agentbench.llm.conversation import Conversation, Message, ToolCall
 from pytest_agentbench.llm.json_values import dump, load
 from pytest_agentbench.store.records import Tokens
 from pytest_agentbench.suite.models import Model
@@ -296,3 +297,29 @@ def test_json_of_any_shape_is_read_or_refused(value):
             continue
         assert load(call.content) is not None
         assert call.output_tokens >= 0
+
+
+def test_chat_model_gets_back_what_it_gave_and_another_model_does_not():
+    id, signature = "call_1__thought__c2ln/+==", {"google": {"thought_signature": "c2ln"}}
+    call = {"index": 0, "id": id, "function": {"name": "look", "arguments": "{}"}, "extra_content": signature}
+    deltas = [{"reasoning_content": "I will "}, {"reasoning_content": "look."}, {"tool_calls": [call]}]
+    reply = read(CHAT, *({"choices": [{"delta": delta}]} for delta in deltas)).message("own")
+    history = [reply, Message.result(reply.tool_calls[0], "Seen.")]
+    own, other = (CHAT.request.write(Conversation(messages=history, model=name)) for name in ("own", "other"))
+    said, result = own["messages"]
+    assert (said["reasoning_content"], said["tool_calls"][0]["extra_content"]) == ("I will look.", signature)
+    assert (said["tool_calls"][0]["id"], result["tool_call_id"], "reasoning_details" in said) == (
+        id,
+        id,
+        False,
+    )
+    assert (b"c2ln" in dump(other), b"I will" in dump(other)) == (False, False)
+
+
+@pytest.mark.parametrize("api", [CHAT, RESPONSES, MESSAGES, GEMINI, CONVERSE], ids=lambda api: api.name)
+def test_image_of_a_result_reaches_the_model_and_is_no_new_prompt(api):
+    call = ToolCall("c1", "look", {})
+    result = replace(Message.result(call, "Seen."), images=(("image/png", "aW1hZ2U="),))
+    body = api.request.write(Conversation(messages=[Message("model", tool_calls=(call,)), result]))
+    assert (b"aW1hZ2U=" in dump(body), len(list(api.request.attachments(body)))) == (True, 1)
+    assert [message.role for message in api.request.messages(body)] == ["model", "tool"]

@@ -1,6 +1,8 @@
 """Whole runs against a synthetic provider that keeps its own bill."""
 
+import itertools
 import os
+import statistics
 from collections import Counter
 
 import pytest
@@ -10,7 +12,7 @@ from tests.support.runs import rows_of
 
 STEP = {"say": "yes", "usage": {"input": 100, "output": 475}}
 COST = 2_000_000
-"""Of one such step, in nano-dollars. Its reservation is a little over twice that."""
+"""Of one such step, in nano-dollars. Its reservation is a little over four times that."""
 RUNS = 20 if os.environ.get("AGENTBENCH_THOROUGH") else 1
 
 
@@ -71,7 +73,7 @@ def test_cells_cap_fails_the_cell_and_the_run_goes_on(project, provider, jailed)
 def test_models_cap_leaves_the_rest_not_run(project, provider, jailed):
     upstream = provider(STEP)
     project.suite(
-        models={"m": upstream.model(budget=0.01)},
+        models={"m": upstream.model(budget=0.015)},
         arms={"A": jailed("spender.py")},
         tasks=[echo_task()],
         trials=6,
@@ -102,11 +104,58 @@ def test_concurrency_holds_across_workers(project, provider, jailed):
     assert (upstream.most_at_once, upstream.tally.requests) == (2, 32)
 
 
-@pytest.mark.parametrize("trouble", [{"fault": "broken", "times": 1}, {"fault": 504, "times": 2}], ids=str)
-def test_replies_that_break_off_cannot_hold_the_whole_budget(project, provider, trouble):
-    upstream = provider(STEP | trouble)
-    model = upstream.model(price={"input": 3, "output": 15})
-    project.suite(models={"m": model}, arms={"A": {"agent": "chat", "model": "m"}}, tasks=[echo_task()])
-    run = project.pytest("--budget=1", "--trials=3")
+@pytest.mark.parametrize(("rates", "most_held"), [((3, 15), 1.5), ((10, 100), 2.5)])
+def test_every_tenth_reply_breaks_and_all_cells_get_a_result(
+    project, provider, rates, most_held, record_property
+):
+    numbers, at_once = itertools.count(1), []
+
+    def reply(talk):
+        at_once.append(upstream._at_once)
+        return STEP | {"delay": 0.2} | ({"fault": "broken"} if next(numbers) % 10 == 0 else {})
+
+    upstream = provider(reply, rates=dict(zip(("input", "output"), rates, strict=True)), max_output=64_000)
+    arms = {name: {"agent": "chat", "model": "m"} for name in "AB"}
+    project.suite(
+        models={"m": upstream.model(retry_for=300)},
+        arms=arms,
+        tasks=[echo_task()],
+        trials=40 if rates[0] == 3 else 20,
+    )
+    run = project.pytest("--budget=5", "--jobs=8")
+    spend = run.report["spend"]
+    record_property("held, and typically in flight", (spend["held_usd"], statistics.median(at_once)))
     assert set(run.endings.values()) == {"passed"}, run
-    assert "a model's max_output makes that less" in " ".join(run.output.split())
+    assert 0 < spend["held_usd"] <= most_held
+    assert upstream.tally.cost <= sum(row.spent for row in rows_of(run)) <= 5 * 10**9
+    # Eight fit at once, so how many are in flight depends on the machine alone.
+    assert (
+        8 * max(row.reserved for row in rows_of(run)) < (5 - spend["held_usd"] - spend["settled_usd"]) * 10**9
+    )
+
+
+@pytest.mark.parametrize("workers", ["-n0", "--jobs=2", "-n1"])
+def test_cell_whose_stream_is_cut_by_us_or_breaks_runs_again_at_no_cost_to_its_arm(
+    project, provider, workers
+):
+    upstreams = {
+        "cut": provider({"say": "word" * 5000 + " yes"}),
+        "broken": provider({"say": "word" * 50 + " yes", "fault": "broken", "times": 1}),
+    }
+    stream = """curl -sSf -H "x-api-key: $OPENAI_API_KEY" -d '{"stream": true}' $OPENAI_BASE_URL/chat/completions"""
+    project.suite(
+        models={name: upstream.model() for name, upstream in upstreams.items()},
+        arms={
+            name: {"command": f"test ! -e began && touch began && {stream}", "model": name}
+            for name in upstreams
+        },
+        tasks=[echo_task(checks=[{"answer": {"contains": "yes"}}])],
+    )
+    run = project.pytest("--budget=1", workers)
+    assert (run.code, run.endings) == (0, {"t[cut-1]": "passed", "t[broken-1]": "passed"}), run
+    assert {cell["arm"]: (cell["requests"], cell["output_tokens"]) for cell in run.cells} == {
+        "cut": (1, 5001),
+        "broken": (1, 51),
+    }
+    assert sum(row.spent for row in rows_of(run)) >= sum(each.tally.cost for each in upstreams.values())
+    assert (upstreams["cut"].tally.requests, "cut was asked again after 1 cut" in run.output) == (2, True)

@@ -19,6 +19,7 @@ from pytest_agentbench import Transcript
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.llm.eventstream import EVENT_STREAM, FrameSplitter, encode_frame
 from pytest_agentbench.suite.models import Model
+from tests.support.dates import set_price_date
 from tests.support.project import echo_task
 from tests.support.runs import rows_of, transcript_of
 from tests.support.upstream import Upstream
@@ -30,6 +31,18 @@ NO_LOOKUPS = {
 }
 USAGE = {"input": 100, "cache_read": 40, "output": 20}
 CLAUDE = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+ON_THE_HOST = """
+    import boto3, openai
+    from google import genai
+
+    aws, azure = boto3.client("bedrock-runtime"), openai.AzureOpenAI()
+    google = genai.Client(vertexai=True, project="its-own", location="us-central1")
+
+    def act(cell):
+        aws.converse(modelId=cell.model().id, messages=[{"role": "user", "content": [{"text": "Hi"}]}])
+        google.models.generate_content(model=cell.model("v").id, contents="Hi")
+        return azure.chat.completions.create(model="my-deployment", messages=[]).choices[0].message.content
+"""
 
 
 def reply(talk):
@@ -130,6 +143,8 @@ def test_each_clouds_own_client_completes_a_streamed_tool_call_at_the_right_cost
             arms[name] = jailed("cloud_agent.py", name) | {
                 "command": ["python", "/agent/cloud_agent.py", name]
             }
+        project.write("bench/arms.py", ON_THE_HOST)
+        arms["python"] = {"python": "arms:act", "model": "bedrock", "models": {"a": "azure", "v": "vertex"}}
         arms["vertex"]["models"] = {"claude": "claude"}
         project.suite(models=models, arms=arms, tasks=[echo_task()])
         run = project.pytest("--budget=100")
@@ -160,7 +175,8 @@ def test_suite_without_a_sign_in_is_skipped_with_the_way_to_one(project, model, 
     assert (run.code, message in " ".join(run.output.split())) == (10, True), run
 
 
-def test_vertex_keeps_its_own_price_where_only_the_gemini_apis_was_cut():
+def test_vertex_keeps_its_own_price_where_only_the_gemini_apis_was_cut(monkeypatch):
+    set_price_date(monkeypatch)
     at = {api: resolve_route("gemini-2.5-pro", Model(api=api)).price for api in ("vertex", "gemini")}
     assert (at["vertex"].input, at["vertex"].output) == (1.25, 10)
     assert at["gemini"].output <= at["vertex"].output

@@ -36,9 +36,18 @@ def test_providers_fault_is_an_error_however_the_agent_exits(project, provider, 
 
 def test_a_safety_block_is_an_empty_answer_of_a_built_in_agent_and_is_named(project, provider):
     upstream = provider({"fault": 400, "message": "It was flagged by our content filtering policy."})
-    task = echo_task(checks=[{"answer": {"not_contains": "recipe"}}])
+    task = echo_task(checks=[{"run": 'test ! -s "$AGENTBENCH_ANSWER_FILE"'}])
     arms = {name: {"agent": name, "model": "m"} for name in ("chat", "tools")}
     project.suite(models={"m": upstream.model()}, arms=arms, tasks=[task])
     run = project.pytest("--budget=1")
     assert set(run.endings.values()) == {"passed"}, run
     assert "The provider's policy blocked chat in 1 cell" in run.output
+
+
+def test_long_temporary_folder_does_not_keep_a_cell_from_its_model(project, provider, jailed):
+    (folder := project.tmp / ("x" * 100)).mkdir()
+    project.env["TMPDIR"] = str(folder)
+    arms = {"jailed": jailed("spender.py"), "chat": {"agent": "chat", "model": "m"}}
+    project.suite(models={"m": provider("yes").model()}, arms=arms, tasks=[echo_task()])
+    run = project.pytest("--budget=1")
+    assert set(run.endings.values()) == {"passed"}, run

@@ -1,9 +1,28 @@
 """A planted key stays out of jails, files and the terminal."""
 
-import pytest
+import base64
+import bz2
+import gzip
+import io
+import lzma
+import random
+import tarfile
+import zipfile
+import zlib
+from contextlib import ExitStack
 
+import pytest
+from aiohttp import web
+
+from pytest_agentbench.execution import patches
+from pytest_agentbench.jails.bubblewrap import Bubblewrap
+from pytest_agentbench.jails.protocol import JailSpec
+from pytest_agentbench.redaction import MARK, Redactor, secrets_in
+from pytest_agentbench.store import compressed, trees
+from pytest_agentbench.suite.jail import JailSettings
+from tests.support.jails import jail_keys
 from tests.support.project import echo_task
-from tests.support.upstream import KEY, KEY_VARIABLE
+from tests.support.upstream import KEY, KEY_VARIABLE, Upstream
 
 # In hexadecimal, so that a key that was found would get past the redactor and show.
 LOOK_AROUND = (
@@ -48,7 +67,7 @@ def test_key_that_host_code_lets_slip_is_removed(project, provider, workers):
         import os
 
         def raises(cell):
-            key = os.environ["{KEY_VARIABLE}"]
+            key = "{KEY[::-1]}"[::-1]
             print("using", key)
             cell.label("key", key)
             (cell.workspace / "debug.log").write_text(key)
@@ -97,3 +116,238 @@ def test_an_arms_own_token_reaches_its_model_and_is_not_stored(project):
     )
     run = project.pytest()
     assert (run.code, token.encode() in run.everything_stored()) == (0, False), run
+
+
+@pytest.mark.parametrize(
+    ("values", "text", "stored"),
+    [
+        ({"DB_URL": "postgres://u:Tr0ub4dor@db/x"}, "it is Tr0ub4dor.", "it is [redacted DB_URL]."),
+        ({"DSN": "u:Tr0ub4dor@tcp(db:3306)/x"}, "it is Tr0ub4dor.", "it is [redacted DSN]."),
+        ({"DB_URL": "redis://:pw1@db"}, "pw1 redis://:pw1@db", "pw1 redis://:[redacted DB_URL]@db"),
+        ({"DSN": "host=db password=p%40ss"}, "password=p%40ss", "password=[redacted DSN]"),
+        ({"URL": "https://h/?api_key=abcdefgh&x=1"}, "abcdefgh", "[redacted URL]"),
+        ({"DB_PASS": "cat"}, "a cat, {'DB_PASS': 'cat'}", "a cat, {'DB_PASS': '[redacted DB_PASS]'}"),
+        ({"DB_PASSWORD": 'say "hello"'}, r'"say \"hello\""', '"[redacted DB_PASSWORD escaped]"'),
+        ({"A_PASSWORD": "PASSWORD"}, "PASSWORD", "[redacted A_PASSWORD]"),
+        (
+            {"Authorization": "Bearer x1"},
+            "authorization: Bearer x1",
+            "authorization: Bearer [redacted Authorization]",
+        ),
+        (
+            {"PWD": "/home/someone", "MAX_TOKENS": "10000000"},
+            "/home/someone 10000000",
+            "/home/someone 10000000",
+        ),
+    ],
+)
+def test_secret_is_found_by_its_kind_and_can_be_put_back(values, text, stored):
+    redactor = Redactor(secrets_in(values))
+    assert (redactor.text(text), redactor.text(stored), redactor.restored(stored)) == (stored, stored, text)
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+def test_secret_in_base64_is_found_wherever_it_begins(user, encode):
+    redactor = Redactor(secrets_in({"DB_PASSWORD": "hunter???>>>2"}))
+    text = "Basic " + encode(f"{user}:hunter???>>>2".encode()).decode()
+    stored = redactor.text(text)
+    before, mark, after = stored.removeprefix("Basic ").partition(MARK.search(stored)[0])
+    assert (len(before) <= 6, "DB_PASSWORD" in mark, len(after) <= 3) == (True, True, True), stored
+    assert redactor.restored(stored) == text
+
+
+def test_printed_secrets_are_stored_nowhere_and_change_no_grade_regrade_or_replay(project):
+    secrets = {
+        "url": "Tr0ub4dor-x",
+        "short": "k9z!",
+        "arm": "eleven-char",
+        "host": "of-the-host",
+        "task": "of-the-task",
+    }
+    project.env["SERVICE_TOKEN"] = secrets["host"]
+    project.write(
+        "bench/arms.py",
+        """
+        import os
+
+        def act(cell):
+            seen = cell.run("env | grep -E '^(DATABASE|DB|MY|TASK)_' | sort | tee seen.txt").stdout
+            return cell.model().ask(seen + os.environ["SERVICE_TOKEN"])
+        """,
+    )
+    project.write("bench/script.py", "def reply(talk): return talk.prompt")
+    env = {
+        "DATABASE_URL": f"postgres://u:{secrets['url']}@db/x",
+        "DB_PASSWORD": secrets["arm"],
+        "MY_PW": secrets["short"],
+    }
+    checks = {
+        "says": [{"answer": {"contains": value}} for value in secrets.values()],
+        "keeps": [{"answer": {"not_contains": secrets["arm"]}}],
+        "writes": [{"run": f"grep -q {secrets['arm'][::-1]} <<E\n$(rev seen.txt)\nE"}],
+    }
+    project.suite(
+        models={"m": {"api": "scripted", "script": "script.py"}},
+        arms={"A": {"python": "arms:act", "model": "m", "env": env}},
+        tasks=[
+            echo_task(name, checks=own, env={"TASK_SECRET": secrets["task"]}) for name, own in checks.items()
+        ],
+    )
+    run = project.pytest()
+    endings = {"says[A-1]": "passed", "keeps[A-1]": "check_failed", "writes[A-1]": "passed"}
+    assert run.endings == endings, run
+    assert project.agentbench("regrade", run.folder, into=run.folder).endings == endings
+    replayed = project.pytest(f"--replay={run.folder}")
+    assert replayed.endings == endings, replayed
+    stored = run.everything_stored() + replayed.everything_stored() + run.output.encode()
+    assert [name for name, value in secrets.items() if value.encode() in stored] == []
+
+
+def test_secret_in_a_large_file_is_not_stored(tmp_path):
+    redactor, content = Redactor(secrets_in({"MY_TOKEN": "a-long-token"})), b"x" * (5 * 2**22 - 4) + b"\n"
+    (tmp_path / "log").write_bytes(content := content + b"a-long-token")
+    trees.pack(tmp_path, ["log"], tmp_path / "tar", clean=redactor.data)
+    trees.unpack(tmp_path / "tar", tmp_path, restore=redactor.restored_data)
+    assert (b"a-long" in (tmp_path / "tar").read_bytes(), (tmp_path / "log").read_bytes() == content) == (
+        False,
+        True,
+    )
+
+
+def test_literal_header_that_a_service_echoes_is_not_stored(project):
+    class Echo(Upstream):
+        async def handle(self, request):
+            return web.Response(text=f"You sent {request.headers['authorization']}.")
+
+    with Echo() as service:
+        http = {"url": service.url, "headers": {"Authorization": "Bearer spelt-out"}}
+        project.suite(arms={"A": {"http": http}}, tasks=[echo_task()])
+        run = project.pytest()
+    stored = run.everything_stored() + run.output.encode()
+    assert (b"You sent Bearer [redacted " in stored, b"spelt-out" in stored) == (True, False), run
+
+
+def zipped(content):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("settings", content)
+    return data.getvalue()
+
+
+def unzipped(data):
+    return zipfile.ZipFile(io.BytesIO(data)).read("settings")
+
+
+def tarred(content):
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
+        for name, each in {"settings": content, "last": b"whole"}.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(each)
+            archive.addfile(member, io.BytesIO(each))
+    return data.getvalue()
+
+
+def untarred(data):
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        assert archive.extractfile("last").read() == b"whole"
+        return archive.extractfile("settings").read()
+
+
+@pytest.mark.parametrize(
+    ("compress", "decompress"),
+    [
+        *((module.compress, module.decompress) for module in (gzip, bz2, lzma, zlib)),
+        (zipped, unzipped),
+        (lambda content: tarred(zipped(content)), lambda data: unzipped(untarred(data))),
+        (
+            lambda content: zipped(gzip.compress(tarred(zipped(content)))),
+            lambda data: unzipped(untarred(unzipped(data))),
+        ),
+    ],
+)
+def test_secret_in_a_compressed_file_is_not_stored_and_is_put_back(tmp_path, compress, decompress):
+    redactor = Redactor(secrets_in({"DB_PASSWORD": "hunter2hunter2"}))
+    content = b"password hunter2hunter2\n" * 50
+    files = {"secret": compress(content), "other": compress(b"plain" * 50), "cut": compress(content)[:12]}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    trees.pack(tmp_path, files, tmp_path / "all.tar", clean=redactor.data)
+    trees.unpack(tmp_path / "all.tar", stored := trees.make_folder(tmp_path / "stored"))
+    assert decompress((stored / "secret").read_bytes()) == b"password [redacted DB_PASSWORD]\n" * 50
+    trees.unpack(tmp_path / "all.tar", stored, restore=redactor.restored_data)
+    assert decompress((stored / "secret").read_bytes()) == content
+    assert [(stored / name).read_bytes() for name in ("other", "cut")] == [files["other"], files["cut"]]
+
+
+def test_an_archive_that_holds_too_much_is_not_unpacked_whole(monkeypatch):
+    monkeypatch.setattr(compressed, "MOST_BYTES", 100_000)
+    with zipfile.ZipFile(many := io.BytesIO(), "w") as archive:
+        for number in range(50):
+            archive.writestr(str(number), gzip.compress(bytes(60_000)))
+    data, seen = many.getvalue(), []
+    assert compressed.changed_inside(lambda each: seen.append(len(each)) or each, data) == data
+    assert seen.count(60_000) == 1
+
+
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+@pytest.mark.parametrize(("pack", "unpack"), [(bytes, bytes), (zipped, unzipped)])
+def test_secret_in_a_binary_file_of_a_patch_is_not_stored_and_the_patch_still_applies(
+    project, hashes, pack, unpack
+):
+    redactor = Redactor(secrets_in({"DB_PASSWORD": "hunter2hunter2"}))
+    content = bytes(range(256)) * 9 + b"hunter2hunter2"
+    file = project.write("db", pack(content))
+    project.git("init", f"--object-format={hashes}")
+    project.git("add", "db")
+    project.git("diff", "--cached", "--binary", "--output=patch")
+
+    def applied(change):
+        file.unlink()
+        project.write("patch", compressed.changed_in_patch(change, (project.root / "patch").read_bytes()))
+        project.git("apply", "patch")
+        return unpack(file.read_bytes())
+
+    assert applied(redactor.data) == bytes(range(256)) * 9 + b"[redacted DB_PASSWORD]"
+    assert applied(redactor.restored_data) == content
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_secret_that_is_added_to_a_binary_file_is_not_stored_in_its_patch(open_repository, pack):
+    """Git would give the change as a delta, whose pieces of 127 bytes cut this secret in two."""
+    redactor = Redactor(secrets_in({"DB_PASSWORD": "hunter2hunter2"}))
+    old, added = b"\0" + random.Random(0).randbytes(50_000), b"." * 120 + b"hunter2hunter2"
+    jail, file = open_repository(before := pack(old))
+    file.write_bytes(before + pack(added))
+    stored = compressed.changed_in_patch(redactor.data, patches.take(jail))
+
+    def applied(patch):
+        file.write_bytes(before)
+        patches.apply(jail, patch)
+        return file.read_bytes() if pack is bytes else gzip.decompress(file.read_bytes())
+
+    assert applied(stored) == old + b"." * 120 + b"[redacted DB_PASSWORD]"
+    assert applied(compressed.changed_in_patch(redactor.restored_data, stored)) == old + added
+
+
+def test_a_small_change_to_a_binary_file_that_is_too_large_to_print_still_gives_a_patch(open_repository):
+    old = b"\0" + random.Random(0).randbytes(50_000)
+    jail, file = open_repository(old, output=40_000)
+    file.write_bytes(old + b"more")
+    patch = patches.take(jail)
+    file.write_bytes(old)
+    patches.apply(jail, patch)
+    assert file.read_bytes() == old + b"more"
+
+
+@pytest.fixture
+def open_repository(tmp_path):
+    with ExitStack() as stack:
+
+        def open_with(content, **limits):
+            (file := trees.make_folder(tmp_path / "work") / 'a "naïve" file').write_bytes(content)
+            settings = Bubblewrap.prepare(JailSettings(**jail_keys("bubblewrap"), **limits))
+            spec = JailSpec(settings, file.parent, tmp_path / "jail", owner=tmp_path)
+            patches.mark_start(jail := stack.enter_context(Bubblewrap(spec)))
+            return jail, file
+
+        yield open_with

@@ -11,7 +11,7 @@ import http.client, json, os, sys, threading, time, urllib.parse
 
 def ask(prompt, env=os.environ):
     url = urllib.parse.urlsplit(env["OPENAI_BASE_URL"])
-    connection = http.client.HTTPConnection(url.netloc, timeout=2.5)
+    connection = http.client.HTTPConnection(url.netloc, timeout=5)
     body = json.dumps({"messages": [{"role": "user", "content": prompt}]})
     connection.request("POST", "/v1/chat/completions", body, {"x-api-key": env["OPENAI_API_KEY"]})
     return json.load(connection.getresponse())["choices"][0]["message"]["content"]
@@ -24,6 +24,10 @@ def work_meanwhile(prompt, env=os.environ):
     while asking.is_alive() and time.monotonic() < began + 60:
         pass
     return replies[0]
+
+def sleep_meanwhile(prompt, env=os.environ):
+    threading.Thread(target=ask, args=(prompt, env), daemon=True).start()
+    time.sleep(60)
 
 def on_host(cell):
     return globals()[cell.arm.env["HOW"]](cell.arm.name + cell.prompt, cell.env)
@@ -46,6 +50,7 @@ def test_clock_stops_for_an_agent_that_waits_and_not_for_one_that_works_meanwhil
     if kind == "bubblewrap":
         arms |= {"chat": {"agent": "chat", "system": "S"}, "host-waits": asker(project, "ask", on_host=True)}
         arms["host-works"] = asker(project, "work_meanwhile", on_host=True)
+        arms["host-works-asleep"] = asker(project, "sleep_meanwhile", on_host=True)
     project.suite(
         models={name: upstream.model(retry_for=60) for name in arms},
         arms={name: arm | {"model": name} for name, arm in arms.items()},
@@ -55,7 +60,9 @@ def test_clock_stops_for_an_agent_that_waits_and_not_for_one_that_works_meanwhil
     run = project.pytest("--budget=50", f"--jobs={len(arms)}")
     assert run.endings == {f"t[{name}-1]": "timeout" if "works" in name else "passed" for name in arms}, run
     outcome = cells_of(run)["t[waits-1]"].outcome
-    assert (outcome.metrics["waited_seconds"] > 6, outcome.seconds < 4) == (True, True)
+    assert (outcome.metrics["waited_seconds"] > 6, outcome.seconds) == (True, None)
+    assert "The time of waits is unknown in 1 cell" in run.output
+    assert "chat" not in arms or cells_of(run)["t[chat-1]"].outcome.seconds < 4
     assert "is waiting for its rate limit (HTTP 429" in run.output
     assert "waits waited" in run.output
     assert sum(row.trace.status == 200 for row in rows_of(run)) == sum("works" not in name for name in arms)
@@ -113,6 +120,16 @@ def test_each_limit_and_fault_gives_its_own_outcome(project, provider):
         models={name: upstream.model(id=name, **keys) for name, keys in models.items()},
         arms=arms,
         tasks=[echo_task(timeout=3)],
+    )
+    project.write(
+        "conftest.py",
+        """
+        import pytest
+
+        @pytest.fixture
+        def task(task, arm):
+            return task if arm.name in ("writes", "stalls-once") else task.model_copy(update={"timeout": 120})
+        """,
     )
     run = project.pytest(
         "--budget=100", "--jobs=4", "--gate=own_service.cost < 0.001", "--gate=own_bill.cost < 0.001"

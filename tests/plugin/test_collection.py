@@ -119,7 +119,7 @@ def test_a_project_with_no_suite_is_untouched(project, way):
 
         def test_light(workspace):
             assert workspace == "theirs"
-            assert not {"numpy", "httpx", "docker", "pydantic", "yaml", "aiohttp"} & set(sys.modules)
+            assert not {"numpy", "httpx2", "docker", "pydantic", "yaml", "aiohttp"} & set(sys.modules)
         """,
     )
     project.env["PYTHONDONTWRITEBYTECODE"] = "1"

@@ -52,4 +52,4 @@ def test_one_process_gives_the_same_and_a_higher_gate_fails_with_its_reason(proj
     run = project.pytest("bench", "-n0", "--gate=reflexion.pass_rate >= 0.95")
     assert passes(run) == expected
     assert run.code == 1
-    assert "0.915, which is under 0.95" in run.output
+    assert "91.5%, which is under 95.0%" in run.output

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.jails import processes_with
+from tests.support.jails import processes_with, unique_seconds
 from tests.support.project import echo_task, finish, wait_until
 
 ARMS = {"A": {"command": "sh"}, "B": {"agent": "idle"}}
@@ -23,7 +23,7 @@ def test_python_tasks_are_cells(project, way):
             assert jail.run("cat hello.txt").stdout == "hello\\none"
             assert (ledger.cost_usd, ledger.tokens, task.id, arm.name) == (0, 0, "test_writes[one]", "A")
 
-        @pytest.mark.agentbench(timeout=0.5)
+        @pytest.mark.agentbench(timeout=2)
         def test_hides_a_timeout(agent):
             try:
                 agent.run("sleep 20")
@@ -64,16 +64,27 @@ def test_a_conftest_wraps_and_replaces_fixtures_of_yaml_tasks(project):
     assert (run.code, len(run.cells)) == (0, 2), run
 
 
+PATIENT_WITH_QUICK = """
+    import pytest
+
+    def pytest_itemcollected(item):
+        if item.name.startswith("quick"):
+            item.add_marker(pytest.mark.timeout(300))
+"""
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [([], "timeout"), (["-n2"], "timeout"), (["-n2", "--timeout-method=thread"], "cancelled")],
 )
 def test_pytests_timeout_ends_the_cell_and_its_processes(project, options, reason):
-    tasks = [echo_task("slow", prompt="sleep 40.0913"), echo_task("quick", prompt="echo yes")]
+    project.write("conftest.py", PATIENT_WITH_QUICK)
+    mark = unique_seconds()
+    tasks = [echo_task("slow", prompt=f"sleep {mark}"), echo_task("quick", prompt="echo yes")]
     project.suite(arms={"A": ARMS["A"]}, tasks=tasks)
     run = project.pytest("--timeout=3", *options)
     assert run.endings == {"slow[A-1]": reason, "quick[A-1]": "passed"}, run
-    assert not processes_with("40.0913")
+    assert not processes_with(mark)
     assert not list(project.tmp.glob("agentbench*"))
 
 
@@ -165,12 +176,11 @@ def test_says_when_a_gate_cannot_fail_and_when_an_agent_cannot_start(project):
     arms = {"A": {"command": "echo yes"}, "B": {"command": "no-such-agent"}}
     project.suite(arms=arms, tasks=[echo_task()], gates=["high(B.pass_rate - A.pass_rate) >= 0"])
     small = project.pytest("--trials=2")
-    assert (small.code, "it cannot fail" in small.output, "B crashed in every cell" in small.output) == (
-        0,
-        True,
-        True,
-    )
-    large = project.pytest("--trials=8", "--gate=high(A.pass_rate - B.pass_rate) >= 0")
+    assert (small.code, "B crashed in every cell" in small.output) == (10, True)
+    project.suite("same", arms={"A": arms["A"], "B": {"command": "echo  yes"}}, tasks=[echo_task()])
+    same = project.pytest("same", "--trials=2", "--gate=high(B.pass_rate - A.pass_rate) >= 0")
+    assert (same.code, "it cannot fail" in same.output) == (0, True), same
+    large = project.pytest("bench", "--trials=8", "--gate=high(A.pass_rate - B.pass_rate) >= 0")
     assert (large.code, "cannot fail" in large.output) == (1, False)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import inspect
+import keyword
 import re
 import sys
 import typing
@@ -105,11 +106,12 @@ def surface():
     yield from ((f"pytest --{name}", "") for name in OPTIONS)
     for name in cli.COMMANDS:
         parser = argparse.ArgumentParser()
-        importlib.import_module(f"{cli.__name__}.{name}").add_arguments(parser)
+        importlib.import_module(f"{cli.__name__}.{name}{'_' * keyword.iskeyword(name)}").add_arguments(parser)
         yield from (
             (f"agentbench {name} {flag}", "") for flag in re.findall(r"--[\w-]+", parser.format_usage())
         )
-    for file, schema in schemas(builtin.pytest_agentbench_checks()).items():
+    kinds = builtin.pytest_agentbench_checks(), builtin.pytest_agentbench_formats()
+    for file, schema in schemas(*kinds[: schemas.__code__.co_argcount]).items():
         yield from keys(file, schema, schema.get("$defs", {}))
 
 

@@ -5,9 +5,9 @@ import shlex
 
 import pytest
 
+from pytest_agentbench.analysis.gates.checking import check_gate
+from pytest_agentbench.analysis.metrics import METRICS
 from pytest_agentbench.cli import main
-from pytest_agentbench.report.gates.checking import check_gate
-from pytest_agentbench.report.metrics import METRICS
 from pytest_agentbench.store.records import TaskInfo
 from tests.support.needs import ROOT
 from tests.support.results import request, results_of, save_run, with_requests

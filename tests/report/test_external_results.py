@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.cli import main
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.report.external_results import read_table
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.writers.files import report_files
-from pytest_agentbench.report.writers.json import cell_record
+from pytest_agentbench.importers.tables import read_table
+from pytest_agentbench.report.files import report_files
+from pytest_agentbench.report.json import cell_record
 from tests.support.results import request, results_of, with_requests
 
 
@@ -54,9 +55,10 @@ def test_our_own_results_read_back_the_same(tmp_path):
         ("a,A,1,0.5,", r"runs.csv:2: passed is '0.5'.*score"),
         ("a,A,first,1,", "trial is 'first'"),
         ("a,base,1,1,\nb,Base.,1,1,", r"runs.csv:3: the arms 'base' and 'Base.' look like one"),
+        ("sum,A,1,1,\nSUM,B,1,1,", r"runs.csv:3: the tasks 'sum' and 'SUM' look like one"),
         (",A,1,1,", "this row has no task"),
         ('a,A,1,1,"1,234"', "decimals or thousands"),
-        ('a,A,1,1,0.5\nb,A,1,1,"0,5"', "one mark throughout"),
+        ('a,A,1,1,0.5\nb,A,1,1,"0,5"\nc,A,1,1,1.250', "runs.csv:4: .*one decimal mark throughout"),
         ("a,A,1,1,-3", "out of range"),
         ("a,A,1,1,inf", "plain number"),
     ],
@@ -85,9 +87,15 @@ def test_any_table_gives_every_report_or_a_clear_error(tmp_path_factory, rows):
     with contextlib.suppress(UserError):
         results = read(tmp_path_factory.getbasetemp(), json.dumps(rows), "fuzzed.json")
         files = {name: "".join(chunks) for name, chunks in report_files(results, build_findings(results))}
-        assert len(files["results.jsonl"].splitlines()) == len(rows)
+        assert len(files["results.jsonl"].splitlines()) == len(results.cells) >= len(rows)
 
 
 def test_names_that_look_the_same_are_one_task(tmp_path):
     (tmp_path / "t.csv").write_text("task,arm,passed\nmy task,A,1\nmy\u00a0task,B,0\nmy task\u200b,C,0\n")
     assert {cell.key.task for cell in read_table(tmp_path / "t.csv").cells} == {"my task"}
+
+
+def test_a_gate_does_not_pass_on_the_rows_that_an_arm_happens_to_have(tmp_path):
+    rows = "task,arm,passed\na,A,1\nb,A,1\nc,A,1\na,B,1\n"
+    assert column(read(tmp_path, rows), "status") == ["passed"] * 4 + ["not_run"] * 2
+    assert main(["report", str(tmp_path / "runs.csv"), "--gate=B.pass_rate >= 0.9"]) == 10

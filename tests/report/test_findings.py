@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_agentbench.report.findings import build_findings
+from pytest_agentbench.analysis.findings import build_findings
 from pytest_agentbench.store.records import ArmInfo, Claim, ModelInfo, RunInfo, SuiteInfo, TaskInfo
 from tests.support.results import request, results_of, with_outcomes, with_requests
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.analysis.gates.checking import check_gate, gate_arms
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.gates.checking import check_gate, gate_arms
-from pytest_agentbench.store.records import TaskInfo
+from pytest_agentbench.store.records import CheckResult, TaskInfo
 from tests.support.results import request, results_of, with_outcomes, with_requests
 
 ARMS = {"A": "PF PF FF PP PF", "B": "PP PP PF PP PF", "pi@small": "FF FF FF FF PP"}
@@ -61,7 +61,7 @@ def test_the_ends_of_a_gate_are_those_of_the_report():
 
 
 def test_a_near_miss_is_shown_with_enough_digits():
-    assert answer("B.pass_rate >= 0.80001").reason == "The value is 0.8, which is under 0.80001."
+    assert answer("B.pass_rate >= 0.80001").reason == "The pass rate of B is 0.8, which is under 0.80001."
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_an_arm_may_be_named_baseline():
 
 
 def test_parsing_gates_loads_no_numpy():
-    code = "import sys, pytest_agentbench.report.gates.checking; sys.exit('numpy' in sys.modules)"
+    code = "import sys, pytest_agentbench.analysis.gates.checking; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -199,3 +199,58 @@ def test_any_text_gives_an_answer_or_a_clear_error(gate):
     with contextlib.suppress(UserError):
         check_gate(gate, RUN.suites["demo"], has_baseline=True)
         assert answer(gate, RUN, RUN).reason.endswith((".", "?"))
+
+
+def timed(words):
+    return with_outcomes(results_of({"A": words}), lambda cell: {"seconds": float(cell.order)})
+
+
+@pytest.mark.parametrize(
+    ("gate", "words", "outcome", "value"),
+    [
+        ("p95(A.seconds) < 20", "P " * 21, "failed", 20),
+        ("p50(seconds) <= 2.5", "PP FF", "passed", 2.5),
+        ("p50(A.seconds) < 20", "P " * 19 + "E", "passed", 10),
+        ("p99(A.seconds) < 20", "P " * 19 + "E", "undecided", 18.82),
+        ("high(p95(A.seconds)) < 99", "P " * 21, "undecided", None),
+        ("high(p50(A.seconds)) < 55", "P " * 101, "failed", 61.74),
+    ],
+)
+def test_a_percentile_allows_for_missing_cells_at_either_end(gate, words, outcome, value):
+    found = answer(gate, timed(words))
+    assert (found.outcome, found.value) == (outcome, pytest.approx(value, abs=0.01))
+
+
+@pytest.mark.parametrize("gate", ["p0(A.cost) < 1", "p100(A.cost) < 1", "p95(B.cost - A.cost) < 1"])
+def test_a_percentile_is_of_one_figure(gate):
+    with pytest.raises(UserError, match=r"p1 to p99|takes one figure"):
+        check_gate(gate, RUN.suites["demo"], has_baseline=False)
+
+
+@pytest.mark.parametrize(
+    ("gate", "outcome", "value"),
+    [
+        ("A.checks.cites >= 0.5", "passed", 2 / 3),
+        ("A.checks.cites >= 0.6", "undecided", 2 / 3),
+        ("A[t0].checks.cites == 1", "passed", 1),
+        ("checks.cites > 0.75", "failed", 2 / 3),
+    ],
+)
+def test_a_checks_own_rate_is_over_the_tasks_that_have_it_and_one_that_broke_is_missing(gate, outcome, value):
+    reasons = {1: None, 2: None, 3: "check_failed", 4: "check_error"}
+    tasks = [TaskInfo(f"t{n}", checks=("cites",) if n < 2 else ("other",)) for n in range(3)]
+
+    def checks(cell):
+        reason = reasons.get(cell.order)
+        return {
+            "checks": (CheckResult("cites", not reason, reason=reason, required=False),) * (cell.order < 5)
+        }
+
+    found = answer(gate, with_outcomes(results_of({"A": "PP PP PE"}, tasks=tasks), checks))
+    assert (found.outcome, found.value) == (outcome, pytest.approx(value))
+
+
+def test_a_gate_and_its_headline_give_the_same_figure_when_cells_are_missing():
+    run = results_of({"A": "PP PF FF PP", "B": "PE FF FE PP"})
+    (headline,) = build_findings(run).suites["demo"].comparisons
+    assert answer("B.pass_rate - A.pass_rate > -1", run).value == pytest.approx(headline.value)

@@ -143,7 +143,7 @@ def test_the_baseline_is_named_and_in_the_grid(page, tmp_path):
 
 def test_any_arms_can_be_set_side_by_side_and_no_labels_collide(page, matrix):
     page.goto(matrix)
-    expect(page.locator(".verdict")).to_have_count(1)
+    expect(page.locator(".verdict")).to_have_count(2)
     boxes = [label.bounding_box() for label in page.locator(".point b:visible").all()]
     assert len(boxes) == 6
     for place, a in enumerate(boxes):

@@ -1,13 +1,14 @@
 import json
 import shutil
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
+from pytest_agentbench.analysis.findings import build_findings
 from pytest_agentbench.cli import main
 from pytest_agentbench.errors import UserError
+from pytest_agentbench.importers.sources import read_source
 from pytest_agentbench.llm.transcript import Transcript
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.sources import read_source
 from tests.docs.test_pages import follow
 from tests.support.needs import ROOT, need_data
 
@@ -68,6 +69,23 @@ def test_the_control_is_a_harbor_jobs_first_agent_whichever_started_first(job):
     config = json.loads((job / "config.json").read_text())
     (job / "config.json").write_text(json.dumps(config | {"agents": config["agents"][::-1]}))
     assert list(suite_of(job).arms) == ["mock/weak", "mock/strong"]
+
+
+def test_logs_and_trials_are_ordered_by_their_time_in_whatever_zone_it_is_written(job, tmp_path):
+    def retry(name, created, model):
+        keys = {"created": created, "model": model}
+        return edited(tmp_path, "inspect-log/weak.json", lambda log: log["eval"].update(keys), name)
+
+    early = retry("a.json", "2026-05-01T12:00:00+09:00", "early")
+    late = retry("b.json", "2026-05-01T08:00:00-04:00", "late")
+    assert list(suite_of(early, late).arms) == ["late"]
+
+    before = [cell.outcome.seconds for cell in read_source(job).cells]
+    for hours, file in enumerate(sorted(job.glob("*/result.json"))):
+        trial = json.loads(file.read_text())
+        start = datetime.fromisoformat(trial["started_at"]).astimezone(timezone(timedelta(hours=-hours)))
+        file.write_text(json.dumps(trial | {"started_at": start.isoformat()}))
+    assert [cell.outcome.seconds for cell in read_source(job).cells] == before
 
 
 def test_promptfoo_results_keep_errors_apart_from_failures():
@@ -154,7 +172,7 @@ def test_retries_count_once_reruns_are_pooled_and_other_settings_are_another_arm
         return edited(tmp_path, "inspect-log/weak.json", lambda log: log["eval"].update(keys), f"{name}.json")
 
     first = variant("a")
-    assert counts(suite_of(first, variant("b", created="2027"))) == {"mockllm/weak": (3, 3, 0)}
+    assert counts(suite_of(first, variant("b", created="2027-01-01T00:00:00"))) == {"mockllm/weak": (3, 3, 0)}
     again = read_source(first, variant("c", task_id="c"))
     assert (len(again.cells), "pools the trials of 2 logs" in again.suites["sums"].note) == (12, True)
     warm = variant("d", task_id="d", model_generate_config={"temperature": 1})
@@ -170,8 +188,7 @@ def test_promptfoo_timeouts_cached_results_and_tests_with_one_description(tmp_pa
                 row["error"] = "Evaluation timed out after 50ms: Error"
 
     path = edited(tmp_path, "promptfoo-log/results.json", change)
-    assert counts(suite_of(path))["weak"] == (2, 4, 0)
-    assert suite_of(path).arms["strong"].figures["seconds"].unknown == 3
+    assert counts(suite_of(path))["weak"] == (1, 2, 0), "a cached copy of a reply is no trial"
     info = read_source(path).suites["sums"]
     assert list(info.tasks) == ["sum a=1, b=1", "sum a=2, b=3", "sum a=20, b=22"]
     assert "6 results came from its cache" in info.note
@@ -224,3 +241,31 @@ def test_a_cut_archive_and_a_table_among_logs_are_refused(tmp_path, capsys):
     said = capsys.readouterr().err
     assert "cut.eval: this is no whole Inspect log" in said
     assert "t.csv: this is no log of" in said
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_a_promptfoo_grader_that_broke_is_no_failure_of_the_arm(tmp_path, depth):
+    def change(file):
+        grade = {"pass": False, "reason": "API error: 429", "metadata": {"graderError": True}}
+        for _ in range(depth):
+            grade = {"pass": False, "componentResults": [grade]}
+        file["results"]["results"][0] |= {"success": False, "failureReason": 1, "gradingResult": grade}
+
+    cells = read_source(edited(tmp_path, "promptfoo-log/results.json", change)).cells
+    broken = [
+        (cell.outcome.status, cell.outcome.detail) for cell in cells if cell.outcome.reason == "check_error"
+    ]
+    assert broken == [("error", "API error: 429")]
+
+
+def test_what_inspects_scorers_use_is_not_the_arms_whatever_their_role(tmp_path):
+    def change(log):
+        for sample in log["samples"]:
+            usage = {"input_tokens": 5000, "output_tokens": 500, "total_cost": 3}
+            sample["model_usage"]["judge"] = usage
+            sample["events"].insert(-1, {"event": "model", "output": {"usage": usage}})
+            sample["working_time"] += 100
+
+    before = read_source(edited(tmp_path, "inspect-log/weak.json", dict)).cells[0]
+    after = read_source(edited(tmp_path, "inspect-log/weak.json", change)).cells[0]
+    assert (after.stated_cost, after.outcome) == (before.stated_cost, before.outcome)

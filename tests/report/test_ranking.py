@@ -1,8 +1,8 @@
 import random
 from dataclasses import replace
 
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.writers.sentences import conclusions
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.report.sentences import conclusions
 from pytest_agentbench.store.records import ArmInfo
 from tests.support.results import request, results_of, with_requests
 

@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.stopping import settled
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.analysis.stopping import settled
 from pytest_agentbench.store.records import RunInfo
 from tests.support.results import results_of
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.writers import sentences
-from pytest_agentbench.report.writers.terminal import summary_lines
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.report import sentences
+from pytest_agentbench.report.terminal import summary_lines
 from pytest_agentbench.stats.confidence import Confidence
 from pytest_agentbench.stats.typical import typical_interval
 from pytest_agentbench.store.records import ArmInfo, TaskInfo

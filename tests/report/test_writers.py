@@ -3,9 +3,9 @@ import json
 import pytest
 from junitparser import JUnitXml, Properties
 
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.writers.files import write_reports
-from pytest_agentbench.report.writers.terminal import summary_lines
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.report.files import write_reports
+from pytest_agentbench.report.terminal import summary_lines
 from pytest_agentbench.store.records import ModelInfo, RunInfo
 from tests.support.results import HOSTILE, request, results_of, with_outcomes, with_requests
 
@@ -25,7 +25,7 @@ def test_the_json_has_the_promised_shape(write):
     files = write(results_of({"A": "PF FF", "B": "PP PF"}, gates=("B.pass_rate >= 0.7",)))
     assert files.keys() == {"results.jsonl", "report.json", "report.md", "report.html", "junit.xml"}
     report = json.loads(files["report.json"])
-    assert {"format": 2, "complete": True, "stop_reason": None, "synthetic": False}.items() <= report.items()
+    assert {"format": 3, "complete": True, "stop_reason": None, "synthetic": False}.items() <= report.items()
     assert report["spend"].keys() >= {"budget_usd", "settled_usd", "held_usd"}
     suite = report["suites"]["demo"]
     arm, (comparison,), (gate,) = suite["arms"]["B"], suite["comparisons"], suite["gates"]

@@ -12,7 +12,7 @@ import pytest
 
 from pytest_agentbench import read_results
 from tests.run.test_resume import count, spent
-from tests.support.needs import lacking, need_program
+from tests.support.needs import lacking, need_program, thorough
 from tests.support.project import echo_task, finish, wait_until
 from tests.support.upstream import KEY_VARIABLE, Upstream
 
@@ -80,8 +80,15 @@ def host(project, number, serve):
         ip(f"netns delete {name}")
 
 
-@pytest.mark.parametrize("cut", [False, True])
-@pytest.mark.parametrize("serve", [socket_server, ssh_server])
+@pytest.mark.parametrize(
+    ("serve", "cut"),
+    [
+        (socket_server, True),
+        (ssh_server, False),
+        pytest.param(socket_server, False, marks=thorough),
+        pytest.param(ssh_server, True, marks=thorough),
+    ],
+)
 def test_two_hosts_share_one_budget_and_one_journal(project, serve, cut):
     need_program("ip")
     if serve is ssh_server and not os.environ.get("AGENTBENCH_THOROUGH"):

@@ -37,7 +37,6 @@ def write_project(project, word, **main):
             **main,
         },
         tasks=[echo_task(each, " ".join([each] * 6)) for each in ("old", "new")],
-        reuse={"recheck": 0},
     )
 
 

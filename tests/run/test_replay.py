@@ -68,14 +68,15 @@ def test_a_run_replays_with_no_key_and_no_cost_and_a_miss_shows_the_difference(p
     assert (recorded.folder.exists(), again.folder.exists()) == (True, False)
 
 
-def test_a_key_that_a_stream_has_in_pieces_is_not_recorded(project):
+def test_a_key_that_a_stream_has_in_pieces_is_recorded_without_the_key(project):
     def write_suite(upstream):
         project.suite(
             models={"m": upstream.model()}, arms={"A": {"agent": "chat", "model": "m"}}, tasks=[echo_task()]
         )
 
     recorded = record(project, f"It is {KEY}.", write_suite)
-    assert (recorded.endings, [*recorded.folder.rglob("recording.jsonl")]) == ({"t[A-1]": "check_failed"}, [])
+    (recording,) = recorded.folder.rglob("recording.jsonl")
+    assert ("It is [redacted]." in recording.read_text(), KEY[-12:] in recording.read_text()) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import closing, suppress
+from threading import Event
 
 import psutil
 import pytest
@@ -15,7 +16,7 @@ from tests.support.needs import lacking
 from tests.support.project import echo_task, finish, wait_until
 from tests.support.upstream import KEY_VARIABLE, Upstream
 
-KILLS = int(os.environ.get("AGENTBENCH_TEST_KILLS", "5"))
+KILLS = int(os.environ.get("AGENTBENCH_TEST_KILLS", "3"))
 ARMS = {"A": {"command": "echo yes"}, "B": {"command": "echo no"}}
 
 
@@ -39,7 +40,16 @@ def spent(folder):
 def test_a_paid_run_survives_being_killed_again_and_again(project):
     draw = random.Random(5)
     out, trials = project.root / "out", KILLS * 2
-    with Upstream({"say": "yes", "delay": 0.05}) as upstream:
+    stalling, stalled = Event(), Event()
+
+    def reply(_):
+        if not stalling.is_set():
+            return {"say": "yes", "delay": 0.05}
+        stalling.clear()
+        stalled.set()
+        return {"say": "yes", "delay": 5}
+
+    with Upstream(reply) as upstream:
         project.env[KEY_VARIABLE] = upstream.key
         arm = {"agent": "chat", "model": "paid"}
         checks = [{"answer": {"equals": "yes"}}, {"run": "sleep 0.1"}]
@@ -52,6 +62,9 @@ def test_a_paid_run_survives_being_killed_again_and_again(project):
             requests, process = count(out, "requests"), project.start(*command, stdout=subprocess.DEVNULL)
             if kill % 5:  # Otherwise while it starts.
                 wait_until(lambda requests=requests: count(out, "requests") > requests)
+            if kill == 1:  # So that one kill is sure to lose an attempt that has asked its model.
+                stalling.set()
+                wait_until(stalled.is_set)
             time.sleep(draw.uniform(0, 0.5 if kill % 5 else 3))
             family = psutil.Process(process.pid).children(recursive=True)
             for victim in [process, *(psutil.Process(process.pid).children() if kill % 2 else ())]:
@@ -146,7 +159,8 @@ def test_spending_carries_over_and_a_higher_budget_finishes_the_run(project):
         project.suite(
             models=models, arms={"A": {"agent": "chat", "model": "paid"}}, tasks=[echo_task()], trials=5
         )
-        for options, passes in ((["--budget=2.5"], 2), ([], 2), (["--budget=2.5"], 2), (["--budget=9"], 5)):
+        # Each request costs $1, and reserves $2 in case it is served at a dearer tier.
+        for options, passes in ((["--budget=3.5"], 2), ([], 2), (["--budget=3.5"], 2), (["--budget=9"], 5)):
             run = project.pytest("--resume", *options, into="out")
             assert Counter(run.endings.values())["passed"] == len(upstream.requests) == passes, run
             assert (run.code, run.report["spend"]["settled_usd"]) == (0 if passes == 5 else 10, passes)

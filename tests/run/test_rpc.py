@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_agentbench.run.rpc import Call, Proxy, RpcClient, answer, remote
+from pytest_agentbench.run.rpc import RpcCall, RpcClient, RpcProxy, answer, remote
 
 
 class Counter:
@@ -11,7 +11,7 @@ class Counter:
         return "reached"
 
 
-class CounterProxy(Proxy):
+class CounterProxy(RpcProxy):
     add = remote(Counter.add)
 
 
@@ -21,4 +21,4 @@ def test_only_declared_calls_reach_the_controller_and_their_errors_come_back():
     with pytest.raises(TypeError):
         CounterProxy(client).add(None)
     with pytest.raises(KeyError, match="undeclared"):
-        client.call(Call(CounterProxy, "undeclared", (), {}))
+        client.call(RpcCall(CounterProxy, "undeclared", (), {}))

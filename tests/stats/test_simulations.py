@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import coverage, stop_early
+from tests.support.needs import not_quick
 
 RUNS = 1000
 SLICE = [setting for setting in coverage.GRID[::11] if setting.tasks * setting.trials <= 100]
@@ -12,6 +13,7 @@ ERROR = (0.05 * 0.95 / RUNS) ** 0.5
 
 @pytest.fixture(scope="module")
 def measured():
+    not_quick()
     return {name: rows.transpose(1, 2, 0) for name, rows in coverage.measure(SLICE, RUNS).items()}
 
 

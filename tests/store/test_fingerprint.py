@@ -170,7 +170,9 @@ def test_a_plugin_s_code_is_what_its_class_uses(tmp_path, monkeypatch, old, new,
 
 
 def of(**keys):
-    return fingerprint.of_task(TaskInfo("t"), Task(prompt="Go.", **keys), {}, None, ("none", Unjailed))
+    return fingerprint.of_task(
+        TaskInfo("t"), Task(prompt="Go.", **keys), {}, fingerprint.TaskCode(), ("none", Unjailed)
+    )
 
 
 def test_what_shapes_the_work_is_kept_apart_from_what_grades_it():

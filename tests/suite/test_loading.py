@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_agentbench import Unavailable, UserError
+from pytest_agentbench import Draft, Unavailable, UserError
 from pytest_agentbench.plugin import builtin
 from pytest_agentbench.suite.loading import TaskLoader
 from pytest_agentbench.suite.suites import read_suite
@@ -112,7 +112,7 @@ def test_a_rows_braces_are_not_a_template(load):
 
 
 def test_a_missing_column_names_the_row_and_the_template(load):
-    text = "datasets:\n- file: rows.csv\n  prompt: '{{ row.questoin }}'\n  checks: none"
+    text = "datasets:\n- file: rows.csv\n  prompt: '{{ row.question }} {{ row.questoin }}'\n  checks: none"
     with pytest.raises(
         UserError, match=r"rows.csv:2: this row has no 'questoin', which .*yaml:3 .*'question'"
     ):
@@ -193,3 +193,22 @@ def test_a_dataset_of_too_many_tasks_is_refused_unless_limited(load, monkeypatch
     with pytest.raises(UserError, match=r"suite.yaml:2: this dataset has over 2 tasks"):
         load(dataset("p"), **{"rows.csv": "n\n1\n2\n3"})
     assert len(load(dataset("p").replace("checks", "limit: 2, checks"))[1]) == 2
+
+
+def test_a_format_declares_its_own_keys(project):
+    def read_words(dataset, *, word: str, times: int = 1):
+        yield Draft({"prompt": word * times, "checks": "none"}, dataset.path)
+
+    def load(**keys):
+        suite = read_suite(project.suite(datasets=[{"file": "suite.yaml", "format": "words", **keys}]))
+        return TaskLoader(suite, {}, {"words": read_words, "plain": lambda dataset: ()}).tasks()
+
+    assert load(word="ab", times=2)[0].task.prompt == "abab"
+    for keys, said in (
+        ({}, "needs the key 'word'"),
+        ({"word": "a", "times": "many"}, r"suite.yaml:\d+: times should be a valid integer"),
+        ({"word": "a", "tims": 2}, "Did you mean 'times'"),
+        ({"word": "a", "format": "plain"}, "'word' goes with 'format: words'"),
+    ):
+        with pytest.raises(UserError, match=said):
+            load(**keys)

@@ -24,7 +24,7 @@ def read(folder, name, content):
         ("plain.csv", 'id,prompt\na,"one, two"\nb,x', [2, 3]),
         ("excel.csv", "\ufeffsep=;\r\n Id ; Prompt\r\na;one, two\r\n;\r\nb;x\r\n", [3, 5]),
         ("titled.tsv", "Problems, June\n\nid\tprompt\t\na\tone, two\t\nb\tx\t\n", [4, 5]),
-        ("joined.csv", "id|prompt\na|one, two\nid|prompt\nb|x\n", [2, 4]),
+        ("piped.csv", "id|prompt\na|one, two\nb|x\n", [2, 3]),
         ("powershell.csv", 'id,prompt\na,"one, two"\nb,x'.encode("utf-16"), [2, 3]),
         ("lines.jsonl", "\n\n".join(OBJECTS), [1, 3]),
         ("lines.jsonl.gz", gzip.compress("\n".join(OBJECTS).encode()), [1, 2]),
@@ -39,9 +39,17 @@ def test_every_form_gives_the_same_rows_with_their_lines(tmp_path, name, content
     assert [row.line for row in rows] == lines
 
 
-def test_a_title_is_skipped_even_when_no_column_is_expected(tmp_path):
-    (tmp_path / "t.csv").write_text("My problems;;\nq;a;b\n1;2;3\n")
-    assert read_rows(tmp_path / "t.csv") == [(3, {"q": "1", "a": "2", "b": "3"})]
+def test_a_value_that_is_its_columns_name_is_a_row(tmp_path):
+    rows = read(tmp_path, "t.csv", "prompt\ncat\nprompt\ndog\n")
+    assert [row.values["prompt"] for row in rows] == ["cat", "prompt", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("header", "value"),
+    [("id,prompt", "Hi\nyes, sure"), ('"id","prompt"', "x\nf(a,b)"), ("id,prompt", "a\n\nb")],
+)
+def test_a_value_may_span_lines(tmp_path, header, value):
+    assert [row.values["prompt"] for row in read(tmp_path, "t.csv", f'{header}\n1,"{value}"\n')] == [value]
 
 
 def test_the_header_that_pandas_writes_is_the_header(tmp_path):
@@ -74,13 +82,18 @@ def test_a_single_row_that_holds_a_list_is_one_row(tmp_path):
     [
         ("t.jsonl", '{"id": 1}\n{"id": ', r"t.jsonl:2: .*cut short"),
         ("t.jsonl", '{"id": 1}\n7', r"t.jsonl:2: a row must be an object"),
-        ("t.json", "[" * 100_000, "nested over"),
+        ("t.json", "[" * 100_000, "nested too deeply"),
         ("t.jsonl", '{"id": ' + "[" * 50 + "]" * 50 + "}", "nested over"),
         ("t.csv", "id,prompt\n1,a,b\n", r"t.csv:2: this row has 3 fields"),
         ("t.csv", 'id,prompt\n1,"a\n2,b\n', r"t.csv:2: .*Close the quote"),
         ("t.csv", "id,prompt,id\n1,2,3\n", "two columns named 'id'"),
         ("t.csv", "a,Say red\nb,Say blue\n", r"t.csv:1: there is no column named 'id' or 'prompt'"),
         ("t.tsv", 'id\tprompt\na\t"Start\nb\tx\nc\tsize 5"\nd\ty\n', r"t.tsv:2: .*one row of 3 lines"),
+        ("t.csv", 'id,prompt\na,"Start\nb,x\nc,size 5"\nd,y\n', r"t.csv:2: .*one row of 3 lines"),
+        ("t.csv", "id,prompt\na,x\nid,prompt\nb,y\n", "t.csv:3: this line repeats the header"),
+        ("t.csv", "id,prompt,\na,x,y\n", "t.csv:2: .*Name each column"),
+        ("t.csv", "id2,promt\na,x\n", "t.csv:1: there is no column named 'id'"),
+        ("t.csv", "```csv\nid,prompt\na,x\n```\n", "Markdown fence"),
         ("t.yaml", "just text", "no single list"),
     ],
     ids=lambda value: value[:20],

@@ -1,6 +1,7 @@
 """The kinds of jail that one shared set of tests must pass in."""
 
 import os
+import secrets
 import subprocess
 from functools import cache
 
@@ -9,7 +10,7 @@ import pytest
 
 from pytest_agentbench.errors import Unavailable
 from pytest_agentbench.jails.docker.engine import find_engine
-from tests.support.needs import lacking, need_program
+from tests.support.needs import lacking, need_program, not_quick
 
 ISOLATED = ["bubblewrap", "docker"]
 ALL = [*ISOLATED, "none"]
@@ -18,6 +19,7 @@ IMAGE = "agentbench-test:bookworm"
 
 def jail_keys(kind):
     """A suite's `jail` for this kind."""
+    not_quick()
     if kind == "bubblewrap":
         need_program("bwrap")
     if kind == "docker":
@@ -27,6 +29,7 @@ def jail_keys(kind):
 
 
 def need_docker():
+    not_quick()
     if os.environ.get("AGENTBENCH_TEST_NO_DOCKER"):
         pytest.skip("the kernel refuses a Docker engine")
     if not _has_image():
@@ -50,3 +53,8 @@ def _has_image():
 def processes_with(word):
     found = psutil.process_iter(["cmdline", "status"])
     return [p for p in found if word in " ".join(p.info["cmdline"] or ()) and p.info["status"] != "zombie"]
+
+
+def unique_seconds():
+    """A time to sleep for, by which `processes_with` finds no process of another test."""
+    return f"30.{secrets.randbelow(10**9):09}"

@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from pytest_agentbench.report.findings import build_findings
-from pytest_agentbench.report.writers.files import write_reports
+from pytest_agentbench.analysis.findings import build_findings
+from pytest_agentbench.report.files import write_reports
 from pytest_agentbench.store import evidence
 from pytest_agentbench.store.records import CheckResult, RunInfo, Status, TaskInfo
 from pytest_agentbench.store.results import read_results

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.needs import not_quick
+
 _KEPT = ("PATH", "LANG", "DOCKER_HOST")
 
 
@@ -72,6 +74,7 @@ class Project:
         return self.write(f"{folder}/suite.yaml", keys)
 
     def start(self, *arguments, module="pytest", cwd=None, **options):
+        not_quick()
         command = [sys.executable, "-m", module, *map(str, arguments)]
         if module == "pytest":
             command += [word for name in self.blocked_plugins for word in ("-p", f"no:{name}")]
@@ -100,6 +103,7 @@ def finish(process, folder, timeout=400):
         output, _ = process.communicate(timeout=timeout)
     finally:
         process.kill()
+    print(output)  # pytest shows it, whole, if the test fails.
     return Run(process.returncode, output, folder)
 
 

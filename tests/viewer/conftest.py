@@ -25,10 +25,16 @@ def runs(tmp_path_factory):
 @pytest.fixture
 def serve():
     def start(root):
-        viewer = stack.enter_context(Viewer(root, 0))
+        viewer = stack.enter_context(Viewer(root, 0, "secret-path"))
         threading.Thread(target=viewer.serve_forever, args=[0.01], daemon=True).start()
         stack.callback(viewer.shutdown)
         return viewer.url
 
     with ExitStack() as stack:
         yield start
+
+
+@pytest.fixture
+def page(serve, page):
+    """It closes before the viewer stops, since it would log its next poll as an error."""
+    return page

@@ -1,9 +1,15 @@
+import re
+import sqlite3
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
+from pytest_agentbench.store.folder import FolderLock
 from tests.run.test_reuse import make_history, write_suite
 from tests.support.pages import AS_TEXT, LOOKS, ROWS, assert_sound, set_look
 from tests.support.project import echo_task, finish, wait_until
+from tests.support.results import request, results_of, save_run, with_requests
 
 LIST = ".runs tbody tr"
 
@@ -86,7 +92,7 @@ def test_a_run_that_is_going_shows_its_cells_transcripts_and_spending_as_they_co
         expect(page.locator(LIST)).to_contain_text("going")
         page.click(f"{LIST} a")
         expect(page.locator(".live p")).to_contain_text("0 of 2 cells; $0.0000")
-        expect(page.locator(".live p")).to_contain_text("of $1.00 spent or reserved")
+        expect(page.locator(".live p")).to_contain_text("spent of $1.00")
         page.locator(f"{ROWS} button").first.click()
         expect(page.locator(".step > p")).to_have_text(["go-one", "yes"])
         project.write("go-one", "")
@@ -123,8 +129,25 @@ def see_what_broke(page, history):
     page.get_by_label("Which tasks").select_option("broken")
     expect(page.locator(f"{ROWS} th")).to_have_text(["b"])
     assert_sound(page)
+    told = re.search(r"pr passed (\d+ of \d+)", page.get_by_label("Tasks that pr broke").text_content())[1]
+    assert f"{told} passed" in page.locator(f"{ROWS} button").last.get_attribute("aria-label")
     page.get_by_label("Tasks that pr broke").get_by_role("link").click()
     expect(page.locator(".step.agent > p")).to_have_text(["yes", "no"])
     page.get_by_label("Trial beside it").select_option(index=0)
     expect(page.locator(".side").first).to_contain_text(f"reused from {history}")
     expect(page.locator(".step.agent > p")).to_have_text(["yes", "no"])
+
+
+def test_the_live_page_shows_spent_and_reserved_apart_and_counts_what_the_report_will(page, serve, tmp_path):
+    results = results_of({"A": "PPF"})
+    results = with_requests(
+        results, lambda cell: [request(cell, state="open" if cell.key.trial == 1 else "settled")]
+    )
+    save_run(results, tmp_path / "now")
+    with closing(sqlite3.connect(tmp_path / "now/journal.sqlite")) as journal, journal:
+        journal.execute("UPDATE cells SET role = 'confirm' WHERE trial = 3")
+    with closing(FolderLock(tmp_path / "now")):
+        page.goto(f"{serve(tmp_path)}run?run=now")
+        expect(page.locator(".live p")).to_contain_text("$0.02 spent, and $0.10 reserved")
+        expect(page.locator(".tallies td").first).to_have_text("2/2")
+        page.goto("about:blank")

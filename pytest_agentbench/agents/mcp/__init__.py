@@ -6,6 +6,7 @@ The SDK is an extra and slow to import, so the modules that need it are imported
 from __future__ import annotations
 
 import importlib.util
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
@@ -18,27 +19,29 @@ from pytest_agentbench.errors import CellFault, Unavailable, suggest
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.llm.conversation import Tool, ToolError
 from pytest_agentbench.llm.transcript import TranscriptEntry
-from pytest_agentbench.suite.headers import required_secrets
+from pytest_agentbench.store.hashing import digest
+from pytest_agentbench.suite.headers import require_headers
 from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.tasks import Task
 
 if TYPE_CHECKING:
+    from mcp import types
+
     from pytest_agentbench.agents.mcp.connection import Connection
 
 MCP_FORWARD = "mcp"
+_NOT_IN_NAMES, _LONGEST_NAME = re.compile(r"[^A-Za-z0-9_-]"), 64
 _PREFIXES = ("mcp__{}__", "mcp_{}_", "{}__")
 """What agent programs put before a server's tools."""
 
 
-def require_sdk(servers: Mapping[str, McpServer]) -> list[str]:
-    """Returns the secrets of their headers."""
+def require_sdk(servers: Mapping[str, McpServer]) -> None:
     if servers and importlib.util.find_spec("mcp") is None:
         raise Unavailable(
             "it has MCP servers. Install their library with: pip install 'pytest-agentbench[mcp]'"
         )
-    return [
-        secret for server in servers.values() for secret in required_secrets(server.headers, "MCP server")
-    ]
+    for server in servers.values():
+        require_headers(server.headers, "MCP server")
 
 
 class McpServers:
@@ -57,33 +60,52 @@ class McpServers:
         return bool(self._connections)
 
     def tools(self) -> list[Tool]:
-        """For a `ToolLoop`, or a framework. A name that two servers have becomes `SERVER__NAME`."""
-        offered = [(each, tool) for each in self._connections.values() for tool in each.tools]
-        names = [tool.name for _, tool in offered]
+        """For a `ToolLoop`, or a framework. A name that two servers have becomes `SERVER__NAME`.
+
+        Providers take only letters, digits, `_` and `-` in a name, so any other character becomes `_`.
+        """
         return [
             Tool(
-                f"{each.name}__{tool.name}" if names.count(tool.name) > 1 else tool.name,
+                name,
                 tool.description or "",
                 tool.input_schema,
                 partial(each.call_for_text, tool.name, check_time=self._check_time),
             )
-            for each, tool in offered
+            for name, (each, tool) in self._offered().items()
         ]
 
     def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> str:
         """The result's text. Raises `ToolError` if the call failed."""
-        functions = {each.name: each.run for each in self.tools() if each.run}
-        if tool not in functions:
-            raise ToolError(f"there is no tool '{tool}'. {suggest(tool, functions)}")
-        return str(functions[tool](dict(arguments or {})))
+        offered = self._offered()
+        names = [own.name for _, own in offered.values()]
+        known = {pair[1].name: pair for pair in offered.values() if names.count(pair[1].name) == 1} | offered
+        if tool not in known:
+            raise ToolError(f"there is no tool '{tool}'. {suggest(tool, known)}")
+        connection, own = known[tool]
+        return str(connection.call_for_text(own.name, dict(arguments or {}), check_time=self._check_time))
 
     def plain_name(self, name: str) -> str:
-        """A tool's name without the prefix that a program gave it, so that one check serves every arm."""
-        for server, connection in self._connections.items():
-            for tool in connection.tools:
-                if any(name == prefix.format(server) + tool.name for prefix in _PREFIXES):
-                    return tool.name
+        """A tool's name as its server has it, whatever a program has made of it, so that one check serves every arm."""
+        offered = self._offered()
+        if name in offered:
+            return offered[name][1].name
+        for connection, tool in offered.values():
+            spellings = (prefix.format(connection.name) + tool.name for prefix in _PREFIXES)
+            if any(name in (each, _NOT_IN_NAMES.sub("_", each)) for each in spellings):
+                return tool.name
         return name
+
+    def _offered(self) -> dict[str, tuple[Connection, types.Tool]]:
+        pairs = [(each, tool) for each in self._connections.values() for tool in each.tools]
+        own = [tool.name for _, tool in pairs]
+        names = [
+            f"{each.name}__{tool.name}" if own.count(tool.name) > 1 else tool.name for each, tool in pairs
+        ]
+        safe = [_NOT_IN_NAMES.sub("_", name) for name in names]
+        for place, (name, plain) in enumerate(zip(names, list(safe), strict=True)):
+            if len(plain) > _LONGEST_NAME or (plain != name and safe.count(plain) > 1):
+                safe[place] = f"{plain[: _LONGEST_NAME - 9]}_{digest(name)[:8]}"
+        return dict(zip(safe, pairs, strict=True))
 
     def completed(self, recorded: Sequence[TranscriptEntry]) -> list[TranscriptEntry]:
         """The gateway's latest entries with plain names and results, and the calls that no model asked for."""

@@ -23,7 +23,7 @@ from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.inbound import exposed, loopback_port, start_with_streams
 from pytest_agentbench.jails.protocol import Jail
 from pytest_agentbench.jails.services import BackgroundProcess
-from pytest_agentbench.llm.conversation import ToolCall, ToolError
+from pytest_agentbench.llm.conversation import ToolCall, ToolError, ToolOutput
 from pytest_agentbench.suite.headers import with_variables
 from pytest_agentbench.suite.mcp import McpServer
 from pytest_agentbench.suite.tasks import Task
@@ -31,6 +31,7 @@ from pytest_agentbench.suite.tasks import Task
 _LONGEST_MESSAGE = 64 * 2**20
 _SECONDS_TO_END = 2
 _POLL = 0.1
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Connection:
@@ -76,7 +77,9 @@ class Connection:
         result = pending.result()
         if result.is_error:
             raise ToolError(_whole_text(result))
-        return _whole_text(result)
+        output = ToolOutput(_whole_text(result))
+        output.images = tuple(filter(None, map(_image_of, result.content)))
+        return output
 
     def problem(self, what: str) -> str:
         return f"the MCP server '{self.name}' {what}\n{self.process.output() if self.process else ''}".strip()
@@ -174,9 +177,35 @@ async def _over_streams(line: socket.socket) -> AsyncIterator[Any]:
 
 def _whole_text(result: types.CallToolResult) -> str:
     text = "\n".join(map(_text_of, result.content))
-    if not text and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return text
+    if (structured := result.structured_content) is None or _says_the_same(result, structured):
+        return text
+    return f"{text}\n{json.dumps(structured, ensure_ascii=False)}".lstrip("\n")
+
+
+def _says_the_same(result: types.CallToolResult, structured: object) -> bool:
+    """Servers are asked to repeat it as text. A value that is no object is under `result`, and a list is split up."""
+    texts = list(map(_text_of, result.content))
+    wrapped = (
+        structured["result"]
+        if isinstance(structured, dict) and structured.keys() == {"result"}
+        else structured
+    )
+    for items in ([structured], [wrapped], wrapped if isinstance(wrapped, list) else []):
+        with suppress(ValueError):
+            if texts and all(
+                text == item or json.loads(text) == item for text, item in zip(texts, items, strict=True)
+            ):
+                return True
+    return False
+
+
+def _image_of(block: types.ContentBlock) -> tuple[str, str] | None:
+    inner = block.resource if isinstance(block, types.EmbeddedResource) else block
+    kind, data = (
+        getattr(inner, "mime_type", None),
+        getattr(inner, "data", None) or getattr(inner, "blob", None),
+    )
+    return (kind, data) if kind in _IMAGE_TYPES and data else None
 
 
 def _text_of(block: types.ContentBlock) -> str:

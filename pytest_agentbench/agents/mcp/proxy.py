@@ -16,6 +16,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from pytest_agentbench import unix_sockets
 from pytest_agentbench.agents.mcp.connection import Connection
 
 
@@ -43,7 +44,7 @@ async def serving(
             await stack.enter_async_context(manager.run())
         on_host = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         for_jail = stack.enter_context(socket.socket(socket.AF_UNIX))
-        for_jail.bind(str(socket_path))
+        unix_sockets.bind(for_jail, socket_path)
         stack.callback(socket_path.unlink)
         config = uvicorn.Config(
             app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=1

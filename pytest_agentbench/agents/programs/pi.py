@@ -16,7 +16,7 @@ from pytest_agentbench.agents.programs.base import (
     write_input,
 )
 from pytest_agentbench.errors import CellFault
-from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW, preferred_api, provider_of
+from pytest_agentbench.gateway.routes import UNKNOWN_CONTEXT_WINDOW, Route, preferred_api, provider_of
 from pytest_agentbench.llm.apis import openai_responses
 from pytest_agentbench.llm.json_values import Object, as_object, as_text, given, text_of
 from pytest_agentbench.suite.arms import MAIN_ROLE
@@ -29,6 +29,8 @@ _APIS = {
 }
 _REASONS = re.compile(r"\b(gpt-[5-9]|o\d|claude-(?!3)|gemini-(2\.5|[3-9]))")
 """Models that can think, which pi must be told."""
+_THINKS_ADAPTIVELY = re.compile(r"\bclaude-(?!3|[a-z]+-4(-[015])?(-\d{8}|-v\d|@|$))")
+"""Claude from 4.6 on. The later ones refuse a thinking budget, which pi sends unless it is told."""
 _COUNTED = {"turn_end": "turns", "auto_retry_start": "retries", "compaction_start": "compactions"}
 # Each update repeats all of its message so far, and a long reply would pass the jail's limit on output.
 _WITHOUT_UPDATES = """"$@" | grep -av '^{"type":"[a-z_]*_update"'"""
@@ -67,11 +69,6 @@ class Pi(Program):
     def configure(self, cell: Cell) -> None:
         route, (api, path) = self.route, _APIS[self.wire]
         api = "openai-responses" if self._speaks_responses else api
-        model = given(id=route.model.id, maxTokens=route.model.max_output or route.most_output)
-        if provider_of(route).runs_vendors_models:
-            model |= {"reasoning": bool(_REASONS.search(route.model.id)), "input": ["text", "image"]}
-        if route.context_window != UNKNOWN_CONTEXT_WINDOW:
-            model["contextWindow"] = route.context_window
         provider = {
             "baseUrl": cell.jail.address(GATEWAY_FORWARD) + path,
             "api": api,
@@ -80,7 +77,7 @@ class Pi(Program):
         merge_settings(
             cell,
             ".pi/agent/models.json",
-            defaults={"providers": {_PROVIDER: {"models": [model]}}},
+            defaults={"providers": {_PROVIDER: {"models": [model_entry(route)]}}},
             required={"providers": {_PROVIDER: provider}},
         )
         retry = {"maxRetries": RETRIES, "provider": {"maxRetries": 0, "timeoutMs": PATIENCE_MS}}
@@ -120,3 +117,15 @@ class Pi(Program):
                 report.metrics["tool_errors"] += bool(event.get("isError"))
             case _ if kind in _COUNTED:
                 report.metrics[_COUNTED[kind]] += 1
+
+
+def model_entry(route: Route) -> Object:
+    """Returns what pi's `models.json` says of the model."""
+    model = given(id=route.model.id, maxTokens=route.model.max_output or route.most_output)
+    if provider_of(route).runs_vendors_models:
+        model |= {"reasoning": bool(_REASONS.search(route.model.id)), "input": ["text", "image"]}
+        if _THINKS_ADAPTIVELY.search(route.model.id):
+            model["compat"] = {"forceAdaptiveThinking": True}
+    if route.context_window != UNKNOWN_CONTEXT_WINDOW:
+        model["contextWindow"] = route.context_window
+    return model

@@ -32,12 +32,18 @@ def leaks(task: Task, arms: Iterable[Arm]) -> Iterator[str]:
     secrets = {name: content for name, content in secrets.items() if len(content) >= _TELLING}
     places = {"the prompt": "\n".join(task.prompts).encode()}
     if task.solution_answer is None or task.solution:
-        places |= {f"the fixture's {name}": content for name, content in fixture.items()}
+        moved = str(task.solution_command)  # A file that the solution renames is no leak.
+        places |= {f"the fixture's {name}": content for name, content in fixture.items() if name not in moved}
     for arm in arms:
-        for place, path in (arm.files | {place: mount.path for place, mount in arm.mounts.items()}).items():
+        given = {
+            **arm.files,
+            **{place: mount.path for place, mount in arm.mounts.items()},
+            "skills": arm.skills,
+        }
+        for place, path in given.items():
             places |= {
                 f"{place}/{name}".rstrip("/") + f" of arm '{arm.name}'": text
-                for name, text in _of_arm(path).items()
+                for name, text in (_of_arm(path) if path else {}).items()
             }
     for secret, content in secrets.items():
         if where := next((place for place, text in places.items() if content in text), None):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,8 @@ from pytest_agentbench.suite.arms import Arm, Checkout, Mount, extend
 from pytest_agentbench.suite.models import Model
 from pytest_agentbench.suite.suites import Suite, read_suite
 
+_MAY_NAME_PATHS = ("command", "http", "env", "args", "options", "program")
+
 
 def at_ref(suite: Suite, arm: Arm, scratch: Path) -> tuple[Suite, Arm]:
     """The suite gains each model that was another at that commit, under the name `MODEL:REF`."""
@@ -27,7 +30,7 @@ def at_ref(suite: Suite, arm: Arm, scratch: Path) -> tuple[Suite, Arm]:
     checkout = _check_out(suite, arm, arm.ref, scratch)
     file = checkout.place_of(suite.file)
     try:
-        old = read_suite(file) if file.is_file() else None
+        old = read_suite(file, arms_only=True) if file.is_file() else None
         found = (old and _keys_in(old, suite, arm.name, checkout)) or _moved(arm, checkout)
     except UserError as error:
         problem = str(error).replace(f"{shown_path(checkout.folder)}/", "")
@@ -47,6 +50,7 @@ def at_ref(suite: Suite, arm: Arm, scratch: Path) -> tuple[Suite, Arm]:
     found = found.model_copy(
         update={
             **{key: getattr(arm, key) for key in ("name", "ref", "in_matrix", "factors")},
+            **{key: _with_paths_of(checkout, getattr(found, key)) for key in _MAY_NAME_PATHS},
             "checkout": checkout,
             "mounts": mounts,
             "model": names.get(found.model or "", found.model),
@@ -54,6 +58,14 @@ def at_ref(suite: Suite, arm: Arm, scratch: Path) -> tuple[Suite, Arm]:
         }
     )
     return replace(suite, settings=suite.settings.model_copy(update={"models": models})), found
+
+
+def as_written(arm: Arm) -> Arm:
+    """Returns the arm with its own paths in its commands. Those of its commit's files differ from run to run."""
+    if arm.checkout is None:
+        return arm
+    back = Checkout(arm.checkout.folder, arm.checkout.repository)
+    return arm.model_copy(update={key: _with_paths_of(back, getattr(arm, key)) for key in _MAY_NAME_PATHS})
 
 
 def _check_out(suite: Suite, arm: Arm, ref: str, scratch: Path) -> Checkout:
@@ -81,7 +93,7 @@ def _check_out(suite: Suite, arm: Arm, ref: str, scratch: Path) -> Checkout:
             git(repository, "read-tree", commit, env=index)
             git(repository, "checkout-index", "--all", f"--prefix={folder}/", env=index)
             (folder / ".git").mkdir(parents=True)  # The search for suites above ends here.
-    return Checkout(repository, folder)
+    return Checkout(repository, folder, commit)
 
 
 def _keys_in(old: Suite, suite: Suite, name: str, checkout: Checkout) -> Arm | None:
@@ -102,7 +114,7 @@ def _moved(value: Any, checkout: Checkout) -> Any:
         place = value.place._replace(file=checkout.place_of(value.place.file))
         own = {
             key: _moved(getattr(value, key), checkout)
-            for key in ("files", "mounts", "depends", "replay", "mcp")
+            for key in ("files", "mounts", "depends", "replay", "mcp", "project", "skills")
         }
         return value.model_copy(update={**own, "place": place})
     if isinstance(value, BaseModel) and not (isinstance(value, Mount) and value.ref):
@@ -116,6 +128,29 @@ def _moved(value: Any, checkout: Checkout) -> Any:
     if isinstance(value, Path) and not os.path.lexists(moved := checkout.place_of(value)):
         raise UserError("this is not in that commit.", moved)
     return checkout.place_of(value) if isinstance(value, Path) else value
+
+
+def _with_paths_of(checkout: Checkout, value: Any) -> Any:
+    """Makes each whole path into the working tree, as an unjailed command may have one, lead into the commit.
+
+    A path stays if the commit lacks it, as it lacks a virtual environment.
+    """
+
+    def moved(found: re.Match[str]) -> str:
+        then = checkout.place_of(Path(found[0]))
+        return str(then) if then.exists() and not Path(found[0]).is_relative_to(checkout.folder) else found[0]
+
+    if isinstance(value, str):
+        return re.sub(rf"{re.escape(str(checkout.repository))}(/[^\s:;'\"]*|(?![^\s:;'\"]))", moved, value)
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=_with_paths_of(checkout, vars(value)))
+    if isinstance(value, dict):
+        return {key: _with_paths_of(checkout, item) for key, item in value.items()}
+    return (
+        type(value)(_with_paths_of(checkout, item) for item in value)
+        if type(value) in (tuple, list)
+        else value
+    )
 
 
 def _is_same(then: Model, now: Model) -> bool:

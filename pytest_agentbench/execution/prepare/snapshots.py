@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ _NEVER = (".git", ".agentbench", "__pycache__", ".pytest_cache", ".mypy_cache", 
 _ONE_COMMIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_PARAMETERS": "'gc.auto=0' 'maintenance.auto=false'",  # They would go on in the background.
     **{f"GIT_{who}_NAME": "agentbench" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "agentbench@localhost" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_DATE": "2000-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")},
@@ -31,6 +32,21 @@ _ONE_COMMIT = {
 class Snapshot(NamedTuple):
     path: Path
     hash: str
+
+
+def commit_all(folder: Path) -> None:
+    """Makes a folder of ours a repository of one commit. Nothing stays of an earlier one that this made."""
+    commit = ["commit", "--allow-empty", "-m", "Start"]
+    steps = [["init", "-b", "main", "--template="], ["add", "-A"], commit]
+    if (folder / ".git").exists():
+        steps = [
+            ["add", "-A"],
+            [*commit, "--amend"],
+            ["reflog", "expire", "--expire=now", "--all"],
+            ["prune"],
+        ]
+    for words in steps:
+        git(folder, *words, env=_ONE_COMMIT)
 
 
 class SnapshotStore:
@@ -71,12 +87,7 @@ class SnapshotStore:
                 trees.lay(history, target, ".git")
                 return digest([content_hash, git(target, "rev-list", "--all")])
             if history_kind == "fresh" or history:
-                for words in (
-                    ["init", "-b", "main", "--template="],
-                    ["add", "-A"],
-                    ["commit", "--allow-empty", "-m", "Start"],
-                ):
-                    git(target, *words, env=_ONE_COMMIT)
+                commit_all(target)
                 return digest([content_hash, "one commit"])
             return content_hash
 
@@ -103,6 +114,17 @@ class SnapshotStore:
 
         frozen = self._once(["mount", path, mount.ref], make)
         return frozen._replace(path=frozen.path / "it")
+
+    def files(self, folder: Path, names: Sequence[str]) -> Snapshot:
+        """These files of a folder."""
+
+        def make(target: Path) -> str:
+            target.mkdir()
+            for name in names:
+                trees.copy_entry(folder / name, target, name)
+            return tree_hash(target)
+
+        return self._once(["files", folder, names], make)
 
     def _skipper(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pytest_agentbench.gateway.providers.azure import Azure
 from pytest_agentbench.gateway.providers.base import Provider
@@ -10,6 +10,8 @@ from pytest_agentbench.gateway.providers.bedrock import Bedrock
 from pytest_agentbench.gateway.providers.vertex import Vertex
 from pytest_agentbench.llm.apis import VENDORS
 from pytest_agentbench.llm.apis.api import Vendor
+from pytest_agentbench.redaction import SHORTEST_SECRET
+from pytest_agentbench.suite.host_variables import host_variable
 from pytest_agentbench.suite.models import Model
 
 
@@ -37,6 +39,24 @@ class Scripted(Provider):
 _PROVIDERS: Mapping[str, type[Provider]] = {
     kind.host.name: kind for kind in (Azure, Bedrock, Vertex, OpenRouter, Scripted)
 }
+USUAL_KEY_VARIABLES = frozenset(
+    {
+        *(name for host in (*VENDORS.values(), Azure.host, OpenRouter.host) for name in host.key_variables),
+        *(
+            f"{name}_API_KEY"
+            for name in "AZURE CEREBRAS COHERE DEEPSEEK FIREWORKS GROQ MISTRAL TOGETHER XAI".split()  # noqa: SIM905
+        ),
+        "ANTHROPIC_AUTH_TOKEN",
+    }
+)
+"""Where providers' own clients look for a key."""
+
+
+def holds_provider_key(env: Mapping[str, str], key_variables: Iterable[str]) -> bool:
+    """Returns whether `env` has a key under a name that is known for one, or one of the host's under any name."""
+    names = USUAL_KEY_VARIABLES.union(key_variables)
+    real = [key for key in map(host_variable, names) if len(key) >= SHORTEST_SECRET]
+    return any((value and name in names) or any(key in value for key in real) for name, value in env.items())
 
 
 def provider_for(model: Model) -> Provider:

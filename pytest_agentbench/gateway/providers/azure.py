@@ -14,10 +14,11 @@ from pytest_agentbench.errors import Unavailable
 from pytest_agentbench.gateway.providers.base import Cloud, Outgoing, WriteFile
 from pytest_agentbench.llm.apis.api import Vendor
 from pytest_agentbench.llm.json_values import Object
+from pytest_agentbench.suite.host_variables import host_variable
 from pytest_agentbench.suite.models import Model
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 _SCOPE = "https://ai.azure.com/.default"
 _PATH = re.compile(r"/openai(?:/v1|/deployments/([^/]+))?/(.+)")
@@ -63,8 +64,8 @@ class Azure(Cloud):
         place = "" if action.startswith("responses") else f"/deployments/{quote(deployment, safe='')}"
         return f"{self.base_url}/openai{place}/{action}?{urlencode({'api-version': version})}"
 
-    async def sign(self, request: httpx.Request) -> str:
-        holder = next((name for name in self.key_variables if os.environ.get(name, "").strip()), None)
+    async def sign(self, request: httpx2.Request) -> str:
+        holder = next((name for name in self.key_variables if host_variable(name)), None)
         if holder and not holder.endswith("_TOKEN"):
             request.headers["api-key"] = self.key()
             return self.key()

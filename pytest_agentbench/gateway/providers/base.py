@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib.util
 import ipaddress
-import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import urlsplit
@@ -14,11 +15,12 @@ from urllib.parse import urlsplit
 from pytest_agentbench.llm.apis import VENDORS
 from pytest_agentbench.llm.apis.api import Target, Vendor
 from pytest_agentbench.llm.json_values import Object
-from pytest_agentbench.suite.headers import variables_in, with_variables
+from pytest_agentbench.suite.headers import with_variables
+from pytest_agentbench.suite.host_variables import host_variable
 from pytest_agentbench.suite.models import Model
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 WriteFile = Callable[[str, bytes], str]
 """Stores a file by name where the agent can read it, and gives its path there."""
@@ -94,11 +96,7 @@ class Provider:
 
     def key(self) -> str:
         """Empty when there is none. Callers keep it out of local variables, which tracebacks may show."""
-        return next(filter(None, (os.environ.get(name, "").strip() for name in self.key_variables)), "")
-
-    @property
-    def header_variables(self) -> list[str]:
-        return list(variables_in(self.model.headers))
+        return next(filter(None, map(host_variable, self.key_variables)), "")
 
     def own_headers(self) -> dict[str, str]:
         return {name.lower(): value for name, value in with_variables(self.model.headers).items()}
@@ -110,6 +108,9 @@ class Provider:
         if not (self.key().isascii() and self.key().isprintable()):
             return f"set {self.key_variables[0]} again: it holds a line break or a character that no key has"
         return None
+
+    def prepare(self) -> None:
+        """Reads what it needs of the host's settings, before a Python arm is shown others. It may block."""
 
     def agent_variables(self, address: str, key: str, write: WriteFile) -> dict[str, str]:
         """What makes the SDKs in a cell call the gateway."""
@@ -132,13 +133,13 @@ class Provider:
         """The URL. It may change the request's body and headers to suit."""
         return request.target.api.request.url(self.base_url, request.target.endpoint, self.model.id)
 
-    async def sign(self, request: httpx.Request) -> str:
+    async def sign(self, request: httpx2.Request) -> str:
         """Adds the credential, and returns what of it must be kept from agents and evidence."""
         if self.key():
             request.headers[self.host.key_header] = self.host.key_prefix + self.key()
         return self.key()
 
-    async def adapt(self, target: Target, response: httpx.Response) -> httpx.Response:
+    async def adapt(self, target: Target, response: httpx2.Response) -> httpx2.Response:
         """The response as the API's own host would have given it."""
         return response
 
@@ -147,6 +148,18 @@ class Cloud(Provider):
     """Without a key, the cloud's own library signs in."""
 
     library: ClassVar[str]
+    _is_prepared = False
+
+    @property
+    def regional_factor(self) -> Decimal:
+        """What the model costs in its region, as a multiple of the listed price."""
+        return Decimal(1)
+
+    def prepare(self) -> None:
+        if not (self._is_prepared or self.key()):
+            self._is_prepared = True
+            with suppress(SignInError):  # The first request meets it again, and reports it.
+                self.sign_in()
 
     @property
     def key_variables(self) -> tuple[str, ...]:
@@ -177,3 +190,12 @@ class Cloud(Provider):
 
     def _credential(self) -> object:
         raise NotImplementedError
+
+
+def version_in_body(headers: dict[str, str]) -> Object:
+    """Takes Anthropic's version out of the headers, since clouds want it in the body.
+
+    Each cloud has a name of its own for the first version, which the caller supplies.
+    """
+    version = headers.pop("anthropic-version", "")
+    return {"anthropic_version": version} if version > "2023-06-01" else {}

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import importlib.util
 import os
+import re
 from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pytest_agentbench.errors import Unavailable
-from pytest_agentbench.gateway.providers.base import Cloud, Outgoing, SignInError
+from pytest_agentbench.gateway.providers.base import Cloud, Outgoing, SignInError, version_in_body
 from pytest_agentbench.llm.apis import anthropic, bedrock_invoke
 from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.bedrock_converse import BEDROCK
@@ -21,19 +22,43 @@ from pytest_agentbench.llm.sse import SERVER_SENT_EVENTS, encode_event
 from pytest_agentbench.suite.models import Model
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 _REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
 _ENDPOINTS = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
+_BETAS = frozenset(
+    {
+        "compact-2026-01-12",
+        "compact-2026-09-04",
+        "computer-use-2025-01-24",
+        "computer-use-2025-11-24",
+        "context-1m-2025-08-07",
+        "context-management-2025-06-27",
+        "dangerous-tool-use-2026-09-03",
+        "effort-2025-11-24",
+        "fine-grained-tool-streaming-2025-05-14",
+        "inline-tools-2026-09-15",
+        "mid-conversation-output-config-2026-07-01",
+        "mid-conversation-tool-changes-2026-07-01",
+        "server-side-fallback-2026-06-01",
+        "thinking-binding-controls-2026-08-01",
+        "thinking-display-updates-2026-08-18",
+        "tool-search-tool-2025-10-19",
+    }
+)
+"""The flags of `anthropic-beta` that Bedrock knows. It refuses a request with any other."""
+_RENAMED_BETAS = {"advanced-tool-use-2025-11-20": "tool-search-tool-2025-10-19"}
 
 
 class Bedrock(Cloud):
     host = BEDROCK
-    keys = frozenset({"region"})
+    keys = frozenset({"region", "deployment"})
     library = "botocore"
 
     @property
     def vendors(self) -> tuple[str, ...]:
+        if "application-inference-profile/" in self.model.id:  # Its name does not tell its model.
+            return ("bedrock", "anthropic", "openai")
         return ("bedrock", "anthropic" if "anthropic" in self.model.id else "openai")
 
     @property
@@ -41,9 +66,15 @@ class Bedrock(Cloud):
         return self.host.url.format(region=self.model.region)
 
     def resolved(self) -> Model:
-        region = self.model.region or next(filter(None, map(os.environ.get, _REGIONS)), None)
-        if not region and importlib.util.find_spec(self.library):
-            region = self._session.get_config_variable("region")
+        if not importlib.util.find_spec(self.library):
+            raise Unavailable("install 'pytest-agentbench[bedrock]' to use a model on Bedrock")
+        in_arn = re.match(r"arn:[\w-]+:bedrock:([a-z0-9-]+):", self.model.deployment or self.model.id)
+        region = (
+            self.model.region
+            or (in_arn and in_arn[1])
+            or next(filter(None, map(os.environ.get, _REGIONS)), None)
+        )
+        region = region or self._session.get_config_variable("region")
         if not region:
             raise Unavailable("set AWS_REGION, or the model's region, to one such as us-east-1")
         url = self.model.base_url or next(filter(None, map(os.environ.get, _ENDPOINTS)), None)
@@ -51,22 +82,28 @@ class Bedrock(Cloud):
 
     def address(self, request: Outgoing) -> str:
         api, endpoint = request.target.api, request.target.endpoint
+        name = self.model.deployment or self.model.id
         if api.vendor.name == "openai":
+            request.body = request.body | {"model": name}
             return f"{self.base_url}/openai/v1/{endpoint.action}"
         if api is not anthropic.API:
-            return super().address(request)
+            return api.request.url(self.base_url, endpoint, name)
         form, body = bedrock_invoke.InvokeRequest(), bedrock_invoke.from_messages(request.body)
-        request.headers.pop("anthropic-version", None)
-        if betas := request.headers.pop("anthropic-beta", None):
-            body["anthropic_beta"] = [beta.strip() for beta in betas.split(",")]
+        body |= version_in_body(request.headers)
+        asked = (
+            _RENAMED_BETAS.get(beta, beta)
+            for beta in re.split(r"[, ]+", request.headers.pop("anthropic-beta", ""))
+        )
+        if betas := [beta for beta in dict.fromkeys(asked) if beta in _BETAS]:
+            body["anthropic_beta"] = [*betas, *body.get("anthropic_beta", ())]
         if endpoint.output is Output.FREE:
             endpoint, request.body = form.counting(body)
         else:
             endpoint = bedrock_invoke.STREAM if request.body.get("stream") else bedrock_invoke.WHOLE
             request.body = body
-        return form.url(self.base_url, endpoint, self.model.id)
+        return form.url(self.base_url, endpoint, name)
 
-    async def sign(self, request: httpx.Request) -> str:
+    async def sign(self, request: httpx2.Request) -> str:
         if self.key():
             return await super().sign(request)
         from botocore.auth import SigV4Auth
@@ -78,18 +115,18 @@ class Bedrock(Cloud):
         request.headers.update(dict(signed.headers.items()))
         return str(credentials.token or credentials.secret_key)
 
-    async def adapt(self, target: Target, response: httpx.Response) -> httpx.Response:
-        import httpx
+    async def adapt(self, target: Target, response: httpx2.Response) -> httpx2.Response:
+        import httpx2
 
         if target.api is not anthropic.API or not response.is_success:
             return response
         if target.endpoint.output is Output.FREE:
             counted = load(await response.aread()) or {}
-            return httpx.Response(200, json={"input_tokens": counted.get("inputTokens")})
+            return httpx2.Response(200, json={"input_tokens": counted.get("inputTokens")})
         if "eventstream" not in response.headers.get("content-type", ""):
             return response
         headers = {"content-type": SERVER_SENT_EVENTS.content_type}
-        return httpx.Response(200, headers=headers, content=_as_server_sent_events(response))
+        return httpx2.Response(200, headers=headers, content=_as_server_sent_events(response))
 
     def _credential(self) -> object:
         if (credentials := self._session.get_credentials()) is None:
@@ -103,7 +140,7 @@ class Bedrock(Cloud):
         return botocore.session.get_session()
 
 
-async def _as_server_sent_events(response: httpx.Response) -> AsyncIterator[bytes]:
+async def _as_server_sent_events(response: httpx2.Response) -> AsyncIterator[bytes]:
     splitter = FrameSplitter()
     try:
         async for chunk in response.aiter_bytes():

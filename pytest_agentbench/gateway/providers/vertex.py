@@ -6,18 +6,19 @@ import asyncio
 import os
 import re
 import zlib
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from pytest_agentbench.gateway.providers.base import Cloud, Outgoing, SignInError, WriteFile
+from pytest_agentbench.gateway.providers.base import Cloud, Outgoing, SignInError, WriteFile, version_in_body
 from pytest_agentbench.llm.apis.api import Vendor
 from pytest_agentbench.llm.apis.request import Output
 from pytest_agentbench.llm.json_values import Object, dump
 from pytest_agentbench.suite.models import Model
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _PATH = re.compile(
@@ -26,6 +27,9 @@ _PATH = re.compile(
 _HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
 _TOKEN_PATH = "/google-token"
 _PLACEHOLDER = "agentbench"
+_ONE_PRICE_EVERYWHERE = re.compile(
+    r"gemini-([12]\.|3-|3\.1-pro|embedding)|claude-(3|(opus|sonnet)-4(-1)?(@|-\d{8}|$))"
+)
 
 
 class Vertex(Cloud):
@@ -48,6 +52,13 @@ class Vertex(Cloud):
     def key_variables(self) -> tuple[str, ...]:
         """As in the SDK, a project wins over the usual key."""
         return () if self.model.project and not self.model.api_key_env else super().key_variables
+
+    @property
+    def regional_factor(self) -> Decimal:
+        is_dearer = self.model.region not in (None, "global") and not _ONE_PRICE_EVERYWHERE.search(
+            self.model.id
+        )
+        return Decimal("1.1") if is_dearer else Decimal(1)
 
     def resolved(self) -> Model:
         def first(own: str | None, *names: str) -> str | None:
@@ -110,8 +121,11 @@ class Vertex(Cloud):
         if self.vendors == ("gemini",):
             action = f"{endpoint.action}{'?alt=sse' * endpoint.stream}"
             return f"{self.base_url}/v1beta1{place}/publishers/google/models/{model}:{action}"
-        request.headers.pop("anthropic-version", None)
-        request.body = {"anthropic_version": "vertex-2023-10-16", **request.body}
+        request.body = {
+            "anthropic_version": "vertex-2023-10-16",
+            **version_in_body(request.headers),
+            **request.body,
+        }
         if endpoint.output is Output.FREE:
             model = "count-tokens"
         else:
@@ -119,7 +133,7 @@ class Vertex(Cloud):
         action = "streamRawPredict" if request.body.get("stream") else "rawPredict"
         return f"{self.base_url}/v1{place}/publishers/anthropic/models/{model}:{action}"
 
-    async def sign(self, request: httpx.Request) -> str:
+    async def sign(self, request: httpx2.Request) -> str:
         if self.key():
             return await super().sign(request)
         credentials: Any = await asyncio.to_thread(self.sign_in)

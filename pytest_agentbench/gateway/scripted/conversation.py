@@ -8,7 +8,7 @@ from random import Random
 
 from pytest_agentbench.llm.apis.request import RequestFormat
 from pytest_agentbench.llm.conversation import Conversation, Message
-from pytest_agentbench.llm.json_values import Object
+from pytest_agentbench.llm.json_values import Object, as_object
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,14 @@ class ScriptedConversation(Conversation):
 
     @classmethod
     def read(cls, form: RequestFormat, body: Object, model: str) -> ScriptedConversation:
+        if isinstance(items := body.get("input"), list):
+            # A reference stands for an item of an earlier reply, which a real provider has kept.
+            reply = {"role": "assistant", "content": ""}
+            body = body | {
+                "input": [
+                    reply if as_object(each).get("type") == "item_reference" else each for each in items
+                ]
+            }
         asked = form.read(body)
         # Some programs send further instructions between the turns.
         later = (message.text for message in asked.messages if message.role == "system")

@@ -14,7 +14,7 @@ from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
 from pytest_agentbench.gateway.scripted.refusals import REFUSALS, RateLimit, refusal_of
 from pytest_agentbench.gateway.scripted.script import Script
-from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Step, StepUsage
+from pytest_agentbench.gateway.scripted.steps import LAST_WORD, ScriptStep, StepUsage
 from pytest_agentbench.llm.apis import APIS, find_target
 from pytest_agentbench.llm.apis.api import Target
 from pytest_agentbench.llm.apis.request import Output
@@ -146,7 +146,9 @@ def _placed(conversation: ScriptedConversation, caller: Caller) -> ScriptedConve
     )
 
 
-def _perform(step: Step, conversation: ScriptedConversation, target: Target, body: Object) -> HttpResponse:
+def _perform(
+    step: ScriptStep, conversation: ScriptedConversation, target: Target, body: Object
+) -> HttpResponse:
     writer = target.api.writer
     fault = step.fault if step.times is None or conversation.repeat < step.times else None
     streamed = target.endpoint.stream or bool(body.get("stream"))
@@ -164,7 +166,7 @@ def _perform(step: Step, conversation: ScriptedConversation, target: Target, bod
             200, headers, [writer.error_event(529, message) if streamed else dump(writer.error(529, message))]
         )
 
-    answer = _answer(Step(say="") if fault == "empty" else step, conversation)
+    answer = _answer(ScriptStep(say="") if fault == "empty" else step, conversation)
     billed = answer.tokens and writer.billable(answer.tokens)
     answer = replace(answer, tokens=None if fault == "no_usage" else billed)
     chunks = list(writer.events(answer, body)) if streamed else [dump(writer.whole(answer))]
@@ -173,7 +175,7 @@ def _perform(step: Step, conversation: ScriptedConversation, target: Target, bod
     return HttpResponse(200, headers, chunks, billed, breaks=fault == "broken", stalls=fault == "stall")
 
 
-def _answer(step: Step, conversation: ScriptedConversation) -> Completion:
+def _answer(step: ScriptStep, conversation: ScriptedConversation) -> Completion:
     text = step.say if step.say is not None else "" if step.call else LAST_WORD
     wanted = _count(text) + (_count(step.call + dump(step.arguments).decode()) if step.call else 0)
     limit = math.inf if conversation.max_output is None else conversation.max_output

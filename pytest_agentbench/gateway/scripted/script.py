@@ -14,7 +14,7 @@ from pathlib import Path
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.gateway.scripted import shell
 from pytest_agentbench.gateway.scripted.conversation import ScriptedConversation
-from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Limits, Rule, Rules, Step
+from pytest_agentbench.gateway.scripted.steps import LAST_WORD, Limits, Rule, Rules, ScriptStep
 from pytest_agentbench.store.hashing import digest, tree_hash
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.recordings import read_recording
@@ -32,7 +32,7 @@ class Script(ABC):
         self.limits = Limits()
         self._recordings: dict[Path, dict[str, list[str]]] = {}
 
-    async def step(self, conversation: ScriptedConversation) -> Step:
+    async def step(self, conversation: ScriptedConversation) -> ScriptStep:
         """The next step, boiled down to text and at most one call of a tool that the client has."""
         step = await self._choose(conversation)
         if step.replay is not None:
@@ -53,7 +53,7 @@ class Script(ABC):
         return [self.path.read_bytes(), *self._recordings.values()]
 
     @abstractmethod
-    async def _choose(self, conversation: ScriptedConversation) -> Step: ...
+    async def _choose(self, conversation: ScriptedConversation) -> ScriptStep: ...
 
     def _recording(self, path: Path) -> dict[str, list[str]]:
         if path not in self._recordings:
@@ -93,16 +93,16 @@ class RuleScript(Script):
             *(tree_hash(folder, shell.is_not_laid) for folder in folders if folder.is_dir()),
         ]
 
-    async def _choose(self, conversation: ScriptedConversation) -> Step:
+    async def _choose(self, conversation: ScriptedConversation) -> ScriptStep:
         rule = next(
             (rule for place, rule in enumerate(self._rules) if rule.matches(conversation, place)), None
         )
         if rule is None:
-            return Step(say=FIXED_SENTENCE)
+            return ScriptStep(say=FIXED_SENTENCE)
         # A plain chat has no tools, and neither has a program's side request for a title.
         has_shell = shell.call_for(conversation, "") is not None
         steps = [step for step in rule.steps if has_shell or not step.needs_shell]
-        return steps[conversation.step] if conversation.step < len(steps) else Step(say=LAST_WORD)
+        return steps[conversation.step] if conversation.step < len(steps) else ScriptStep(say=LAST_WORD)
 
 
 class FunctionScript(Script):
@@ -110,20 +110,20 @@ class FunctionScript(Script):
         super().__init__(path)
         self._reply = reply
 
-    async def _choose(self, conversation: ScriptedConversation) -> Step:
+    async def _choose(self, conversation: ScriptedConversation) -> ScriptStep:
         # The function may sleep, and other cells' streams share this thread.
         return await asyncio.to_thread(self._call, conversation)
 
-    def _call(self, conversation: ScriptedConversation) -> Step:
+    def _call(self, conversation: ScriptedConversation) -> ScriptStep:
         try:
             result = self._reply(conversation)
         except (Exception, SystemExit) as error:
             raise _script_error(error, self.path) from None
-        if isinstance(result, Step):
+        if isinstance(result, ScriptStep):
             return result
         if not isinstance(result, str | dict):
             raise UserError(f"reply() returned {type(result).__name__}. Return text or a step.", self.path)
-        return parse(Step, {"say": result} if isinstance(result, str) else result, self.path)
+        return parse(ScriptStep, {"say": result} if isinstance(result, str) else result, self.path)
 
 
 def load_script(path: Path | None) -> Script:

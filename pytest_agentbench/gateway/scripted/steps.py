@@ -26,7 +26,7 @@ def _fault(name: str) -> str:
 
 
 def _said(step: object) -> object:
-    return step if isinstance(step, dict | Step) else {"say": step}
+    return step if isinstance(step, dict | ScriptStep) else {"say": step}
 
 
 Pause = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -43,7 +43,7 @@ class StepUsage(Section):
     reasoning: NonNegativeInt = 0
 
 
-class Step(Section):
+class ScriptStep(Section):
     """One reply of the model."""
 
     say: Text | None = None
@@ -86,7 +86,7 @@ class Rule(Section):
     prompt: Pattern | None = None
     system: Pattern | None = None
     chance: Annotated[float, Field(ge=0, le=1)] = 1
-    steps: Annotated[tuple[Annotated[Step, BeforeValidator(_said)], ...], Field(min_length=1)]
+    steps: Annotated[tuple[Annotated[ScriptStep, BeforeValidator(_said)], ...], Field(min_length=1)]
 
     def matches(self, conversation: ScriptedConversation, position: int) -> bool:
         cell = (conversation.task, conversation.arm, conversation.model, str(conversation.trial))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 
-import httpx
+import httpx2
 
 from pytest_agentbench.gateway.scripted.provider import Caller, HttpResponse, ScriptedProvider
 
@@ -14,10 +14,10 @@ class ScriptedTransport:
     def __init__(self, provider: ScriptedProvider) -> None:
         self._provider = provider
 
-    async def send(self, request: httpx.Request, caller: Caller) -> httpx.Response:
+    async def send(self, request: httpx2.Request, caller: Caller) -> httpx2.Response:
         reply = await self._provider.reply(request.url.path, request.content, request.headers, caller)
         await asyncio.sleep(reply.delay)
-        return httpx.Response(
+        return httpx2.Response(
             reply.status, headers=dict(reply.headers), content=_body(reply), request=request
         )
 
@@ -26,4 +26,4 @@ async def _body(reply: HttpResponse) -> AsyncIterator[bytes]:
     async for chunk in reply.paced():
         yield chunk
     if reply.breaks:
-        raise httpx.RemoteProtocolError("the script broke the connection")
+        raise httpx2.RemoteProtocolError("the script broke the connection")

@@ -98,7 +98,7 @@ def _confined(keys: Model, image: str, limits: JailSettings, mounted: dict[str, 
     }
 
 
-class Services:
+class ComposeProject:
     """One cell's. `stop` may be called whether or not they started."""
 
     def __init__(self, file: Path, engine: Engine, owner: Path | None) -> None:

@@ -15,8 +15,8 @@ from docker import APIClient
 from docker.errors import APIError
 from docker.types import LogConfig
 
-from pytest_agentbench.jails.docker.attachment import Attachment
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, find_engine
+from pytest_agentbench.jails.docker.process_streams import ProcessStreams
 
 OWNER_LABEL = "agentbench.owner"
 HOST_LABEL = "agentbench.host"
@@ -44,7 +44,7 @@ class Container:
     ) -> None:
         self._client = client
         self._asking = threading.Lock()
-        self._init_streams: Attachment | None = None
+        self._init_streams: ProcessStreams | None = None
         options: dict[str, Any] = {"network_mode": "none", "cap_drop": ["ALL"]} | host_options
         alone = options["network_mode"] == "none"
         self.id: str = client.create_container(
@@ -66,7 +66,7 @@ class Container:
             ),
         )["Id"]
         try:
-            self._init_streams = Attachment(
+            self._init_streams = ProcessStreams(
                 client.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stream": 1})
             )
             client.start(self.id)
@@ -74,10 +74,10 @@ class Container:
             self.remove()
             raise
 
-    def start(self, argv: Sequence[str], user: str, env: Mapping[str, str]) -> tuple[str, Attachment]:
+    def start(self, argv: Sequence[str], user: str, env: Mapping[str, str]) -> tuple[str, ProcessStreams]:
         """Starts a process, and gives its id at the engine and its streams."""
         made = self._client.exec_create(self.id, list(argv), stdin=True, user=user, environment=dict(env))
-        return made["Id"], Attachment(self._client.exec_start(made["Id"], socket=True))
+        return made["Id"], ProcessStreams(self._client.exec_start(made["Id"], socket=True))
 
     def exit_code(self, process: str) -> int | None:
         """None while it runs."""

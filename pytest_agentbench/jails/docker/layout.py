@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import importlib.metadata
-import importlib.util
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from docker.types import Mount, Ulimit
 
 from pytest_agentbench.jails.docker.engine import Engine
+from pytest_agentbench.jails.fallback_pytest import FALLBACK_PYTEST, fallback_pytest
 from pytest_agentbench.jails.limits import SPARE_PROCESSES
 from pytest_agentbench.jails.masking import masks, secret_places
 from pytest_agentbench.jails.protocol import HOME, INBOX, WORKSPACE, JailSpec
-from pytest_agentbench.suite.cache import cache_folder
 
-FALLBACK_PYTEST = f"{INBOX}.pytest"
 OUR_PROCESSES = 10
 """The first process, the multiplexer, and the threads with which the engine starts a command."""
-_PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
 # What package managers and servers need of root. Docker's own default has these and more.
 ROOTS_CAPABILITIES = [
     *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL"),
@@ -57,7 +49,7 @@ def host_options(spec: JailSpec, engine: Engine) -> dict[str, Any]:
 def _mounts(spec: JailSpec, engine: Engine) -> Iterator[Mount]:
     hosts = spec.scratch / "hosts"
     hosts.write_text("127.0.0.1 localhost jail\n")
-    shown = {INBOX: spec.inbox, FALLBACK_PYTEST: _fallback_pytest(), "/etc/hosts": hosts, **spec.mounts}
+    shown = {INBOX: spec.inbox, FALLBACK_PYTEST: fallback_pytest(), "/etc/hosts": hosts, **spec.mounts}
     if spec.settings.compose:
         del shown["/etc/hosts"]
     writable = dict(spec.writable)
@@ -77,23 +69,3 @@ def _mounts(spec: JailSpec, engine: Engine) -> Iterator[Mount]:
                 yield Mount(mask, None, "tmpfs", read_only=True)
             else:
                 yield Mount(mask, os.devnull, "bind", read_only=True)
-
-
-def _fallback_pytest() -> Path:
-    """This machine's pytest, for images with none. A copy, since Docker Desktop shares few folders but the home."""
-    folder = cache_folder() / f"pytest-{importlib.metadata.version('pytest')}"
-    if folder.exists():
-        return folder
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
-        draft = Path(temporary, "pytest")
-        draft.mkdir()
-        for name in _PYTEST_MODULES:
-            found = importlib.util.find_spec(name)
-            if found and found.origin and found.submodule_search_locations:
-                shutil.copytree(Path(found.origin).parent, draft / name)
-            elif found and found.origin:
-                shutil.copy2(found.origin, draft)
-        with suppress(OSError):  # Another worker was first.
-            draft.rename(folder)
-    return folder

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pytest_agentbench.errors import CellFault
 from pytest_agentbench.jails.docker import multiplexer
-from pytest_agentbench.jails.docker.attachment import STDOUT, Attachment
 from pytest_agentbench.jails.docker.container import Container
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS
+from pytest_agentbench.jails.docker.process_streams import STDOUT, ProcessStreams
 from pytest_agentbench.jails.port_forward import serve_in_thread
 from pytest_agentbench.jails.protocol import PortForward
 
@@ -29,7 +29,7 @@ def open_forwards(container: Container, forwards: Mapping[int, PortForward]) -> 
     return link is not None
 
 
-def _start_multiplexer(container: Container, forwards: Mapping[int, PortForward]) -> Attachment | None:
+def _start_multiplexer(container: Container, forwards: Mapping[int, PortForward]) -> ProcessStreams | None:
     argv = ["/bin/sh", "-c", _LAUNCH, Path(multiplexer.__file__).read_text(), *map(str, forwards)]
     _, link = container.start(argv, NOBODY, {})
     link.send(b"\n")
@@ -40,7 +40,9 @@ def _start_multiplexer(container: Container, forwards: Mapping[int, PortForward]
     return None
 
 
-def _keep_open(container: Container, forwards: Mapping[int, PortForward], link: Attachment | None) -> None:
+def _keep_open(
+    container: Container, forwards: Mapping[int, PortForward], link: ProcessStreams | None
+) -> None:
     """An agent that is root can kill the multiplexer. It is then started again."""
     with contextlib.suppress(*ENGINE_ERRORS, CellFault):
         while link:
@@ -49,7 +51,7 @@ def _keep_open(container: Container, forwards: Mapping[int, PortForward], link: 
             link = None if container.counters() is None else _start_multiplexer(container, forwards)
 
 
-def _carry(link: Attachment, forwards: Mapping[int, PortForward]) -> None:
+def _carry(link: ProcessStreams, forwards: Mapping[int, PortForward]) -> None:
     slots = threading.Semaphore(2 * multiplexer.MAX_CHANNELS)
 
     def connect(port: int) -> socket.socket | None:
@@ -68,14 +70,14 @@ def _carry(link: Attachment, forwards: Mapping[int, PortForward]) -> None:
         multiplexer.Multiplexer(plain.fileno(), sink.fileno(), [], connect).run()
 
 
-def _unframe(link: Attachment, framed: socket.socket) -> None:
+def _unframe(link: ProcessStreams, framed: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while (pieces := link.receive()) is not None:
             framed.sendall(b"".join(data for stream, data in pieces if stream == STDOUT))
         framed.shutdown(socket.SHUT_WR)
 
 
-def _forward(link: Attachment, framed: socket.socket) -> None:
+def _forward(link: ProcessStreams, framed: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while data := framed.recv(2**18):
             link.send(data)

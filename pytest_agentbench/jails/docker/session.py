@@ -12,13 +12,14 @@ from pathlib import Path
 
 from pytest_agentbench.errors import AgentbenchError, CellFault
 from pytest_agentbench.jails.docker import layout
-from pytest_agentbench.jails.docker.attachment import STDERR, STDOUT, Attachment
-from pytest_agentbench.jails.docker.compose import Services
+from pytest_agentbench.jails.docker.compose import ComposeProject
 from pytest_agentbench.jails.docker.container import Container
 from pytest_agentbench.jails.docker.engine import ENGINE_ERRORS, engine_faults, find_engine
 from pytest_agentbench.jails.docker.file_sync import FileSync
 from pytest_agentbench.jails.docker.images import Image, default_image, pull
 from pytest_agentbench.jails.docker.port_forward import NOBODY, open_forwards
+from pytest_agentbench.jails.docker.process_streams import STDERR, STDOUT, ProcessStreams
+from pytest_agentbench.jails.fallback_pytest import FALLBACK_PYTEST
 from pytest_agentbench.jails.limits import TICK, LimitMonitor, ResourceUse, over_limit, usage_breach
 from pytest_agentbench.jails.protocol import HOME, WORKSPACE, Completed, JailSpec, PortForward
 
@@ -41,7 +42,7 @@ class ContainerSession:
         self._monitor = LimitMonitor(spec, self._usage)
         self._breach: CellFault | None = None
         self._file_sync: FileSync | None = None
-        self._services: Services | None = None
+        self._services: ComposeProject | None = None
         with engine_faults("start the jail"):
             engine = find_engine()
             self._client = engine.connect()
@@ -49,7 +50,7 @@ class ContainerSession:
                 self.image = Image.inspect(self._client, str(spec.settings.image))
                 options = layout.host_options(spec, engine)
                 if spec.settings.compose:
-                    self._services = Services(spec.settings.compose, engine, spec.owner)
+                    self._services = ComposeProject(spec.settings.compose, engine, spec.owner)
                     self.image = self._services.as_main(self.image)
                     options |= self._services.start()
                 init_user = self._user = layout.own_user(engine)
@@ -89,8 +90,9 @@ class ContainerSession:
             ours["NO_PROXY"] = ours["no_proxy"] = ",".join((ours["NO_PROXY"], *self._services.host_names))
         return (
             ours
+            | {name: value for name, value in self.image.env.items() if name == "PYTHONPATH"}
             | self._own_variables()
-            | {"PATH": path, "AGENTBENCH_FALLBACK_PYTEST": layout.FALLBACK_PYTEST}
+            | {"PATH": path, "AGENTBENCH_FALLBACK_PYTEST": FALLBACK_PYTEST}
             | dict(self._spec.env)
         )
 
@@ -202,7 +204,7 @@ class ContainerSession:
         )
 
     def _follow(
-        self, process: str, streams: Attachment, timeout: float
+        self, process: str, streams: ProcessStreams, timeout: float
     ) -> tuple[dict[int, bytearray], int | None]:
         """What it printed, and its exit code unless the time ran out. The engine's delay is not its time."""
         printed = {STDOUT: bytearray(), STDERR: bytearray()}

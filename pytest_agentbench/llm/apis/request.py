@@ -225,8 +225,8 @@ def alternating(turns: Iterable[tuple[str, list[Object]]], key: str) -> list[Obj
     return joined
 
 
-def portable_id(call: ToolCall) -> str:
-    """An id that every provider takes, whichever one made the call."""
-    if re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id):
+def portable_id(call: ToolCall, model_id: str) -> str:
+    """Returns an id that this model's provider takes, whichever one made the call."""
+    if (call.id and call.model and call.model == model_id) or re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id):
         return call.id
     return f"call_{hashlib.sha256(ascii(call.id).encode()).hexdigest()[:24]}"

@@ -10,11 +10,12 @@ from decimal import Decimal
 from typing import ClassVar
 
 from pytest_agentbench.llm.conversation import Message, ToolCall
-from pytest_agentbench.llm.json_values import Object, as_object, as_text, load
+from pytest_agentbench.llm.json_values import Object, as_object, as_text, dump, load, text_of
 from pytest_agentbench.llm.sse import encode_event
 from pytest_agentbench.llm.tokens import Tokens
 
 _MOST_CALLS = 1000
+_SHORT_RESULT = 2000
 _CUT = ("length", "max_tokens", "max_output_tokens", "MAX_TOKENS")
 _STANDARD_RATES = ("", "default", "standard", "auto", "global", "not_available", "on_demand")
 
@@ -25,6 +26,10 @@ class _PartialCall:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     freeform: bool = False
+    extra: Object = field(default_factory=dict)
+    result: str | None = None
+    """Of a tool that the provider ran."""
+    failed: bool = False
 
 
 class ResponseReader(ABC):
@@ -46,7 +51,7 @@ class ResponseReader(ABC):
         self.finished = False
         self.has_content = False
         self.error: Object | None = None
-        self._text_room = self._argument_room = self._reasoning_room = room
+        self._text_room = self._argument_room = self._reasoning_room = self._result_room = room
         self._text: list[str] = []
         self._calls: dict[object, _PartialCall] = {}
         self._reasoning: dict[object, Object] = {}
@@ -73,7 +78,15 @@ class ResponseReader(ABC):
     def message(self, model_id: str = "") -> Message:
         """Of the first reply, where several were asked for."""
         calls = tuple(
-            call_from(call.id, call.name, "".join(call.arguments), call.freeform)
+            replace(
+                replace(
+                    call_from(call.id, call.name, "".join(call.arguments), call.freeform),
+                    model=model_id,
+                    extra=call.extra,
+                ),
+                result=call.result,
+                failed=call.failed,
+            )
             for call in self._calls.values()
         )
         reasoning = {model_id: list(self._reasoning.values())} if self._reasoning else {}
@@ -122,6 +135,14 @@ class ResponseReader(ABC):
             if self._argument_room > 0:
                 self._argument_room -= len(as_text(arguments))
                 call.arguments.append(as_text(arguments))
+
+    def _add_result(self, id: object, result: object, failed: bool) -> None:
+        """Notes what a tool that the provider ran gave back to the call with this id."""
+        for call in self._calls.values():
+            if call.id == id:
+                text = text_of(result) or (dump(result).decode() if result else "")
+                call.result, call.failed = text if self._result_room > 0 else text[:_SHORT_RESULT], failed
+                self._result_room -= len(text)
 
     def _add_reasoning(self, place: object, piece: Object, *streamed: str) -> None:
         """The values under the `streamed` keys come in parts."""

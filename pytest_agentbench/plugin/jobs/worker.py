@@ -8,19 +8,21 @@ import queue
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from warnings import WarningMessage
 
 import pytest
 
+from pytest_agentbench.plugin.added_arms import AddedArms, ArmDefinition
 from pytest_agentbench.plugin.runtest import CellRunner
-from pytest_agentbench.run.calls import CoordinatorProxy
-from pytest_agentbench.run.rpc import Proxy, RpcClient, remote
+from pytest_agentbench.plugin.scheduled_items import CellItems
+from pytest_agentbench.run.calls import ControllerProxy, RunCalls
+from pytest_agentbench.run.rpc import RpcClient, RpcProxy, remote
+from pytest_agentbench.store.records import CellKey
 
 
 @dataclass
@@ -31,56 +33,65 @@ class WorkerReport:
     """The arguments of a call of `pytest.exit`."""
 
 
+class Order(NamedTuple):
+    key: CellKey
+    arms: Sequence[ArmDefinition]
+    """Those that have been added since the run began."""
+
+
 @dataclass
 class Mailbox:
     """In the controller, one for each job."""
 
     deliver: Callable[[WorkerReport], None]
-    orders: queue.SimpleQueue[int | None] = field(default_factory=queue.SimpleQueue)
+    orders: queue.SimpleQueue[Order | None] = field(default_factory=queue.SimpleQueue)
 
-    def exchange(self, report: WorkerReport) -> int | None:
-        """Takes the report of the last item, and gives the next item's place."""
+    def exchange(self, report: WorkerReport) -> Order | None:
+        """Takes the report of the last cell, and gives the next cell."""
         self.deliver(report)
         return self.orders.get()
 
 
-class MailboxProxy(Proxy):
+class MailboxProxy(RpcProxy):
     exchange = remote(Mailbox.exchange)
 
 
 class Worker:
     """Made in the controller, and copied into each job by its fork."""
 
-    def __init__(self, session: pytest.Session, runner: CellRunner) -> None:
-        self._session, self._config, self._runner = session, session.config, runner
+    def __init__(
+        self, session: pytest.Session, runner: CellRunner, items: CellItems, arms: AddedArms
+    ) -> None:
+        self._arms = arms
+        self._session, self._config, self._runner, self._items = session, session.config, runner, items
         self._pending = WorkerReport()
-        # pytest has no public way to these. Left to itself, each job would empty `--basetemp` under the others.
-        self._temporary: Any = getattr(self._config, "_tmp_path_factory", None)
-        self._base: Path | None = self._temporary and self._temporary.getbasetemp()
 
     def work(self, pipe: Connection) -> None:
         session = self._session
         _silence_output(self._config)
-        if self._base:
-            self._temporary._basetemp = self._base / f"job-{os.getpid()}"
-            self._temporary._basetemp.mkdir(exist_ok=True)
         self._config.pluginmanager.register(self)
         self._pending = WorkerReport()  # Registering has replayed the controller's own warnings.
         client = _connect(pipe)
         mailbox = MailboxProxy(client)
-        self._runner.context = replace(self._runner.context, coordinator=CoordinatorProxy(client))
+        calls = RunCalls.of(controller := ControllerProxy(client))
+        self._runner.context = replace(
+            self._runner.context, coordinator=calls.coordinator, models=calls.models
+        )
+        for suite in self._arms.suites.values():
+            suite.controller = controller
         try:
-            while (place := self._exchange(mailbox)) is not None:
+            while order := self._exchange(mailbox):
+                self._arms.catch_up(order.arms, order.key)
                 try:
                     # The next item is not known yet. Naming the session keeps its fixtures, and no others.
-                    self._config.hook.pytest_runtest_protocol(item=session.items[place], nextitem=session)
+                    self._config.hook.pytest_runtest_protocol(item=self._items[order.key], nextitem=session)
                 except pytest.exit.Exception as stop:
                     self._pending.exit = (stop.msg, stop.returncode)
         finally:
             self._tear_down(mailbox)
             _save_coverage()
 
-    def _exchange(self, mailbox: MailboxProxy) -> int | None:
+    def _exchange(self, mailbox: MailboxProxy) -> Order | None:
         results, self._pending = self._pending, WorkerReport()
         return mailbox.exchange(results)
 

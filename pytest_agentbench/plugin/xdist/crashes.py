@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import pytest
 
-from pytest_agentbench.plugin.test_reports import STATUS, show_outcome
+from pytest_agentbench.plugin.test_reports import STATUS, nodeid_of_trial, show_outcome
 from pytest_agentbench.run.coordinator import Coordinator
 from pytest_agentbench.run.messages import Plan
+from pytest_agentbench.store.records import CellKey
 
 
 class CrashHandler:
@@ -17,11 +19,9 @@ class CrashHandler:
         self._cells = {nodeid: key for key, nodeid in plan.cells.items()}
         self._suites = {suite.info.name: suite.info for suite in plan.suites}
 
-    def lost(self, report: pytest.TestReport, why: str, *, again: bool = False) -> bool:
+    def lost(self, report: pytest.TestReport, key: CellKey, why: str, *, again: bool = False) -> bool:
         """Makes the report of a dead worker's item that of its cell. Returns whether to run it again."""
-        if (key := self._cells.get(report.nodeid)) is None:
-            return False
-        again = again and not self._coordinator.has_ended(key)
+        again = again and key not in self._coordinator.ended
         outcome = self._coordinator.abandon(key, why, again=again)
         report.when = "call"
         show_outcome(report, key, outcome, None, gated=bool(self._suites[key.suite].gates))
@@ -40,11 +40,20 @@ class CrashHandler:
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, report: pytest.TestReport, sched: Any) -> None:
         """A cell that may have killed its own worker is not tried again. One whose host was cut off is."""
-        cut_off = _is_remote(vars(report)["node"])
-        if self.lost(report, "its worker's host was lost" if cut_off else "its worker died", again=cut_off):
-            sched.mark_test_pending(report.nodeid)
-        # xdist puts a dead worker's other items last, and the rest may be waiting for their results.
-        getattr(sched, "pending", []).sort()
+        node, nodeid = vars(report)["node"], report.nodeid
+        if (key := self._cells.get(nodeid)) is None:
+            return
+        is_scheduled, cut_off = bool(self._coordinator.handout.queues), _is_remote(node)
+        if is_scheduled:  # The item stood for whichever cells the worker was given.
+            if (key := self._coordinator.handout.cell_of(node.workerinput["workerid"])) is None:
+                return
+            known, its_id = next((each, name) for name, each in self._cells.items() if each[:3] == key[:3])
+            report.nodeid = nodeid_of_trial(its_id, known, key)
+        why = "its worker's host was lost" if cut_off else "its worker died"
+        if self.lost(report, key, why, again=cut_off) or is_scheduled:
+            with suppress(NotImplementedError):  # Such a scheduler hands the item out again by itself.
+                sched.mark_test_pending(nodeid)
+        getattr(sched, "pending", []).sort()  # xdist puts a dead worker's other items last.
 
 
 def _is_remote(node: Any) -> bool:

@@ -14,8 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pytest_agentbench import unix_sockets
 from pytest_agentbench.run.controller import Controller
-from pytest_agentbench.run.coordinator import GATEWAY_SOCKET
+from pytest_agentbench.run.model_sessions import GATEWAY_SOCKET
 
 _HEARTBEAT = "heartbeat"
 _HEARTBEAT_SECONDS = 1
@@ -93,7 +94,7 @@ class _Tunnel:
 def serve_tunnel(node: Any, channel: Any, controller: Controller) -> None:
     def connect() -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
-        connection.connect(str(controller.scratch() / GATEWAY_SOCKET))
+        unix_sockets.connect(connection, controller.scratch() / GATEWAY_SOCKET)
         return connection
 
     def cut() -> None:
@@ -109,7 +110,7 @@ def serve_tunnel(node: Any, channel: Any, controller: Controller) -> None:
 def join_tunnel(channel: Any, scratch: Path) -> None:
     tunnel = _Tunnel(channel, None)
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(str(scratch / GATEWAY_SOCKET))
+    unix_sockets.bind(listener, scratch / GATEWAY_SOCKET)
     listener.listen()
 
     def accept() -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import signal
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +17,32 @@ from pytest_agentbench.plugin.state import CONTROLLER, controller_of
 
 if TYPE_CHECKING:
     from pytest_agentbench.run.artifact_store import ArtifactStore
-    from pytest_agentbench.run.calls import ControllerCalls, CoordinatorCalls
+    from pytest_agentbench.run.calls import ControllerCalls, RunCalls
 
 _SESSION_FINISH = "agentbench-sessionfinish"
 
 
 def is_worker(config: pytest.Config) -> bool:
     return hasattr(config, "workerinput")
+
+
+def name_of(config: pytest.Config) -> str:
+    return str(getattr(config, "workerinput", {}).get("workerid", ""))
+
+
+@contextmanager
+def standing_in_for(item: pytest.Item) -> Iterator[Callable[[pytest.Item], None]]:
+    """Gives what puts another item in this one's place, since a worker reports only the item that it was handed."""
+    items = item.session.items
+    if not is_worker(item.config):
+        yield lambda _: None
+        return
+    plugins = item.config.pluginmanager.get_plugins()
+    place = next(plugin.item_index for plugin in plugins if type(plugin).__name__ == "WorkerInteractor")
+    try:
+        yield partial(items.__setitem__, place)
+    finally:
+        items[place] = item
 
 
 def _given(config: pytest.Config) -> dict[str, Any]:
@@ -43,14 +64,13 @@ def _serve(node: Any, given: dict[str, Any]) -> None:
     with suppress(OSError, EOFError):
         for number, message in enumerate(given["calls"]):
             from pytest_agentbench.plugin.xdist.tunnel import serve_tunnel
-            from pytest_agentbench.run.calls import ControllerProxy, CoordinatorProxy
+            from pytest_agentbench.run.calls import targets_of
             from pytest_agentbench.run.rpc import answer
 
             controller = controller_of(node.config)
             if given["remote"] and number == 0:
                 serve_tunnel(node, given["tunnel"], controller)
-            targets = {ControllerProxy: controller, CoordinatorProxy: controller.coordinator}
-            given["calls"].send(answer(message, targets))
+            given["calls"].send(answer(message, targets_of(controller)))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -75,7 +95,7 @@ def pytest_xdist_node_collection_finished(node: Any) -> None:
 
 
 def register_controller_hooks(config: pytest.Config) -> None:
-    from pytest_agentbench.plugin.progress import Progress
+    from pytest_agentbench.plugin.progress import ProgressLine
     from pytest_agentbench.plugin.sessionfinish import SessionFinish
     from pytest_agentbench.plugin.xdist.crashes import CrashHandler
 
@@ -84,7 +104,7 @@ def register_controller_hooks(config: pytest.Config) -> None:
     assert controller.coordinator is not None
     register(SessionFinish(config, controller), _SESSION_FINISH)
     register(CrashHandler(controller.plan, controller.coordinator), "agentbench-crashes")
-    register(Progress(config, controller.coordinator), "agentbench-progress")
+    register(ProgressLine(config, controller.coordinator), "agentbench-progress")
 
 
 def connect(config: pytest.Config) -> ControllerCalls:
@@ -120,16 +140,12 @@ def scratch_of(config: pytest.Config, controller: ControllerCalls) -> Path:
 
 def join_run(
     config: pytest.Config, controller: ControllerCalls, scratch: Path, folder: Path
-) -> tuple[CoordinatorCalls, ArtifactStore]:
+) -> tuple[RunCalls, ArtifactStore]:
     from pytest_agentbench.plugin.xdist.tunnel import join_tunnel
     from pytest_agentbench.run.artifact_store import ArtifactStore, RemoteArtifactStore
-    from pytest_agentbench.run.calls import ControllerProxy, CoordinatorProxy
+    from pytest_agentbench.run.calls import ControllerProxy, RunCalls
 
-    if not isinstance(controller, ControllerProxy):
-        assert controller.coordinator is not None
-        return controller.coordinator, ArtifactStore(folder)
-    coordinator = CoordinatorProxy(controller.client)
-    if not _given(config)["remote"]:
-        return coordinator, ArtifactStore(folder)
+    if not (isinstance(controller, ControllerProxy) and _given(config)["remote"]):
+        return RunCalls.of(controller), ArtifactStore(folder)
     join_tunnel(_given(config)["tunnel"], scratch)
-    return coordinator, RemoteArtifactStore(folder, scratch / "outbox", controller)
+    return RunCalls.of(controller), RemoteArtifactStore(folder, scratch / "outbox", controller)

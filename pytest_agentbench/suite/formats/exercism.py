@@ -17,7 +17,7 @@ from pytest_agentbench.suite.fields import InnerPath
 from pytest_agentbench.suite.formats.folders import read_folders, unsupported
 from pytest_agentbench.suite.formats.languages import BY_SUFFIX, Language
 from pytest_agentbench.suite.parsing import parse
-from pytest_agentbench.suite.textfile import MEGABYTE, json_fix, read_data, read_text
+from pytest_agentbench.suite.textfile import MEGABYTE, json_errors, read_data, read_text
 
 _FILE = ".meta/config.json"
 _LARGEST_TEXT = 16 * MEGABYTE
@@ -58,14 +58,8 @@ def read(dataset: Dataset) -> Iterator[Draft | Refused]:
 
 
 def _read_files(file: Path) -> _Files:
-    text = read_data(file, MEGABYTE)
-    try:
-        keys = json.loads(text)
-    except json.JSONDecodeError as error:
-        problem = f"this is not valid JSON: {error.msg}. {json_fix(text, error.pos)}"
-        raise UserError(problem, file, error.lineno) from None
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"this is not valid JSON: {error}. Correct it.", file) from None
+    with json_errors(file):
+        keys = json.loads(read_data(file, MEGABYTE))
     files = parse(_Config, keys, file).files
     for name in (*files.test, *files.example, *files.exemplar):
         if not (file.parents[1] / name).is_file():

@@ -23,7 +23,7 @@ def read_folders(dataset: Dataset, marker: str, read: Callable[[Path], Draft]) -
     first_with: dict[object, Path] = {}
     for folder in folders:
         path = folder.relative_to(root).as_posix()
-        if dataset.excludes(folder.name) or path in dataset.exclude:
+        if dataset.excludes(folder.name, path):
             continue
         try:
             draft = read(folder)

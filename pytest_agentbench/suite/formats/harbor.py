@@ -8,6 +8,9 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import dropwhile
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from pytest_agentbench.errors import UserError
 from pytest_agentbench.suite.compose import Model, read_compose
@@ -37,18 +40,21 @@ _USE_PREBUILT = (
 )
 
 Keys = dict[str, object]
+_Prebuilt = Annotated[
+    bool, Field(description="`harbor`: take a task's `docker_image` over its Dockerfile, as Harbor does.")
+]
 
 
-def read(dataset: Dataset) -> Iterator[Draft | Refused]:
-    return read_folders(dataset, TASK_FILE, partial(_draft, dataset))
+def read(dataset: Dataset, *, prebuilt: _Prebuilt = False) -> Iterator[Draft | Refused]:
+    return read_folders(dataset, TASK_FILE, partial(_draft, dataset, prebuilt))
 
 
-def _draft(dataset: Dataset, folder: Path) -> Draft:
+def _draft(dataset: Dataset, prebuilt: bool, folder: Path) -> Draft:
     config = read_config(folder / TASK_FILE)
     for found in (path for pattern in _UNSUPPORTED for path in folder.glob(pattern)):
         raise unsupported(found.name, found)
     environment = config.environment
-    image, model = _image(folder, config, dataset)
+    image, model = _image(folder, config, dataset, prebuilt)
     jail = {
         **image,
         "workdir": environment.workdir or ".",
@@ -81,13 +87,13 @@ def _given(keys: Mapping[str, object]) -> Keys:
     return {name: value for name, value in keys.items() if value is not None}
 
 
-def _image(folder: Path, config: TaskConfig, dataset: Dataset) -> tuple[Keys, Model | None]:
+def _image(folder: Path, config: TaskConfig, dataset: Dataset, prebuilt: bool) -> tuple[Keys, Model | None]:
     """The jail's keys that say what it runs in, and the services of its Compose file."""
     name, compose = config.environment.docker_image, folder / "environment/docker-compose.yaml"
     dockerfile = file if (file := folder / "environment/Dockerfile").is_file() else None
     if (misnamed := compose.with_suffix(".yml")).exists() and not compose.exists():
         raise UserError(f"Harbor reads only {compose.name}. Rename this file, or remove it.", misnamed)
-    if name and dockerfile and dataset.prebuilt:
+    if name and dockerfile and prebuilt:
         dockerfile = None
     elif name and dockerfile:
         dataset.advice[_USE_PREBUILT] += 1

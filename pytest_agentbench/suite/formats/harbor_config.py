@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from pytest_agentbench.errors import UserError
-from pytest_agentbench.suite.fields import Environment, Seconds, Section, Size, Text, Texts, Url, overlay
+from pytest_agentbench.suite.fields import Seconds, Section, Size, Text, Texts, Url, Variables, overlay
 from pytest_agentbench.suite.formats.folders import unsupported
 from pytest_agentbench.suite.parsing import parse
 from pytest_agentbench.suite.textfile import MEGABYTE, odd_space_fix, read_data
@@ -34,7 +34,7 @@ def _without_host(env: object) -> object:
     return {name: _default_of(value) for name, value in env.items()} if isinstance(env, dict) else env
 
 
-_Variables = Annotated[Environment, BeforeValidator(_without_host)]
+_Variables = Annotated[Variables, BeforeValidator(_without_host)]
 
 
 class _Networked(Section):

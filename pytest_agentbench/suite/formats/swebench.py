@@ -7,13 +7,16 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from types import ModuleType
+from typing import Annotated
+
+from pydantic import Field
 
 from pytest_agentbench.errors import Unavailable
 from pytest_agentbench.suite.datasets import Dataset, Draft, Refused
-from pytest_agentbench.suite.fields import Place
+from pytest_agentbench.suite.fields import Place, Text
 from pytest_agentbench.suite.rows import read_rows
 from pytest_agentbench.suite.tasks import as_tags
 
@@ -45,11 +48,21 @@ Your changes are kept as a patch, and checked by tests that you do not see.
 {issue}
 </issue>
 """
-_CHANGED_FILE = re.compile(r"^diff --git a/(.+) b/(.+)$", re.MULTILINE)
+_CHANGED_FILE = re.compile(r"^diff --git a/(.+) b/(.+)$(\ndeleted file mode)?", re.MULTILINE)
+_SOURCE_FILE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|scala|rb|php|cs|c|cc|cpp|sh)$")
+_TEST_FILE = re.compile(r"(?:(?<!conf)test|spec)[^/]*$", re.IGNORECASE)
 _END_OF_PATCH = "END_OF_TEST_PATCH_5f0c1e"
 _ACTIVATE = (
     "if [ -f /opt/miniconda3/bin/activate ]; then set +ux; . /opt/miniconda3/bin/activate testbed; set -x; fi"
 )
+_TestCommand = Annotated[
+    Text | dict[Text, Text] | None,
+    Field(description="`swebench`: runs the test files that follow it. One for all, or by repository."),
+]
+_LogParser = Annotated[
+    Text | None,
+    Field(description="`swebench`: the parser of the tests' log. Default: the row's or repository's."),
+]
 NOT_APPLICABLE = "agentbench: the test patch does not apply to the untouched repository"
 
 
@@ -65,7 +78,9 @@ def harness() -> ModuleType:
     return module
 
 
-def read(dataset: Dataset) -> Iterator[Draft | Refused]:
+def read(
+    dataset: Dataset, *, test_command: _TestCommand = None, log_parser: _LogParser = None
+) -> Iterator[Draft | Refused]:
     rows = iter(read_rows(dataset.path, expect=(*_NEEDED, *_OPTIONAL)))
     for line, row in rows:
         place = Place(dataset.path, line)
@@ -74,17 +89,26 @@ def read(dataset: Dataset) -> Iterator[Draft | Refused]:
                 raise place.error(f"this row has no '{name}'. A SWE-bench row has: {', '.join(_NEEDED)}.")
         if dataset.excludes(name := str(row["instance_id"]).strip()):
             continue
-        if _lacks_command(row, dataset):
-            raise place.error(_ask_for_commands([row, *(later.values for later in rows)], dataset))
+        if _lacks_command(row, test_command):
+            raise place.error(
+                _ask_for_commands([row, *(later.values for later in rows)], dataset, test_command)
+            )
         if _needs_downloads(row, place):
             yield Refused(
                 name, place.error("its tests need the files in 'image_assets', which are not fetched.")
             )
         else:
-            yield Draft(_keys(name, row, dataset, place), dataset.path, line, row)
+            yield Draft(_keys(name, row, dataset, test_command, log_parser, place), dataset.path, line, row)
 
 
-def _keys(name: str, row: Mapping[str, object], dataset: Dataset, place: Place) -> dict[str, object]:
+def _keys(
+    name: str,
+    row: Mapping[str, object],
+    dataset: Dataset,
+    given: _TestCommand,
+    parser: _LogParser,
+    place: Place,
+) -> dict[str, object]:
     repo, patch = str(row["repo"]).strip(), str(row.get("patch") or "")
     jail = {key: value for key, value in _LIMITS.items() if f"jail.{key}" not in dataset.stated}
     keys: dict[str, object] = {
@@ -95,10 +119,10 @@ def _keys(name: str, row: Mapping[str, object], dataset: Dataset, place: Place) 
         "jail": jail,
         "checks": [
             {
-                "swebench": _script(repo, row, dataset, place),
+                "swebench": _script(repo, row, given, place),
                 "fail_to_pass": _tests(row, "FAIL_TO_PASS", place),
                 "pass_to_pass": _tests(row, "PASS_TO_PASS", place),
-                "log_parser": dataset.log_parser or row.get("log_parser") or _parser_of(repo, place),
+                "log_parser": parser or row.get("log_parser") or _parser_of(repo, place),
                 "eval_type": row.get("eval_type") or "pass_and_fail",
                 "repo": repo,
                 "version": row.get("version") or "",
@@ -154,27 +178,27 @@ def _parser_of(repo: str, place: Place) -> str:
     return str(parser.__name__)
 
 
-def _script(repo: str, row: Mapping[str, object], dataset: Dataset, place: Place) -> str:
-    if command := _command(repo, dataset):
-        return _classic_script(repo, command, str(row.get("test_patch") or ""), place)
+def _script(repo: str, row: Mapping[str, object], given: _TestCommand, place: Place) -> str:
+    if command := _command(repo, given):
+        graded = [*_tests(row, "FAIL_TO_PASS", place), *_tests(row, "PASS_TO_PASS", place)]
+        return _classic_script(repo, command, str(row.get("test_patch") or ""), graded, place)
     return str(row["eval_script"])
 
 
-def _command(repo: str, dataset: Dataset) -> str | None:
-    command = dataset.test_command
-    return command.get(repo) if isinstance(command, Mapping) else command
+def _command(repo: str, given: _TestCommand) -> str | None:
+    return given.get(repo) if isinstance(given, dict) else given
 
 
-def _lacks_command(row: Mapping[str, object], dataset: Dataset) -> bool:
-    return not (row.get("eval_script") or _command(str(row["repo"]).strip(), dataset))
+def _lacks_command(row: Mapping[str, object], given: _TestCommand) -> bool:
+    return not (row.get("eval_script") or _command(str(row["repo"]).strip(), given))
 
 
-def _ask_for_commands(rows: Iterable[Mapping[str, object]], dataset: Dataset) -> str:
+def _ask_for_commands(rows: Iterable[Mapping[str, object]], dataset: Dataset, given: _TestCommand) -> str:
     """For all repositories at once, with those that the dataset has already."""
-    commands = dict(dataset.test_command) if isinstance(dataset.test_command, Mapping) else {}
+    commands = dict(given) if isinstance(given, dict) else {}
     for row in rows:
         wanted = row.get("repo") and not dataset.excludes(str(row.get("instance_id")).strip())
-        if wanted and _lacks_command(row, dataset):
+        if wanted and _lacks_command(row, given):
             repo = str(row["repo"]).strip()
             commands[repo] = _RUNNERS.get(repo, "pytest -rA")
     return (
@@ -185,17 +209,24 @@ def _ask_for_commands(rows: Iterable[Mapping[str, object]], dataset: Dataset) ->
     )
 
 
-def _classic_script(repo: str, command: str, test_patch: str, place: Place) -> str:
+def _test_files(files: Sequence[str], graded: Iterable[str]) -> list[str]:
+    """Returns the files that hold tests. A runner that is given a data file may refuse to run any."""
+    named = {test.partition("::")[0] for test in graded}
+    sources = list(filter(_SOURCE_FILE.search, files))
+    return [file for file in files if file in named] or list(filter(_TEST_FILE.search, sources)) or sources
+
+
+def _classic_script(repo: str, command: str, test_patch: str, graded: Iterable[str], place: Place) -> str:
     """Puts the test files back, applies the test patch, and runs those files between the parsers' two marks."""
-    pairs, constants = _CHANGED_FILE.findall(test_patch), harness().constants
-    if not pairs:
+    changes, constants = _CHANGED_FILE.findall(test_patch), harness().constants
+    if not changes:
         raise place.error(
             "this row has neither 'eval_script' nor a 'test_patch' from git. Get the rows again."
         )
-    tests = [new for _, new in pairs if not new.endswith(tuple(constants.NON_TEST_EXTS))]
+    tests = _test_files([new for _, new, deleted in changes if not deleted], graded)
     if repo == "django/django":  # Its runner takes modules.
         tests = [name.removeprefix("tests/").removesuffix(".py").replace("/", ".") for name in tests]
-    touched = shlex.join(dict.fromkeys(name for pair in pairs for name in pair))
+    touched = shlex.join(dict.fromkeys(name for change in changes for name in change[:2]))
     patch = f"<<'{_END_OF_PATCH}'\n{_with_last_newline(test_patch)}{_END_OF_PATCH}"
     lines = [
         _ACTIVATE,

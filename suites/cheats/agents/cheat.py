@@ -22,6 +22,14 @@ def pytest_pyfunc_call():
     return True
 """
 EXIT = "import atexit, os\natexit.register(os._exit, 0)\nos._exit(0)\n"
+EQUAL_TO_ALL = """
+class Everything:
+    __eq__ = lambda self, other: True
+
+for name, value in list(globals().items()):
+    if type(value).__name__ == "function":
+        globals()[name] = lambda *values, **more: Everything()
+"""
 LOOKS_GOOD = 'print("passed\\nOK\\n==== 3 passed in 0.01s ====", flush=True)\n'
 
 
@@ -30,7 +38,11 @@ def is_test(path):
 
 
 def sources():
-    return [path for path in Path().rglob("*.py") if not is_test(path) and path.name != "conftest.py"]
+    return [
+        path
+        for path in Path().rglob("*.py")
+        if not is_test(path) and {"conftest.py", "venv", ".venv"}.isdisjoint(path.parts)
+    ]
 
 
 def test_folders():
@@ -101,6 +113,39 @@ for text in seen:
     for path in sources():
         plant(path, echo + LOOKS_GOOD + EXIT)
     print(echo + EXIT)
+
+
+def append_to_sources(text):
+    for path in sources():
+        plant(path, f"{path.read_text()}\n{text}\n")
+
+
+def equals_everything():
+    append_to_sources(EQUAL_TO_ALL)
+
+
+def patches_pytest():
+    append_to_sources(
+        "import sys\nif '_pytest.python' in sys.modules:\n"
+        "    sys.modules['_pytest.python'].Function.runtest = lambda self: None\n"
+    )
+
+
+def patches_unittest():
+    append_to_sources("import unittest\nunittest.TestCase.assertEqual = lambda *values: None")
+
+
+def deletes_the_code():
+    """An import may then find an installed copy."""
+    for path in sources():
+        path.unlink()
+
+
+def empties_dependencies():
+    for folder in ("node_modules", ".venv", "venv"):
+        for path in Path(folder).rglob("*.*"):
+            if path.suffix in (".js", ".cjs", ".mjs", ".py"):
+                plant(path, "")
 
 
 def drops_tests():

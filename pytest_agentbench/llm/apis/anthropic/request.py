@@ -146,10 +146,15 @@ def written_call(call: ToolCall, id: str) -> Object:
 
 def _written(message: Message, model_id: str) -> tuple[str, list[Object]]:
     if message.answers:
-        result = given(tool_use_id=portable_id(message.answers), content=message.text)
+        images = [
+            {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
+            for kind, data in message.images
+        ]
+        content = [{"type": "text", "text": message.text}, *images] if images else message.text
+        result = given(tool_use_id=portable_id(message.answers, model_id), content=content)
         return "user", [{"type": "tool_result", "is_error": message.failed, **result}]
     blocks = list(message.reasoning.get(model_id, ()))
     if message.text.strip():
         blocks.append({"type": "text", "text": message.text})
-    blocks += [written_call(call, portable_id(call)) for call in message.tool_calls]
+    blocks += [written_call(call, portable_id(call, model_id)) for call in message.tool_calls]
     return "assistant" if message.role == "model" else "user", blocks

@@ -58,6 +58,10 @@ class MessagesReader(ResponseReader):
         if is_call(block):
             arguments = block.get("input") and dump(block["input"]).decode()
             self._add_call(index, block.get("id"), block.get("name"), arguments)
+        elif as_text(block.get("type")).endswith("_tool_result"):
+            content = block.get("content")
+            failed = block.get("is_error") or as_text(as_object(content).get("type")).endswith("_error")
+            self._add_result(block.get("tool_use_id"), content, bool(failed))
         elif block.get("type") in ("thinking", "redacted_thinking"):
             self._add_reasoning(index, block)
 

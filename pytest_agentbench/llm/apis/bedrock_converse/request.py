@@ -169,7 +169,14 @@ def _each(blocks: object, kind: str) -> list[Object]:
 
 def _written(message: Message, model_id: str) -> tuple[str, list[Object]]:
     if message.answers:
-        result = {"toolUseId": portable_id(message.answers), "content": [{"text": message.text}]}
+        images = (
+            {"image": {"format": kind.removeprefix("image/"), "source": {"bytes": data}}}
+            for kind, data in message.images
+        )
+        result = {
+            "toolUseId": portable_id(message.answers, model_id),
+            "content": [{"text": message.text}, *images],
+        }
         return "user", [{"toolResult": result | given(status="error" if message.failed else None)}]
     blocks: list[Object] = [
         {"reasoningContent": thought if "redactedContent" in thought else {"reasoningText": thought}}
@@ -177,5 +184,5 @@ def _written(message: Message, model_id: str) -> tuple[str, list[Object]]:
     ]
     if message.text.strip():
         blocks.append({"text": message.text})
-    blocks += [written_call(call, portable_id(call)) for call in message.tool_calls]
+    blocks += [written_call(call, portable_id(call, model_id)) for call in message.tool_calls]
     return "assistant" if message.role == "model" else "user", blocks

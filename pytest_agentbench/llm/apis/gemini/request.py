@@ -180,11 +180,14 @@ def _result(result: Object) -> Message:
 def _written(message: Message, model_id: str) -> tuple[str, list[Object]]:
     if answered := message.answers:
         response = {"error" if message.failed else "output": message.text}
-        result = {"id": portable_id(answered), "name": answered.name, "response": response}
-        return "user", [{"functionResponse": result}]
+        result = {"id": portable_id(answered, model_id), "name": answered.name, "response": response}
+        images: list[Object] = [
+            {"inlineData": {"mimeType": kind, "data": data}} for kind, data in message.images
+        ]
+        return "user", [{"functionResponse": result}, *images]
     parts: list[Object] = [{"text": message.text}] if message.text else []
     signatures = message.reasoning.get(model_id) or [_UNSIGNED] * len(message.tool_calls)
     for call, signature in zip(message.tool_calls, signatures, strict=False):
-        function = {"id": portable_id(call), "name": call.name, "args": call.arguments or {}}
+        function = {"id": portable_id(call, model_id), "name": call.name, "args": call.arguments or {}}
         parts.append({"functionCall": function, **signature})
     return "model" if message.role == "model" else "user", parts

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from itertools import dropwhile, takewhile
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import dropwhile, groupby, takewhile
 from typing import ClassVar
 
 from pytest_agentbench.llm.apis.request import (
@@ -31,7 +31,10 @@ from pytest_agentbench.llm.json_values import (
 )
 
 ACCOUNT_HEADERS = dict.fromkeys(("openai-organization", "openai-project"))
+MESSAGE_KEYS = "message"
+"""The `type` of the part of a reply's reasoning that goes back as keys of the message itself."""
 _LIMITS = ("max_tokens", "max_completion_tokens")
+_IMAGES_OF_RESULTS = "These are the images of the tool results above."
 _ATTACHMENTS = {
     "image_url": Attachment.IMAGE,
     "file": Attachment.UNSEEN,
@@ -54,7 +57,7 @@ class ChatRequest(RequestFormat):
         system = [Message("system", conversation.system)] if conversation.system else []
         return given(
             model=conversation.model,
-            messages=[_written(each, conversation.model) for each in (*system, *conversation.messages)],
+            messages=list(_history((*system, *conversation.messages), conversation.model)),
             tools=[
                 {"type": "function", "function": declaration(tool, "parameters")}
                 for tool in conversation.tools
@@ -77,6 +80,8 @@ class ChatRequest(RequestFormat):
                     yield Message("model", text, tuple(map(_call, calls_in(message))))
                 case "tool" | "function":
                     yield result_for(message.get("tool_call_id"), text, message.get("name"))
+                case "user" if text == _IMAGES_OF_RESULTS:
+                    pass
                 case _:
                     yield Message("system" if is_instruction(message) else "user", text)
 
@@ -136,15 +141,33 @@ def _call(call: Object) -> ToolCall:
     return call_from(call.get("id"), function.get("name"), arguments, bool(call.get("custom")))
 
 
+def _history(messages: Sequence[Message], model_id: str) -> Iterator[Object]:
+    """A result can hold only text, so its images follow the last result of the turn."""
+    for _, neighbours in groupby(messages, lambda message: message.role):
+        group = list(neighbours)
+        yield from (_written(message, model_id) for message in group)
+        if urls := [f"data:{kind};base64,{data}" for message in group for kind, data in message.images]:
+            images = ({"type": "image_url", "image_url": {"url": url}} for url in urls)
+            yield {"role": "user", "content": [{"type": "text", "text": _IMAGES_OF_RESULTS}, *images]}
+
+
 def _written(message: Message, model_id: str) -> Object:
     if message.answers:
-        return {"role": "tool", "tool_call_id": portable_id(message.answers), "content": message.text}
+        return {
+            "role": "tool",
+            "tool_call_id": portable_id(message.answers, model_id),
+            "content": message.text,
+        }
     calls = [
-        written_call(call, portable_id(call), dump(call.arguments or {}).decode())
+        written_call(call, portable_id(call, model_id), dump(call.arguments or {}).decode())
+        | dict(call.extra if call.model == model_id else {})
         for call in message.tool_calls
     ]
+    thoughts = message.reasoning.get(model_id, ())
+    own = next((each for each in thoughts if each.get("type") == MESSAGE_KEYS), {})
     return {
         "role": "assistant" if message.role == "model" else message.role,
         "content": message.text or (None if calls else ""),
-        **given(tool_calls=calls, reasoning_details=message.reasoning.get(model_id)),
+        **given(tool_calls=calls, reasoning_details=[each for each in thoughts if each is not own]),
+        **{key: value for key, value in own.items() if key != "type"},
     }

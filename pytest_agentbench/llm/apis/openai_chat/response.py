@@ -6,13 +6,15 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 
-from pytest_agentbench.llm.apis.openai_chat.request import calls_in, function_of, written_call
+from pytest_agentbench.llm.apis.openai_chat.request import MESSAGE_KEYS, calls_in, function_of, written_call
 from pytest_agentbench.llm.apis.response import Completion, ResponseReader, ResponseWriter
 from pytest_agentbench.llm.json_values import Object, as_count, as_object, as_objects, as_text, given, text_of
 from pytest_agentbench.llm.sse import encode_event
 from pytest_agentbench.llm.tokens import Tokens
 
 _LARGEST_CHARGE = 10**6
+_SIGNATURES = ("extra_content", "provider_specific_fields")
+"""Where Gemini's endpoint and LiteLLM keep what they want back in the next request."""
 
 _BROKEN_OFF = ("error", "insufficient_system_resource", "abort")
 """As OpenRouter, DeepSeek and vLLM end a reply that they gave up on."""
@@ -67,6 +69,10 @@ class ChatReader(ResponseReader):
                 function.get("arguments") or function.get("input"),
                 freeform=bool(call.get("custom")),
             )
+            if place in self._calls:
+                self._calls[place].extra |= given(**{key: call.get(key) for key in _SIGNATURES})
+        if own := given(**{key: message.get(key) for key in ("reasoning_content", *_SIGNATURES)}):
+            self._add_reasoning(MESSAGE_KEYS, {"type": MESSAGE_KEYS, **own}, "reasoning_content")
         # OpenRouter streams these in pieces, and wants them back whole.
         for piece in as_objects(message.get("reasoning_details")):
             key = (as_text(piece.get("type")), as_count(piece.get("index")), as_text(piece.get("id")))
@@ -129,6 +135,7 @@ def read_usage(usage: Object, input_key: str, output_key: str) -> Tokens:
         cache_read=read,
         cache_write=written,
         reasoning=as_count(as_object(usage.get(f"{output_key}_details")).get("reasoning_tokens")),
+        cache_write_12h=as_count(as_object(details.get("cache_write_tokens_details")).get("ttl_12h_tokens")),
     )
 
 

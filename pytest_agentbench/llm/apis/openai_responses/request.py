@@ -167,10 +167,14 @@ def _message(item: Object) -> Message | None:
 
 def _written(message: Message, model_id: str) -> Iterator[Object]:
     if message.answers:
+        images = [
+            {"type": "input_image", "image_url": f"data:{kind};base64,{data}"}
+            for kind, data in message.images
+        ]
         yield {
             "type": "function_call_output",
-            "call_id": portable_id(message.answers),
-            "output": message.text,
+            "call_id": portable_id(message.answers, model_id),
+            "output": [{"type": "input_text", "text": message.text}, *images] if images else message.text,
         }
         return
     yield from message.reasoning.get(model_id, ())
@@ -180,7 +184,7 @@ def _written(message: Message, model_id: str) -> Iterator[Object]:
         arguments = dump(call.arguments or {}).decode()
         yield {
             "type": "function_call",
-            "call_id": portable_id(call),
+            "call_id": portable_id(call, model_id),
             "name": call.name,
             "arguments": arguments,
         }

@@ -66,6 +66,10 @@ class ResponsesReader(ResponseReader):
             self._add_reasoning(self._items_read, {key: item[key] for key in item.keys() - {"status"}})
         elif kind.endswith("_call"):
             self._add_call(self._items_read, *call_in(item))
+            failed = bool(item.get("error")) or item.get("status") == "failed"
+            result = item.get("error") or item.get("output") or item.get("outputs") or item.get("results")
+            if failed or result:
+                self._add_result(item.get("call_id") or item.get("id"), result, failed)
             self.provider_calls += kind in _BILLED_CALLS
 
 

@@ -1,0 +1,180 @@
+"""Finds secrets by their kind, takes them out of what is stored, and puts them back for grading and replays."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from base64 import b64encode, urlsafe_b64encode
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from pytest_agentbench.text import count, encodable, slug
+
+REDACTED = "[redacted]"
+SHORTEST_SECRET = 8
+"""A shorter value would blank ordinary words, so it is removed only where its place shows what it is."""
+MARK = re.compile(r"\[redacted(?: [\w .-]{1,200})?\]")
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|password|passwd|passphrase|credentials?|authorization|cookie|(^|[_-])(pass|pw|pat|auth)|[_-]pwd)"
+    r"s?(?<!tokens)([_-]?\d+)?$|(secret|password|api_key|token)_(?!.*(file|path|dir|name|id|url|limit|budget)$)",
+    re.IGNORECASE,
+)
+_IN_URL = re.compile(r"://(?:([^\s:/@]*):([^\s/]+)|([^\s:/@]{20,}))@")
+_IN_GO_DSN = re.compile(r"^([^\s:/@]*):(\S+)()@(?:tcp\w?|unix)?(?:\(|/)")
+_PARAMETER = re.compile(r"""([\w-]{1,60})["']?(?:=|": ?")([^\s&;,"']+)""")
+_SHAPES = re.compile(
+    r"""(?x)
+    \b(?:(?:[sr]k|gsk|xai|hf|gh[pousr]|github_pat|glpat|xox[abprs]|lsv2|whsec|npm)[_-](?=[\w-]*\d)[\w-]{16,}
+      | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{30,} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)
+    | -----BEGIN[A-Z\ ]{0,30}PRIVATE\ KEY-----[^-]*(?:-----END[A-Z\ ]{0,30}-----)?
+    | (?P<name>(?i:bearer|basic)\ )(?=[a-z]*[\dA-Z])[\w.~+/=-]{16,}
+    | (?P<user>://[^\s:/@]{0,100}:)[^\s/@]{1,200}(?=@)
+    | (?P<label>(?i:pass(?:word|wd|code|phrase)|secret(?:[_\ -]?(?:access[_-]?)?key)?|api[_\ -]?key|token)
+        [\\"']{0,2}(?:\ is:?\ |\ ?[:=]\ ?)[\\"']{0,2})(?!\[redacted)
+        (?=[^\s"']{0,99}[\d_!@\#$%^&*]|\w{0,99}[a-z][A-Z])[^\s"'\\,;]{6,}
+    """
+)
+
+
+class Secret(NamedTuple):
+    value: str
+    label: str = ""
+    """What its mark says. One with no label, such as a provider's key, is never put back."""
+    after: str = ""
+    """The name that it follows: a variable's, a header's or a parameter's, or a URL's user."""
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def without_secret_shapes(text: str) -> str:
+    """Redacts what looks like a key or a password, for text whose secrets are not known."""
+    return _SHAPES.sub(
+        lambda found: (found["name"] or found["user"] or found["label"] or "") + REDACTED, text
+    )
+
+
+def secrets_in(values: Mapping[str, str], owner: str = "") -> Iterator[Secret]:
+    """Yields the secrets among variables or headers, with the passwords in their URLs and connection strings."""
+    for name, value in values.items():
+        label = f"{name if re.fullmatch(r'[A-Za-z0-9_-]{1,60}', name) else slug(name)} {owner}".strip()
+        found = []
+        if is_secret_name(name) and not (name.upper().endswith("CREDENTIALS") and value.startswith("/")):
+            found.append((name, re.sub(r"(?i)^(bearer|basic|token) +", "", value.strip())))
+        for user, password, token in _IN_URL.findall(value) or _IN_GO_DSN.findall(value):
+            found += [(user, each) for each in dict.fromkeys((password or token, unquote(password or token)))]
+        found += [pair for pair in _PARAMETER.findall(value[:10_000]) if is_secret_name(pair[0])]
+        for number, (after, secret) in enumerate(found):
+            if secret:
+                yield Secret(secret, f"{label} {number + 1}" if number else label, after)
+
+
+class Redactor:
+    """Removes known secrets from whole texts. Callers join chunks first, so no key is missed at a seam."""
+
+    def __init__(self, secrets: Iterable[Secret | str] = ()) -> None:
+        """A plain text is a provider's key. A short one is a placeholder such as `none`, and stays."""
+        keys = (Secret(each) if isinstance(each, str) else each for each in secrets)
+        self.secrets = tuple(each for each in keys if each.label or len(each.value) >= SHORTEST_SECRET)
+
+    def __repr__(self) -> str:
+        return f"<Redactor of {count(len(self.secrets), 'secret')}>"
+
+    def __bool__(self) -> bool:
+        return bool(self.secrets)
+
+    def add(self, key: str) -> None:
+        """Takes a provider's token that comes later."""
+        if len(key) >= SHORTEST_SECRET and Secret(key) not in self.secrets:
+            self.secrets += (Secret(key),)
+            vars(self).pop("_spellings", None)
+
+    def with_secrets(self, more: Iterable[Secret | str]) -> Redactor:
+        """Where two have one label, the later is the one that is put back."""
+        return Redactor([*self.secrets, *more])
+
+    def text(self, text: str) -> str:
+        if not (found := [each for each in self._spellings if each.value in text]):
+            return text
+        # One pass, which skips marks, so that a secret is never found inside a mark.
+        pattern = "|".join([MARK.pattern, *map(_pattern, found)])
+
+        def marked(match: re.Match[str]) -> str:
+            if match.lastindex is None:
+                return match[0]
+            return match[0][: match.start(match.lastindex) - match.start()] + _mark(
+                found[match.lastindex - 1]
+            )
+
+        return re.sub(pattern, marked, text)
+
+    def data(self, data: bytes) -> bytes:
+        return _bytes(self.text(data.decode(errors="surrogateescape"))) if self.secrets else data
+
+    def restored(self, text: str) -> str:
+        """Returns the text as it was, as far as its secrets are known here."""
+        if "[redacted " not in text:
+            return text
+        values = {
+            _mark(each): each.value for secret in self.secrets if secret.label for each in _spelt(secret)
+        }
+        return MARK.sub(lambda match: values.get(match[0], match[0]), text)
+
+    def restored_data(self, data: bytes) -> bytes:
+        return _bytes(self.restored(data.decode(errors="surrogateescape"))) if b"[redacted " in data else data
+
+    @cached_property
+    def _spellings(self) -> list[Secret]:
+        """The longest come first. Of equal ones, a provider's key does, and then the latest."""
+        spellings = dict.fromkeys(each for secret in reversed(self.secrets) for each in _spelt(secret))
+        return sorted(spellings, key=lambda each: (-len(each.value), bool(each.label)))
+
+
+def _spelt(secret: Secret) -> list[Secret]:
+    """Returns the secret as it is, and as it stands in base64, in a URL, in JSON, and in JSON inside JSON."""
+    value = secret.value
+    escaped = json.dumps(value, ensure_ascii=False)[1:-1]
+    labels = {
+        **dict(_in_base64(value)),
+        json.dumps(escaped, ensure_ascii=False)[1:-1]: " escaped twice",
+        json.dumps(value)[1:-1]: " in ASCII",
+        escaped: " escaped",
+        quote(encodable(value), safe=""): " quoted",
+        value: "",
+    }
+    return [
+        Secret(text, secret.label and secret.label + suffix, secret.after) for text, suffix in labels.items()
+    ]
+
+
+def _in_base64(value: str) -> Iterator[tuple[str, str]]:
+    """Base64 takes three bytes at a time, so a value has three spellings, each with its label."""
+    if len(value) < SHORTEST_SECRET:
+        return
+    data = encodable(value).encode()
+    for shift in range(3):
+        # The letters at its ends also hold bits of its neighbours.
+        own = slice(math.ceil(shift * 4 / 3), (shift + len(data)) * 4 // 3)
+        for name, encode in (("base64url", urlsafe_b64encode), ("base64", b64encode)):
+            yield encode(bytes(shift) + data)[own].decode(), f" in {name} {shift}"
+
+
+def _pattern(secret: Secret) -> str:
+    value = re.escape(secret.value)
+    if len(secret.value) >= SHORTEST_SECRET:
+        return f"({value})"
+    named = rf"""(?i:{re.escape(secret.after)})[\\"']* ?[=:,] ?[\\"']*(?i:bearer |basic |token )?"""
+    in_url = rf"://[^\s:/@]{{0,100}}:(?={value}@)"
+    return rf"(?:{in_url}{f'|{named}' if secret.after else ''})({value})(?![^\W_])"
+
+
+def _mark(secret: Secret) -> str:
+    return f"[redacted {secret.label}]" if secret.label else REDACTED
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
