@@ -44,7 +44,8 @@ class Unjailed(Jail):
         names = "|".join(map(re.escape, sorted(self._places, key=len, reverse=True)))
         self._named = re.compile(rf"(?<![\w./~-])({names})(?![\w.-])")
         self._mark = secrets.token_hex(8)
-        self._groups: set[int] = set()
+        self._sessions: dict[int, list[psutil.Process]] = {}
+        """Each command's session: the command while it runs, then the processes that it left."""
         self._born = time.time() - 2  # The system's own clock for processes is coarse.
         self._listeners = {name: socket.create_server(("127.0.0.1", 0)) for name in spec.forwards}
         self._ports = {name: listener.getsockname()[1] for name, listener in self._listeners.items()}
@@ -76,6 +77,8 @@ class Unjailed(Jail):
     def execute(
         self, argv: list[str], stdin: bytes, env: dict[str, str], timeout: float | None, cwd: str, last: bool
     ) -> Completed:
+        import psutil
+
         env = {name: self.inside(value) for name, value in env.items()}
         env |= {"TMPDIR": str(self.spec.tmp), _MARK: self._mark}
         with Streams(stdin, self.spec.settings.output) as streams:
@@ -91,7 +94,7 @@ class Unjailed(Jail):
                 )
             except OSError as error:
                 return Completed(127, "", f"{argv[0]}: {error.strerror}\n")
-            self._groups.add(process.pid)
+            self._sessions[process.pid] = [psutil.Process(process.pid)]
             in_time = False
             try:
                 in_time = streams.follow_process(process, timeout, LimitMonitor(self.spec, self._usage).check)
@@ -99,26 +102,36 @@ class Unjailed(Jail):
                 if not in_time:
                     with contextlib.suppress(OSError):
                         os.killpg(process.pid, signal.SIGKILL)
+                self._sessions[process.pid] = _members(process.pid, psutil.pids())
             return streams.completed(process.wait(), timed_out=not in_time)
 
     def stop(self) -> None:
         import psutil
 
-        while self._groups and (alive := self._processes()):
+        sessions = self._live_sessions()
+        while self._sessions and (alive := self._processes(sessions)):
             for process in alive:
                 with contextlib.suppress(psutil.Error):
                     process.kill()
-        self._groups.clear()
+        self._sessions.clear()
 
-    def _processes(self) -> list[psutil.Process]:
-        """Those in our sessions, and those that left but still carry our variable."""
+    def _live_sessions(self) -> set[int]:
+        """Those that a process of ours still holds. The number of an empty one may have gone to a stranger."""
+        return {
+            session
+            for session, known in self._sessions.copy().items()
+            if _members(session, [process.pid for process in known if process.is_running()])
+        }
+
+    def _processes(self, sessions: set[int]) -> list[psutil.Process]:
+        """Those in these sessions, and those that left but still carry our variable."""
         import psutil
 
         found = []
         for pid in psutil.pids():
             with contextlib.suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                ours = os.getsid(pid) in self._groups or (
+                ours = os.getsid(pid) in sessions or (
                     process.create_time() >= self._born and process.environ().get(_MARK) == self._mark
                 )
                 if ours and process.status() != psutil.STATUS_ZOMBIE:
@@ -130,8 +143,19 @@ class Unjailed(Jail):
         import psutil
 
         memory = threads = 0
-        for process in self._processes():
+        for process in self._processes(self._live_sessions()):
             with contextlib.suppress(psutil.Error):
                 memory += process.memory_info().rss
                 threads += process.num_threads()
         return ResourceUse(memory, threads)
+
+
+def _members(session: int, pids: list[int]) -> list[psutil.Process]:
+    import psutil
+
+    found = []
+    for pid in pids:
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getsid(pid) == session:
+                found.append(psutil.Process(pid))
+    return found
