@@ -8,7 +8,7 @@ from pytest_agentbench import read_results
 from pytest_agentbench.suite.environments import environment_for
 from tests.support.jails import ALL, jail_keys
 from tests.support.needs import need_program, thorough
-from tests.support.project import echo_task, wait_until
+from tests.support.project import echo_task, matching, wait_until
 from tests.support.registry import BUILD, registry
 
 ENVIRONMENT = {"inputs": ["lock"], "build": BUILD}
@@ -92,7 +92,7 @@ def test_a_build_that_was_killed_is_never_used_and_one_in_use_is_not_cleaned(pro
     wait = project.write("bench/fixture/wait", "")
     project.suite(arms={"A": {"agent": "idle"}}, tasks=[task])
     with project.start("bench") as process:
-        wait_until(lambda: list(project.tmp.glob("*/*/copy/.venv/begun")))
+        wait_until(lambda: matching(project.tmp, "*/*/copy/.venv/begun"))
         assert "Removed 0 builds" in project.agentbench("clean", "--cache").output
         process.send_signal(signal.SIGKILL)
     wait.unlink()

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.jails import ALL, ISOLATED, jail_keys
 from tests.support.needs import need_program
-from tests.support.project import echo_task, finish, wait_until
+from tests.support.project import echo_task, finish, matching, wait_until
 
 
 def test_each_ending_has_its_status_and_reason(project):
@@ -230,7 +230,7 @@ def test_a_run_folder_is_private_and_a_killed_runs_workspaces_are_swept(project)
         arms={"A": {"command": "touch here; sleep 30"}, "B": {"command": "echo yes"}}, tasks=[echo_task()]
     )
     process = project.start("bench", "--arms=A")
-    wait_until(lambda: list(project.tmp.glob("*/workspace-*/here")))
+    wait_until(lambda: matching(project.tmp, "*/workspace-*/here"))
     process.kill()
     finish(process, None)
     run = project.pytest("bench", "--arms=B")

@@ -3,7 +3,7 @@ import signal
 import junitparser
 import pytest
 
-from tests.support.project import echo_task, finish, wait_until
+from tests.support.project import echo_task, finish, matching, wait_until
 
 ARMS = {"A": {"command": "echo no"}, "B": {"command": "echo yes"}}
 BROKEN = echo_task("broken", setup=["false"])
@@ -72,7 +72,7 @@ def test_x_stops_the_run_and_marks_it_incomplete(project, way):
 def test_an_interrupted_run_writes_its_reports_and_leaves_nothing(project, way, sent):
     project.suite(arms={"A": {"command": "touch here; sleep 50"}}, tasks=[echo_task()], trials=4)
     process = project.start("bench", way, "--run-dir=out")
-    wait_until(lambda: list(project.tmp.glob("*/workspace-*/here")))
+    wait_until(lambda: matching(project.tmp, "*/workspace-*/here"))
     process.send_signal(sent)
     run = finish(process, project.root / "out")
     assert (run.code, run.report["complete"]) == (2, False), run

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.jails import processes_with, unique_seconds
-from tests.support.project import echo_task, finish, wait_until
+from tests.support.project import echo_task, finish, matching, wait_until
 
 ARMS = {"A": {"command": "sh"}, "B": {"agent": "idle"}}
 
@@ -214,7 +214,7 @@ def test_jobs_tear_down_session_fixtures_and_report_their_errors(project):
     )
     project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt="touch here; sleep 50")], trials=2)
     process = project.start("--jobs=2")
-    wait_until(lambda: len(list(project.tmp.glob("*/workspace-*/here"))) == 2)
+    wait_until(lambda: len(matching(project.tmp, "*/workspace-*/here")) == 2)
     process.terminate()
     assert (finish(process, None).code, len(list(project.root.glob("closed-*")))) == (2, 2)
     project.suite(arms={"A": ARMS["A"]}, tasks=[echo_task(prompt="echo yes")], trials=2)

@@ -13,7 +13,7 @@ import pytest
 
 from pytest_agentbench import read_results
 from tests.support.needs import lacking
-from tests.support.project import echo_task, finish, wait_until
+from tests.support.project import echo_task, finish, matching, wait_until
 from tests.support.upstream import KEY_VARIABLE, Upstream
 
 KILLS = int(os.environ.get("AGENTBENCH_TEST_KILLS", "3"))
@@ -106,7 +106,7 @@ def test_work_that_was_not_yet_graded_is_graded_and_not_done_again(project):
     check = {"run": "touch checking; sleep 3; grep -x done made"}
     project.suite(arms={"A": {"command": "echo done > made"}}, tasks=[echo_task(checks=[check])])
     process = project.start("--run-dir=out")
-    wait_until(lambda: list(project.tmp.glob("*/workspace-*/checking")))
+    wait_until(lambda: matching(project.tmp, "*/workspace-*/checking"))
     process.kill()
     finish(process, None)
     run = project.pytest("--resume", into="out")

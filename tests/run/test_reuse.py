@@ -307,11 +307,10 @@ def test_a_slow_ordinary_test_holds_up_no_cell_and_a_dead_worker_loses_only_its_
     project.write(
         "bench/test_slow.py",
         """
-        import time
-        from pathlib import Path
+        import glob, time
 
         def test_waits_for_the_last_cell():
-            while not list(Path("out").glob("cells/bench/*/pr-2.*")):
+            while not glob.glob("out/cells/bench/*/pr-2.*"):
                 time.sleep(0.05)
         """,
     )

@@ -2,7 +2,7 @@ from pytest_agentbench import read_results
 from pytest_agentbench.store.journal import Journal
 from pytest_agentbench.store.ledger import BudgetLedger, Payer
 from pytest_agentbench.store.records import CellKey, RunInfo, Trace
-from tests.support.project import echo_task, finish, wait_until
+from tests.support.project import echo_task, finish, matching, wait_until
 
 
 def test_results_are_one_snapshot_whatever_is_written_between_two_queries(tmp_path, monkeypatch):
@@ -34,7 +34,7 @@ def test_cells_are_running_or_pending_only_while_their_run_is_going(project):
 
     def start(attempts, *options):
         process = project.start("bench", "--run-dir=run", *options)
-        wait_until(lambda: all(list(project.tmp.glob(f"*/workspace-{each}/here")) for each in attempts))
+        wait_until(lambda: all(matching(project.tmp, f"*/workspace-{each}/here") for each in attempts))
         return process
 
     process = start([1, 2], "--jobs=2")

@@ -1,5 +1,6 @@
 """A user's project in a temporary folder, and real pytest runs in it."""
 
+import glob
 import json
 import os
 import signal
@@ -109,6 +110,11 @@ def finish(process, folder, timeout=400):
 
 def echo_task(name="t", wanted="yes", **more):
     return {"id": name, "prompt": "Say it.", "checks": [{"answer": {"equals": wanted}}], **more}
+
+
+def matching(folder, pattern):
+    """For a folder that is changing. Python 3.11's `Path.glob` raises when a folder goes while it is read."""
+    return glob.glob(pattern, root_dir=folder, recursive=True)
 
 
 def wait_until(condition, seconds=60):

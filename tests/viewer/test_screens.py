@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from pytest_agentbench.store.folder import FolderLock
 from tests.run.test_reuse import make_history, write_suite
 from tests.support.pages import AS_TEXT, LOOKS, ROWS, assert_sound, set_look
-from tests.support.project import echo_task, finish, wait_until
+from tests.support.project import echo_task, finish, matching, wait_until
 from tests.support.results import request, results_of, save_run, with_requests
 
 LIST = ".runs tbody tr"
@@ -87,7 +87,7 @@ def test_a_run_that_is_going_shows_its_cells_transcripts_and_spending_as_they_co
     root = project.root / "runs"
     process = project.start("bench", "--jobs=2", "--budget=1", f"--run-dir={root / 'now'}")
     try:
-        wait_until(lambda: len(list(root.rglob("requests.jsonl"))) == 2)
+        wait_until(lambda: len(matching(root, "**/requests.jsonl")) == 2)
         page.goto(serve(root))
         expect(page.locator(LIST)).to_contain_text("going")
         page.click(f"{LIST} a")
