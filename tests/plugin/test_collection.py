@@ -122,6 +122,7 @@ def test_a_project_with_no_suite_is_untouched(project, way):
             assert not {"numpy", "httpx2", "docker", "pydantic", "yaml", "aiohttp"} & set(sys.modules)
         """,
     )
+    project.fresh_interpreters = True
     project.env["PYTHONDONTWRITEBYTECODE"] = "1"
     before = set(project.root.rglob("*"))
     run = project.pytest(way, "-p", "plugin_of_others", "-p", "no:cacheprovider", into=False)

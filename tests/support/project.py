@@ -14,7 +14,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.needs import not_quick
+from tests.support.fork_server import read_at_start, run_forked
+from tests.support.needs import IS_THOROUGH, not_quick
 
 _KEPT = ("PATH", "LANG", "DOCKER_HOST")
 
@@ -58,6 +59,8 @@ class Project:
         self.env["PYTEST_ADDOPTS"] = (
             "-p no:hypothesispytest -p no:anyio -p no:platformdirs -p no:huggingface_hub"
         )
+        self.fresh_interpreters = IS_THOROUGH
+        self._usual_start = read_at_start(self.env)
         self.blocked_plugins = ["pytest_cov", "rerunfailures", "unraisableexception"]
         self._runs = 0
         self.write("pytest.ini", "[pytest]\naddopts = --strict-markers\n")
@@ -76,9 +79,7 @@ class Project:
 
     def start(self, *arguments, module="pytest", cwd=None, **options):
         not_quick()
-        command = [sys.executable, "-m", module, *map(str, arguments)]
-        if module == "pytest":
-            command += [word for name in self.blocked_plugins for word in ("-p", f"no:{name}")]
+        command = [sys.executable, "-m", module, *self._words(module, arguments)]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         # A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
         options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
@@ -89,14 +90,26 @@ class Project:
         self._runs += 1
         folder = self.root / (into or f".run-{self._runs}")
         place = [] if into is False else [f"--agentbench-run-dir={folder}"]
-        return finish(self.start(*arguments, *place, cwd=cwd), folder, timeout)
+        return self._run("pytest", [*arguments, *place], folder, cwd, timeout)
 
     def git(self, *words):
         command = ["git", "-c", "user.name=t", "-c", "user.email=t@localhost", *words]
         subprocess.run(command, cwd=self.root, env=self.env, check=True, capture_output=True)
 
     def agentbench(self, *arguments, into=""):
-        return finish(self.start(*arguments, module="pytest_agentbench"), self.root / into)
+        return self._run("pytest_agentbench", arguments, self.root / into)
+
+    def _run(self, module, arguments, folder, cwd=None, timeout=400):
+        not_quick()
+        if self.fresh_interpreters or read_at_start(self.env) != self._usual_start:
+            return finish(self.start(*arguments, module=module, cwd=cwd), folder, timeout)
+        code, output = run_forked(module, self._words(module, arguments), self.env, cwd or self.root, timeout)
+        print(output)
+        return Run(code, output, folder)
+
+    def _words(self, module, arguments):
+        blocked = self.blocked_plugins if module == "pytest" else ()
+        return [*map(str, arguments), *(word for name in blocked for word in ("-p", f"no:{name}"))]
 
 
 def finish(process, folder, timeout=400):
