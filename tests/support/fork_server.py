@@ -16,7 +16,7 @@ from contextlib import suppress
 import psutil
 
 _IMPORTS = """
-    pytest execnet aiohttp.web httpx2 lxml.etree rich.console rich.table
+    pytest unittest execnet aiohttp.web httpx2 lxml.etree numpy.ma pydantic.dataclasses rich.console rich.table
     pytest_agentbench.plugin.collection pytest_agentbench.plugin.sessionfinish
     pytest_agentbench.gateway.server pytest_agentbench.report.files pytest_agentbench.report.terminal
 """
@@ -82,10 +82,24 @@ def _next_order():
             orders.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 
-def _main():
-    del sys.path[0]
+def _load():
+    """Imports, and builds the validators and templates that each run would."""
     for name in _IMPORTS.split():
         importlib.import_module(name)
+    from pytest_agentbench.report.templates import _environment
+    from pytest_agentbench.suite.fields import Section
+
+    sections = [Section]
+    for section in sections:
+        section.model_rebuild()
+        sections += section.__subclasses__()
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
+def _main():
+    del sys.path[0]
+    _load()
     gc.freeze()  # A collection would touch, and so copy, every page.
     output, module, sys.argv[1:], env, cwd = _next_order()
     for stream in (1, 2):
