@@ -7,7 +7,7 @@ import math
 import re
 from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -17,6 +17,9 @@ REDACTED = "[redacted]"
 SHORTEST_SECRET = 8
 """A shorter value would blank ordinary words, so it is removed only where its place shows what it is."""
 MARK = re.compile(r"\[redacted(?: [\w .-]{1,200})?\]")
+_PIECE = re.compile(r" letters (\d+)-(\d+)(?=\]$)")
+_LINE_BREAK = r"(?:(?:\r|\\{1,4}r)?(?:\n|\\{1,4}n)[+-]?[ \t]{0,40})"
+"""As it is or escaped in JSON, with the sign that a patch puts before a line, and an indent."""
 _SECRET_NAME = re.compile(
     r"(key|token|secret|password|passwd|passphrase|credentials?|authorization|cookie|(^|[_-])(pass|pw|pat|auth)|[_-]pwd)"
     r"s?(?<!tokens)([_-]?\d+)?$|(secret|password|api_key|token)_(?!.*(file|path|dir|name|id|url|limit|budget)$)",
@@ -45,6 +48,8 @@ class Secret(NamedTuple):
     """What its mark says. One with no label, such as a provider's key, is never put back."""
     after: str = ""
     """The name that it follows: a variable's, a header's or a parameter's, or a URL's user."""
+    wraps: bool = False
+    """Whether it is in an encoding that programs break into lines."""
 
 
 def is_secret_name(name: str) -> bool:
@@ -91,24 +96,24 @@ class Redactor:
         """Takes a provider's token that comes later."""
         if len(key) >= SHORTEST_SECRET and Secret(key) not in self.secrets:
             self.secrets += (Secret(key),)
-            vars(self).pop("_spellings", None)
 
     def with_secrets(self, more: Iterable[Secret | str]) -> Redactor:
         """Where two have one label, the later is the one that is put back."""
         return Redactor([*self.secrets, *more])
 
     def text(self, text: str) -> str:
-        if not (found := [each for each in self._spellings if each.value in text]):
+        spellings, probes = _to_look_for(self.secrets)
+        if not (seen := {probe for probe in probes if probe in text}):
             return text
+        found = [each for each in spellings if not seen.isdisjoint(_probes_of(each))]
         # One pass, which skips marks, so that a secret is never found inside a mark.
         pattern = "|".join([MARK.pattern, *map(_pattern, found)])
 
         def marked(match: re.Match[str]) -> str:
             if match.lastindex is None:
                 return match[0]
-            return match[0][: match.start(match.lastindex) - match.start()] + _mark(
-                found[match.lastindex - 1]
-            )
+            before = match[0][: match.start(match.lastindex) - match.start()]
+            return before + _marks(found[match.lastindex - 1], match[match.lastindex])
 
         return re.sub(pattern, marked, text)
 
@@ -122,24 +127,33 @@ class Redactor:
         values = {
             _mark(each): each.value for secret in self.secrets if secret.label for each in _spelt(secret)
         }
-        return MARK.sub(lambda match: values.get(match[0], match[0]), text)
+
+        def value_of(match: re.Match[str]) -> str:
+            if (piece := _PIECE.search(match[0])) and (whole := values.get(_PIECE.sub("", match[0]))):
+                return whole[int(piece[1]) : int(piece[2])]
+            return values.get(match[0], match[0])
+
+        return MARK.sub(value_of, text)
 
     def restored_data(self, data: bytes) -> bytes:
         return _bytes(self.restored(data.decode(errors="surrogateescape"))) if b"[redacted " in data else data
 
-    @cached_property
-    def _spellings(self) -> list[Secret]:
-        """The longest come first. Of equal ones, a provider's key does, and then the latest."""
-        spellings = dict.fromkeys(each for secret in reversed(self.secrets) for each in _spelt(secret))
-        return sorted(spellings, key=lambda each: (-len(each.value), bool(each.label)))
+
+@lru_cache(maxsize=256)
+def _to_look_for(secrets: tuple[Secret, ...]) -> tuple[list[Secret], set[str]]:
+    """Returns their spellings and probes. The longest spelling is first, then a provider's key, then the latest."""
+    spellings = dict.fromkeys(each for secret in reversed(secrets) for each in _spelt(secret))
+    probes = {probe for each in spellings for probe in _probes_of(each)}
+    return sorted(spellings, key=lambda each: (-len(each.value), bool(each.label))), probes
 
 
 def _spelt(secret: Secret) -> list[Secret]:
-    """Returns the secret as it is, and as it stands in base64, in a URL, in JSON, and in JSON inside JSON."""
+    """Returns the secret as it is, and as it stands in base64, in hex, in a URL, in JSON, and in JSON inside JSON."""
     value = secret.value
     escaped = json.dumps(value, ensure_ascii=False)[1:-1]
+    encoded = dict(_encoded(value))
     labels = {
-        **dict(_in_base64(value)),
+        **encoded,
         json.dumps(escaped, ensure_ascii=False)[1:-1]: " escaped twice",
         json.dumps(value)[1:-1]: " in ASCII",
         escaped: " escaped",
@@ -147,15 +161,18 @@ def _spelt(secret: Secret) -> list[Secret]:
         value: "",
     }
     return [
-        Secret(text, secret.label and secret.label + suffix, secret.after) for text, suffix in labels.items()
+        Secret(text, secret.label and secret.label + suffix, secret.after, wraps=text in encoded)
+        for text, suffix in labels.items()
     ]
 
 
-def _in_base64(value: str) -> Iterator[tuple[str, str]]:
-    """Base64 takes three bytes at a time, so a value has three spellings, each with its label."""
+def _encoded(value: str) -> Iterator[tuple[str, str]]:
+    """Yields each spelling with its label. Base64 takes three bytes at a time, and so has three."""
     if len(value) < SHORTEST_SECRET:
         return
     data = encodable(value).encode()
+    yield data.hex().upper(), " in upper hex"
+    yield data.hex(), " in hex"
     for shift in range(3):
         # The letters at its ends also hold bits of its neighbours.
         own = slice(math.ceil(shift * 4 / 3), (shift + len(data)) * 4 // 3)
@@ -163,7 +180,17 @@ def _in_base64(value: str) -> Iterator[tuple[str, str]]:
             yield encode(bytes(shift) + data)[own].decode(), f" in {name} {shift}"
 
 
+def _probes_of(secret: Secret) -> tuple[str, ...]:
+    """A text that holds the secret holds one of these. No two line breaks are so close as to cut both."""
+    if not secret.wraps:
+        return (secret.value,)
+    size = min(len(secret.value) // 2, 15)
+    return secret.value[:size], secret.value[size : 2 * size]
+
+
 def _pattern(secret: Secret) -> str:
+    if secret.wraps:
+        return f"({f'{_LINE_BREAK}?'.join(map(re.escape, secret.value))})"
     value = re.escape(secret.value)
     if len(secret.value) >= SHORTEST_SECRET:
         return f"({value})"
@@ -172,8 +199,21 @@ def _pattern(secret: Secret) -> str:
     return rf"(?:{in_url}{f'|{named}' if secret.after else ''})({value})(?![^\W_])"
 
 
-def _mark(secret: Secret) -> str:
-    return f"[redacted {secret.label}]" if secret.label else REDACTED
+def _mark(secret: Secret, piece: str = "") -> str:
+    return f"[redacted {secret.label}{piece}]" if secret.label else REDACTED
+
+
+def _marks(secret: Secret, written: str) -> str:
+    """A secret that is broken into lines gets a mark on each, so that a patch keeps its number of lines."""
+    if written == secret.value:
+        return _mark(secret)
+    match = re.fullmatch(f"({_LINE_BREAK})?".join(map(re.escape, secret.value)), written)
+    assert match is not None
+    marked, start = "", 0
+    for end, line_break in enumerate((*match.groups(), ""), 1):
+        if line_break is not None:
+            marked, start = marked + _mark(secret, f" letters {start}-{end}") + line_break, end
+    return marked
 
 
 def _bytes(text: str) -> bytes:

@@ -157,6 +157,28 @@ def test_secret_in_base64_is_found_wherever_it_begins(user, encode):
     assert redactor.restored(stored) == text
 
 
+@pytest.mark.parametrize("password", ["hunter?>", "hunter???>>>2" * 9])
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda data: base64.encodebytes(data).decode(),
+        lambda data: data.hex("\n", -30),
+        lambda data: data.hex("\n", -30).upper(),
+    ],
+    ids=["base64", "hex", "upper hex"],
+)
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\n+", "\n    ", "\\n", "\\\\r\\\\n"])
+def test_an_encoded_secret_is_found_wherever_its_lines_break(password, encode, line_break):
+    redactor = Redactor(secrets_in({"DB_PASSWORD": password}))
+    for before in range(60):
+        text = encode(f"{' ' * before}{password} ".encode()).replace("\n", line_break)
+        stored = redactor.text(text)
+        left = MARK.sub("", stored).replace(line_break, "")
+        assert len(left) <= len(encode(b" " * (before + 4)).replace("\n", "")) + 2, stored
+        assert stored.count(line_break) == text.count(line_break)
+        assert (redactor.text(stored), redactor.restored(stored)) == (stored, text)
+
+
 def test_printed_secrets_are_stored_nowhere_and_change_no_grade_regrade_or_replay(project):
     secrets = {
         "url": "Tr0ub4dor-x",
