@@ -61,16 +61,19 @@ class RunCalls(NamedTuple):
     @classmethod
     def of(cls, controller: ControllerCalls) -> RunCalls:
         if isinstance(controller, ControllerProxy):
-            return cls(*(proxy(controller.client) for proxy in (CoordinatorProxy, ModelsProxy, HandoutProxy)))  # type: ignore[arg-type]
+            client = controller.client
+            return cls(CoordinatorProxy(client), ModelsProxy(client), HandoutProxy(client))
         assert controller.coordinator is not None
         return cls(controller.coordinator, controller.coordinator.models, controller.coordinator.handout)
 
 
 def targets_of(controller: Controller) -> dict[type[RpcProxy], object]:
     """Returns the object that answers each proxy's calls."""
-    calls = RunCalls.of(controller) if controller.coordinator else ()
-    return dict(
-        zip(
-            (ControllerProxy, CoordinatorProxy, ModelsProxy, HandoutProxy), (controller, *calls), strict=False
-        )
-    )
+    if (run := controller.coordinator) is None:
+        return {ControllerProxy: controller}
+    return {
+        ControllerProxy: controller,
+        CoordinatorProxy: run,
+        ModelsProxy: run.models,
+        HandoutProxy: run.handout,
+    }
