@@ -112,10 +112,6 @@ class CallsCheck(ConversationCheck):
             raise ValueError("'calls: []' cannot fail. List a call, or add 'no_other: true' to allow none")
         return keys
 
-    @property
-    def forbidden(self) -> Sequence[str]:
-        return self.no_other
-
     def grade(self, work: Submission) -> CheckResult:
         work = work.of_turn(self.turn)
         counted = _calls_of(work, self.ignore_results)
@@ -154,10 +150,6 @@ class NeverCallsCheck(ConversationCheck):
         if _is_written_empty(keys, "never_calls"):
             raise ValueError("'never_calls: []' cannot fail. List a tool, or '*' for all")
         return keys
-
-    @property
-    def forbidden(self) -> Sequence[str]:
-        return [each.name for each in self.never_calls]
 
     def grade(self, work: Submission) -> CheckResult:
         made = _calls_of(work.of_turn(self.turn), self.ignore_results)
