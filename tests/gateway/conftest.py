@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from pytest_agentbench.gateway import limiter
+from pytest_agentbench.gateway import answering, limiter
 from pytest_agentbench.gateway.access import Grant
 from pytest_agentbench.gateway.routes import resolve_route
 from pytest_agentbench.gateway.server import Gateway
@@ -118,6 +118,8 @@ def price_date(monkeypatch):
 def bench(tmp_path, monkeypatch):
     monkeypatch.setenv(KEY_VARIABLE, KEY)
     monkeypatch.setattr(limiter, "FIRST_PAUSE", 0.001)
+    # A request that a slow machine kept waiting would be told 200 to keep it alive, and lose its own status.
+    monkeypatch.setattr(answering, "KEEP_ALIVE_SECONDS", 600)
     with ExitStack() as stack:
         yield Bench(tmp_path, stack)
 

@@ -3,16 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_agentbench.gateway import answering
 from pytest_agentbench.store.records import Tokens
 
 SLOW = {"say": "word " * 20, "pace": 0.01}
 ENDLESS = {"say": "word " * 20, "fault": "stall"}
 
 
-def test_parallel_agents_use_most_of_the_budget_and_never_pass_it(bench, monkeypatch):
-    # A request that a slow machine kept waiting would be told 200 to keep it alive, and could not get its 402.
-    monkeypatch.setattr(answering, "KEEP_ALIVE_SECONDS", 600)
+def test_parallel_agents_use_most_of_the_budget_and_never_pass_it(bench):
     budget = 25_000_000
     bench.start(budget)
     upstream = bench.upstream({"say": "x" * 300, "delay": 0.005})
