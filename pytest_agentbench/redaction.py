@@ -6,8 +6,10 @@ import json
 import math
 import re
 from base64 import b64encode, urlsafe_b64encode
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -20,6 +22,10 @@ MARK = re.compile(r"\[redacted(?: [\w .-]{1,200})?\]")
 _PIECE = re.compile(r" letters (\d+)-(\d+)(?=\]$)")
 _LINE_BREAK = r"(?:(?:\r|\\{1,4}r)?(?:\n|\\{1,4}n)[+-]?[ \t]{0,40})"
 """As it is or escaped in JSON, with the sign that a patch puts before a line, and an indent."""
+_DUMP_LINE = re.compile(
+    r"0(?<=[0-9a-f]{6}):?((?: {1,2}[0-9a-f]{2}){1,16}(?![0-9a-f])|(?: (?:[0-9a-f]{2}){1,2}){1,8})"
+)
+"""Of `hexdump -C`, `od -tx1` or `xxd`: the end of its offset, and its bytes."""
 _SECRET_NAME = re.compile(
     r"(key|token|secret|password|passwd|passphrase|credentials?|authorization|cookie|(^|[_-])(pass|pw|pat|auth)|[_-]pwd)"
     r"s?(?<!tokens)([_-]?\d+)?$|(secret|password|api_key|token)_(?!.*(file|path|dir|name|id|url|limit|budget)$)",
@@ -103,6 +109,8 @@ class Redactor:
 
     def text(self, text: str) -> str:
         spellings, probes = _to_look_for(self.secrets)
+        if spellings and _DUMP_LINE.search(text):
+            text = _without_dumped(text, self.secrets)
         if not (seen := {probe for probe in probes if probe in text}):
             return text
         found = [each for each in spellings if not seen.isdisjoint(_probes_of(each))]
@@ -173,6 +181,7 @@ def _encoded(value: str) -> Iterator[tuple[str, str]]:
     data = encodable(value).encode()
     yield data.hex().upper(), " in upper hex"
     yield data.hex(), " in hex"
+    yield data.hex(" "), " in spaced hex"
     for shift in range(3):
         # The letters at its ends also hold bits of its neighbours.
         own = slice(math.ceil(shift * 4 / 3), (shift + len(data)) * 4 // 3)
@@ -214,6 +223,40 @@ def _marks(secret: Secret, written: str) -> str:
         if line_break is not None:
             marked, start = marked + _mark(secret, f" letters {start}-{end}") + line_break, end
     return marked
+
+
+def _without_dumped(text: str, secrets: Iterable[Secret]) -> str:
+    """Redacts in hex dumps, where offsets and a column of letters stand between a secret's bytes."""
+    lines = list(_DUMP_LINE.finditer(text))
+    data, marks = bytes.fromhex("".join(line[1] for line in lines)), {}
+    starts = [0, *accumulate(len(line[1].replace(" ", "")) // 2 for line in lines)]
+    for secret in (each for each in secrets if len(each.value) >= SHORTEST_SECRET):
+        value = encodable(secret.value).encode()
+        in_hex = secret._replace(label=secret.label and f"{secret.label} in hex")
+        for found in re.finditer(re.escape(value), data):
+            for number, place in enumerate(range(*found.span())):
+                row = bisect_right(starts, place) - 1
+                digits, letter = _places_in(lines[row], place - starts[row])
+                marks[digits] = 2, _mark(in_hex, f" letters {2 * number}-{2 * number + 2}")
+                if letter and ord(text[letter]) == value[number] and text[letter] != '"':
+                    start = len(value[:number].decode())
+                    marks[letter] = 1, _mark(secret, f" letters {start}-{start + 1}")
+    pieces: list[str] = []
+    done = 0
+    for place, (size, mark) in sorted(marks.items()):
+        pieces += text[done:place], mark
+        done = place + size
+    return "".join(pieces) + text[done:]
+
+
+def _places_in(line: re.Match[str], column: int) -> tuple[int, int | None]:
+    """Where a dump's line has that byte's digits, and its letter. The letters may be escaped for JSON."""
+    digits = line.start(1) + [*re.finditer(r"\w\w", line[1])][column].start()
+    shown = (chr(byte) if 32 <= byte < 127 else "." for byte in bytes.fromhex(line[1]))
+    each = (re.escape(letter.strip("\\")) for letter in shown)
+    pattern = r" {2,60}\|?" + "".join(rf"\\*+(?:({letter})|u[0-9a-f]{{4}})" for letter in each)
+    letters = re.compile(pattern).match(line.string, line.end())
+    return digits, letters.start(column + 1) if letters and letters[column + 1] else None
 
 
 def _bytes(text: str) -> bytes:

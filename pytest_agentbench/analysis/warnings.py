@@ -17,6 +17,7 @@ from pytest_agentbench.store.records import (
     DECLINED,
     NANO,
     NEVER_OFFERED,
+    NOT_STORED,
     SKIPPED,
     ControlHistory,
     Status,
@@ -59,6 +60,7 @@ def suite_warnings(
         yield from _run_again(name, cells[name])
         yield from _never_worked(name, cells[name])
         yield from _never_offered(name, cells[name])
+        yield from _not_stored(name, cells[name])
         yield from _limits_and_waits(name, cells[name])
         yield from _other_models(name, cells[name])
         yield from _false_claims(name, cells[name])
@@ -123,6 +125,14 @@ def _never_offered(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
         yield (
             f"never_calls names tools that {arm} was not offered, and so could not fail on them: {listed(names)}."
             " Check their spelling and letter case."
+        )
+
+
+def _not_stored(arm: str, cells: Sequence[CellResult]) -> Iterator[str]:
+    if names := [name for cell in cells if (name := cell.outcome.labels.get(NOT_STORED))]:
+        yield (
+            f"{arm} left files that cannot be searched for secrets, so they were not stored:"
+            f" {listed(sorted(set(names)), 3)}. {count(len(names), 'cell')} cannot be regraded."
         )
 
 

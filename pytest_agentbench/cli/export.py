@@ -67,6 +67,9 @@ def _export_predictions(results: Results, folder: Path) -> int:
     for path, length in written.items():
         print(for_terminal(f"{shown_path(path)}: {count(length, 'prediction')}"))
     if altered:
-        problem = "Bytes that are not UTF-8 were replaced, so the official harness may grade these otherwise"
+        problem = (
+            "Bytes that are not UTF-8 were replaced, or a file was not stored,"
+            " so the official harness may grade these otherwise"
+        )
         print(for_terminal(f"{problem}: {listed(altered)}."))
     return 0

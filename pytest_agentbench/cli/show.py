@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -18,7 +19,7 @@ from pytest_agentbench.store import trees
 from pytest_agentbench.store.evidence import CHANGES, JOURNAL, fixture_path
 from pytest_agentbench.store.folder import holds_anything, is_locked
 from pytest_agentbench.store.journal import Journal
-from pytest_agentbench.store.records import IN_PROGRESS, CellKey, Outcome, Status
+from pytest_agentbench.store.records import IN_PROGRESS, NOT_STORED, CellKey, Outcome, Status
 from pytest_agentbench.store.results import CellResult, Results, results_of
 from pytest_agentbench.text import for_terminal, id_text
 
@@ -90,6 +91,10 @@ def restore_workspace(results: Results, cell: CellResult, target: Path) -> None:
         trees.unpack(results.folder / fixture_path(fixture), target)
     if (evidence / CHANGES).exists():
         trees.unpack(evidence / CHANGES, target)
+    if names := cell.outcome.labels.get(NOT_STORED):
+        print(
+            for_terminal(f"Not stored, for they could not be searched for secrets: {names}."), file=sys.stderr
+        )
 
 
 def _restore(results: Results, cell: CellResult, target: Path) -> str:

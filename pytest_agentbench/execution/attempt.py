@@ -40,7 +40,16 @@ from pytest_agentbench.llm.transcript import TranscriptEntry
 from pytest_agentbench.run.messages import StartedAttempt
 from pytest_agentbench.store.evidence import CHANGES, CHECKS, PATCH, PROTECTED, evidence_path
 from pytest_agentbench.store.opened_files import OF_TASK
-from pytest_agentbench.store.records import NEVER_OFFERED, CellKey, CheckResult, Fault, Outcome, Status, Work
+from pytest_agentbench.store.records import (
+    NEVER_OFFERED,
+    NOT_STORED,
+    CellKey,
+    CheckResult,
+    Fault,
+    Outcome,
+    Status,
+    Work,
+)
 from pytest_agentbench.suite.arms import Arm
 from pytest_agentbench.suite.tasks import Task
 from pytest_agentbench.text import clip, listed
@@ -62,7 +71,10 @@ class Attempt:
         self._started, self._context, self._in_python = started, context, in_python
         self._notes = Notes()
         self.evidence = Evidence(
-            context.artifacts, evidence_path(key, started.attempt), suite.redactor_for(key.arm)
+            context.artifacts,
+            evidence_path(key, started.attempt),
+            suite.redactor_for(key.arm),
+            has_secret=suite.exposes_secret(key.task, key.arm),
         )
         self.workplace = Workplace(key, started, context, self.evidence, self._notes)
         read_status = partial(context.models.status, started.attempt) if started.keys else None
@@ -125,7 +137,7 @@ class Attempt:
             if not task.checked_in_place:
                 jail.close()
             self._work = self._store_work(answers)
-            if not task.checked_in_place:
+            if not (task.checked_in_place or self.evidence.left_out):
                 self._context.coordinator.save_work(self._started.attempt, self._work)
         if self._work.gradable:
             self._checks, metrics = runner.run(self._work)
@@ -273,6 +285,8 @@ class Attempt:
         at_gateway = self._user_model.close() or at_gateway
         opened, not_as_it_was = self._opened_files()
         fault = fault_of_work(not_as_it_was or at_gateway, run.fault, self.workplace.store_changes())
+        if self.evidence.left_out:
+            notes.labels[NOT_STORED] = listed(sorted(self.evidence.left_out), 3)
         self.evidence.write_transcript(notes.transcript)
         self._require_room()
         ours = {"waited_seconds": round(run.clock.waited, 3), "cut_replies": run.clock.status.cut_replies}

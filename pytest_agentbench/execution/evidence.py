@@ -29,12 +29,17 @@ _LONGEST_TEXT = 2**20
 
 
 class Evidence:
-    def __init__(self, artifacts: ArtifactStore, folder: PurePosixPath, redactor: Redactor) -> None:
+    def __init__(
+        self, artifacts: ArtifactStore, folder: PurePosixPath, redactor: Redactor, *, has_secret: bool
+    ) -> None:
+        """`has_secret` says that the agent could know a secret, so that what cannot be searched is not stored."""
         self._artifacts = artifacts
         self.folder = folder
         self._local = artifacts.path(folder)
         self._redactor = redactor
         self._made = False
+        self._patch: bytes | None = None
+        self.left_out: set[str] | None = set() if has_secret else None
         self._entries: list[TranscriptEntry] | None = None
 
     def clean(self, text: str) -> str:
@@ -70,25 +75,27 @@ class Evidence:
             else ""
         )
 
-    def write_changes(self, workspace: Path, changes: Changes) -> None:
+    def write_changes(self, name: str, workspace: Path, changes: Changes) -> None:
         if changes:
             self._make_folder()
             clean = self._redactor.data if self._redactor else None
-            trees.pack(workspace, changes.written, self.path(CHANGES), changes.removed, clean)
-        self._artifacts.send(self.folder, [CHANGES, PROTECTED])
+            trees.pack(workspace, changes.written, self.path(name), changes.removed, clean, self.left_out)
+            self._artifacts.send(self.folder, [name])
 
-    def unpack_changes(self, workspace: Path) -> None:
-        if self.path(CHANGES).exists():
-            restore = self._redactor.restored_data if self._redactor else None
-            trees.unpack(self.path(CHANGES), workspace, restore=restore)
+    def unpack(self, tar: Path, workspace: Path, only: Callable[[str], bool] | None = None) -> None:
+        if tar.exists():
+            trees.unpack(tar, workspace, only, self._redactor.restored_data if self._redactor else None)
 
     def write_patch(self, patch: bytes) -> None:
+        self._patch = patch
         if self._redactor:
-            patch = changed_in_patch(self._redactor.data, patch)
+            patch = changed_in_patch(self._redactor.data, patch, self.left_out)
         self._write(PATCH, patch)
         self.write(DIFF, patch.decode(errors="replace"))
 
     def read_patch(self) -> bytes:
+        if self._patch is not None:
+            return self._patch
         patch = self.path(PATCH).read_bytes() if is_plain_file(self.path(PATCH)) else b""
         return changed_in_patch(self._redactor.restored_data, patch) if self._redactor else patch
 

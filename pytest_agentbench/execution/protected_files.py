@@ -13,9 +13,11 @@ from pathlib import Path
 
 from pytest_agentbench.checks.tests import TestsCheck
 from pytest_agentbench.execution.diff import DEPENDENCY_FOLDERS
+from pytest_agentbench.execution.evidence import Evidence
 from pytest_agentbench.execution.task_files import TaskFiles
 from pytest_agentbench.execution.workspace import Changes, Workspace
 from pytest_agentbench.store import trees
+from pytest_agentbench.store.evidence import PROTECTED
 from pytest_agentbench.suite.tasks import Task
 
 _CONFIGURATION = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"}
@@ -28,10 +30,11 @@ _MODULE_ENDINGS = ("", ".py", ".pyc", ".so")
 
 
 class ProtectedFiles:
-    def __init__(self, task: Task, workspace: Workspace, at_start: Path) -> None:
+    def __init__(self, task: Task, workspace: Workspace, evidence: Evidence, at_start: Path) -> None:
         """`at_start` is a tar of how these files differed from the fixture when the agent began, if they did."""
         self._task = task
         self._workspace = workspace
+        self._evidence = evidence
         self._at_start = at_start
         self._files = TaskFiles.of(task)
         self._runs_any_tests = any(isinstance(check, TestsCheck) for check in task.checks)
@@ -44,8 +47,8 @@ class ProtectedFiles:
             for names in (changes.written, changes.removed)
         )
         if written or removed:
-            self._at_start.parent.mkdir(parents=True, exist_ok=True)
             trees.pack(self._workspace.path, written, self._at_start, removed)
+            self._evidence.write_changes(PROTECTED, self._workspace.path, Changes(written, removed))
 
     def restore(self, changes: Changes) -> list[str]:
         """Returns what was put back, apart from compiled files."""
@@ -69,8 +72,10 @@ class ProtectedFiles:
             if fixture:
                 trees.copy_entry(fixture / root, path, root)
         trees.make_folder(path)
-        if roots and self._at_start.exists():
-            trees.unpack(self._at_start, path, lambda name: not chosen.isdisjoint((name, *_parents(name))))
+        if roots:
+            self._evidence.unpack(
+                self._at_start, path, lambda name: not chosen.isdisjoint((name, *_parents(name)))
+            )
         self.rewritten.update(name for name in tests if _lost_lines(trees.read_file(path, name), tests[name]))
         # These files hold more than the test runner's settings, and the rest is the agent's to change.
         for name, content in theirs.items():

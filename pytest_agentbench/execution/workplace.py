@@ -29,7 +29,7 @@ from pytest_agentbench.jails.protocol import Jail, JailSpec, PortForward
 from pytest_agentbench.jails.proxy import AllowListProxy
 from pytest_agentbench.run.messages import StartedAttempt
 from pytest_agentbench.store import trees
-from pytest_agentbench.store.evidence import DIFF, PROTECTED
+from pytest_agentbench.store.evidence import CHANGES, DIFF, PROTECTED
 from pytest_agentbench.store.hashing import digest
 from pytest_agentbench.store.records import CellKey, Fault
 from pytest_agentbench.suite.mcp import McpServer
@@ -45,6 +45,8 @@ class Workplace:
         self._suite = context.suites[key.suite]
         self._folder = context.scratch / f"workspace-{started.attempt}"
         self.mcp_socket = context.scratch / f"mcp{started.attempt}"
+        self._protected = context.scratch / f"protected-{started.attempt}.tar"
+        """The first grading takes these files as they were, whatever could be stored of them."""
         self._jails, self._jail_folders = ExitStack(), ExitStack()
         self._agent_jail: Jail | None = None
         self._at_start: FileIndex | None = None
@@ -66,7 +68,7 @@ class Workplace:
                 commit_all(self._folder)  # Or `git diff` would show what the arm took away.
         else:
             self._evidence.fetch_work()
-            self._evidence.unpack_changes(self._folder)
+            self._evidence.unpack(self._evidence.path(CHANGES), self._folder)
         return self._folder
 
     def open_jail(self, task: Task, workspace: Path) -> Jail:
@@ -148,7 +150,8 @@ class Workplace:
         return self._context.scratch / "tasks" / digest(self._key[:2])[:24]
 
     def protected_files(self) -> ProtectedFiles:
-        return ProtectedFiles(self.task, self.workspace, self._evidence.path(PROTECTED))
+        at_start = self._protected if self._started.work is None else self._evidence.path(PROTECTED)
+        return ProtectedFiles(self.task, self.workspace, self._evidence, at_start)
 
     def mark_start(self) -> None:
         """What changes from here on is the agent's work."""
@@ -178,7 +181,7 @@ class Workplace:
         except CellFault as error:
             return fault_of(Phase.AGENT, error)
         self.changes = Changes.between(self.workspace.at_copy, now)
-        self._evidence.write_changes(self.workspace.path, self.changes)
+        self._evidence.write_changes(CHANGES, self.workspace.path, self.changes)
         own = Changes.between(self._at_start, now)
         self.changed = changed_names(own, self._at_start, now)
         if not self.task.patch:
@@ -199,6 +202,7 @@ class Workplace:
         """A large workspace is removed by a process that the caller waits for later."""
         self._jails.close()
         self._jail_folders.close()
+        self._protected.unlink(missing_ok=True)
         return self._context.workspaces.release(self._folder)
 
 

@@ -128,12 +128,17 @@ def _store_fixtures(
     suites: Iterable[PreparedSuite], wanted: frozenset[str], artifacts: ArtifactStore
 ) -> None:
     """With these, a run's folder is enough to get any cell's workspace back."""
-    folders = {task.info.fixture: task.task.fixture for suite in suites for task in suite.tasks.values()}
+    folders = {
+        task.info.fixture: (task.task.fixture, suite.redactor)
+        for suite in suites
+        for task in suite.tasks.values()
+    }
     for name in wanted:
-        folder, target = folders[name], artifacts.path(fixture_path(name))
+        (folder, redactor), target = folders[name], artifacts.path(fixture_path(name))
         assert isinstance(folder, Path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        trees.pack(folder, [inner for inner, _ in trees.walk(folder)], target.with_suffix(".part"))
+        names = [inner for inner, _ in trees.walk(folder)]
+        trees.pack(folder, names, target.with_suffix(".part"), clean=redactor.data if redactor else None)
         target.with_suffix(".part").replace(target)
         artifacts.send(fixture_path(name).parent, [target.name])
 

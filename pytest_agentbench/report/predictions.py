@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pytest_agentbench.report.files import drafted
 from pytest_agentbench.store.evidence import PATCH, is_plain_file
+from pytest_agentbench.store.records import NOT_STORED
 from pytest_agentbench.store.results import Results
 from pytest_agentbench.text import slug
 
@@ -16,7 +17,7 @@ from pytest_agentbench.text import slug
 class Written(NamedTuple):
     lengths: dict[Path, int]
     altered: list[str]
-    """The cells whose patch has bytes that JSON cannot hold."""
+    """The cells whose patch has bytes that JSON cannot hold, or may lack a file."""
 
 
 def write_predictions(results: Results, folder: Path) -> Written:
@@ -28,7 +29,7 @@ def write_predictions(results: Results, folder: Path) -> Written:
         if cell.outcome.status.final and evidence and is_plain_file(evidence / PATCH):
             stored = (evidence / PATCH).read_bytes()
             patch = stored.decode(errors="replace")
-            if patch.encode() != stored:
+            if patch.encode() != stored or NOT_STORED in cell.outcome.labels:
                 altered.append(str(key))
             prefix = f"{slug(key.suite)}-" if len(results.suites) > 1 else ""
             lines[folder / f"{prefix}{slug(key.arm)}-{key.trial}.jsonl"].append(

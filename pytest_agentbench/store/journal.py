@@ -20,7 +20,9 @@ from pytest_agentbench.store.file_systems import is_shared_file_system
 from pytest_agentbench.store.migrations import INVENTORIES, migrated
 from pytest_agentbench.store.records import (
     FORMAT,
+    NOT_STORED,
     STALE_GRADE,
+    STALE_GRADE_WITHOUT_WORK,
     CellKey,
     Inventory,
     Outcome,
@@ -302,8 +304,9 @@ class Journal:
                 suites[suite].tasks.get(task) if suite in suites else None,
             )
             if outcome.status.final and info and info.grading not in ("", outcome.graded_by):
+                why = STALE_GRADE_WITHOUT_WORK if NOT_STORED in outcome.labels else STALE_GRADE
                 outcome = replace(
-                    Outcome.of("stopped", STALE_GRADE), unmetered=outcome.unmetered, opened=outcome.opened
+                    Outcome.of("stopped", why), unmetered=outcome.unmetered, opened=outcome.opened
                 )
             found[cell] = attempt, outcome
         return found

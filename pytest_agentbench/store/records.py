@@ -23,11 +23,16 @@ SKIPPED = "skipped: "
 STALE_GRADE = (
     "its checks have changed, and it has not been graded by the new ones. Run `agentbench regrade` again"
 )
+STALE_GRADE_WITHOUT_WORK = (
+    "its checks have changed, and not all of its files were stored. --resume runs it again"
+)
+RUNS_AGAIN = "a reply was cut short through no fault of the agent, so the cell runs again"
 DECLINED = "declined"
 """A label: the provider's policy blocked a request of a built-in agent."""
 NEVER_OFFERED = "never_offered"
-RUNS_AGAIN = "a reply was cut short through no fault of the agent, so the cell runs again"
 """A label: the tools that `never_calls` names, and that no request of the cell offered."""
+NOT_STORED = "not_stored"
+"""A label: the files that were left out of the evidence, since they could not be searched for secrets."""
 TESTS_LEFT_OUT = "tests_left_out"
 """A label: the tests that were not required, since they do not pass with the task's solution."""
 IN_PROGRESS = RUNNING, PENDING = "running", "pending"

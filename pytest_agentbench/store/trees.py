@@ -153,28 +153,37 @@ def pack(
     names: Iterable[str],
     tar: Path,
     removed: Iterable[str] = (),
-    clean: Callable[[bytes], bytes] | None = None,
+    clean: compressed.Change | None = None,
+    left_out: set[str] | None = None,
 ) -> None:
-    """Writes files, folders, links and removals as a tar. `clean` may rewrite each file."""
+    """Writes files, folders, links and removals as a tar. `clean` may rewrite each file and name.
+
+    With `left_out`, a file that `clean` cannot reach in full is not written, and its name is added there.
+    """
     with tarfile.TarFile(tar, "w") as archive:
         for name in removed:
-            member = tarfile.TarInfo(name)
+            member = tarfile.TarInfo(_changed_name(name, clean))
             member.type = tarfile.CHRTYPE
             archive.addfile(member)
         for name in names:
             path = root / name
             found = path.lstat()
-            member = tarfile.TarInfo(name)
+            member = tarfile.TarInfo(_changed_name(name, clean))
             member.mode, member.mtime = found.st_mode & 0o777, max(0, int(found.st_mtime))
             if stat.S_ISDIR(found.st_mode):
                 member.type = tarfile.DIRTYPE
                 archive.addfile(member)
             elif stat.S_ISLNK(found.st_mode):
-                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+                member.type, member.linkname = tarfile.SYMTYPE, _changed_name(os.readlink(path), clean)
                 archive.addfile(member)
             elif clean and stat.S_ISREG(found.st_mode):
                 with path.open("rb") as file, SpooledTemporaryFile(_PIECE) as cleaned:
-                    member.size = _copy_changed(file, cleaned, clean)
+                    try:
+                        member.size = _copy_changed(file, cleaned, clean, strict=left_out is not None)
+                    except compressed.Unsearchable:
+                        assert left_out is not None
+                        left_out.add(name)
+                        continue
                     cleaned.seek(0)
                     archive.addfile(member, cleaned)
             elif stat.S_ISREG(found.st_mode):
@@ -187,20 +196,21 @@ def unpack(
     tar: Path,
     root: Path,
     only: Callable[[str], bool] | None = None,
-    restore: Callable[[bytes], bytes] | None = None,
+    restore: compressed.Change | None = None,
 ) -> None:
     """Lays a tar of `pack` over the root. `restore` undoes its `clean`."""
     with tarfile.open(tar, "r:") as archive:
         for member in archive:
-            if only and not only(member.name):
+            name = _changed_name(member.name, restore)
+            if only and not only(name):
                 continue
-            target = make_way(root, member.name)
+            target = make_way(root, name)
             if member.isdir():
                 make_folder(target)
                 continue
             remove(target)
             if member.issym():
-                target.symlink_to(member.linkname)
+                target.symlink_to(_changed_name(member.linkname, restore))
             elif member.isfile() and (content := archive.extractfile(member)):
                 with target.open("xb") as file:
                     if restore:
@@ -211,13 +221,21 @@ def unpack(
                 os.utime(target, (member.mtime, member.mtime))
 
 
-def _copy_changed(source: IO[bytes], target: IO[bytes], change: Callable[[bytes], bytes]) -> int:
+def _changed_name(name: str, change: compressed.Change | None) -> str:
+    return os.fsdecode(change(os.fsencode(name))) if change else name
+
+
+def _copy_changed(
+    source: IO[bytes], target: IO[bytes], change: compressed.Change, *, strict: bool = False
+) -> int:
     """Returns how many bytes it wrote. Pieces end with their lines, so that no secret is cut in two."""
     written = 0
     while piece := source.read(_PIECE) + source.readline(_PIECE):
         if not written and compressed.is_archive(piece):
             whole = piece + source.read(compressed.MOST_BYTES) + source.readline(_PIECE)
-            written += target.write(compressed.changed_inside(change, whole))
+            written += target.write(compressed.changed_inside(change, whole, strict=strict))
+            if strict and source.read(1):
+                raise compressed.Unsearchable
         else:
             written += target.write(change(piece))
     return written

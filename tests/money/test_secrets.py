@@ -2,10 +2,14 @@
 
 import base64
 import bz2
+import functools
 import gzip
 import io
+import json
 import lzma
 import random
+import re
+import subprocess
 import tarfile
 import zipfile
 import zlib
@@ -21,6 +25,7 @@ from pytest_agentbench.redaction import MARK, Redactor, secrets_in
 from pytest_agentbench.store import compressed, trees
 from pytest_agentbench.suite.jail import JailSettings
 from tests.support.jails import jail_keys
+from tests.support.needs import need_program
 from tests.support.project import echo_task
 from tests.support.upstream import KEY, KEY_VARIABLE, Upstream
 
@@ -179,6 +184,99 @@ def test_an_encoded_secret_is_found_wherever_its_lines_break(password, encode, l
         assert (redactor.text(stored), redactor.restored(stored)) == (stored, text)
 
 
+@pytest.mark.parametrize("dump", ["xxd", "xxd -g1", "hexdump -Cv", "od -v -tx1", "od -v -An -tx1"])
+@pytest.mark.parametrize("write", [str, json.dumps])
+def test_secret_in_a_hex_dump_is_found_in_its_digits_and_its_letters(dump, write):
+    need_program(dump.split()[0])
+    redactor = Redactor(secrets_in({"DB_PASSWORD": 'QZ"JQéZ\\JQZJQZJQZJQZ'}))
+    for before in range(17):
+        data = f'{" " * before}|"\\QZ"JQéZ\\JQZJQZJQZJQZ\nend'.encode()
+        text = write(
+            subprocess.run(dump.split(), input=data, capture_output=True, check=True).stdout.decode()
+        )
+        stored = redactor.text(text)
+        assert re.findall("[QZJ]|5a|4a", MARK.sub("", stored)) == [], stored
+        assert (redactor.text(stored), redactor.restored(stored)) == (stored, text)
+        assert write is str or json.loads(stored)
+
+
+def test_secret_in_a_fixture_a_protected_file_or_a_name_is_not_stored_and_changes_no_grade(project):
+    token = "dummy-of-a-task"
+    project.write("bench/start/.env", f"MY_TOKEN={token}")
+    is_whole = (
+        'test "$(cat .env conftest.py; readlink "link-$MY_TOKEN")" = "MY_TOKEN=$MY_TOKEN#$MY_TOKEN$MY_TOKEN"'
+    )
+    task = echo_task(
+        fixture="start",
+        env={"MY_TOKEN": token},
+        setup='printf "#$MY_TOKEN" >conftest.py',
+        checks=[{"run": is_whole}],
+    )
+    project.suite(
+        arms={"A": {"command": 'echo >conftest.py; ln -s "$MY_TOKEN" "link-$MY_TOKEN"'}}, tasks=[task]
+    )
+    run = project.pytest()
+    assert list(run.endings.values()) == ["passed"], run
+    assert project.agentbench("regrade", run.folder, into=run.folder).endings == run.endings
+    assert {path.name for path in run.folder.rglob("cells/**/*.tar")} == {"changes.tar", "protected.tar"}
+    assert token.encode() not in run.everything_stored()
+
+
+def nested(content):
+    return functools.reduce(lambda data, _: gzip.compress(data), range(9), content)
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        nested,
+        lambda content: gzip.compress(content)[:-4],
+        lambda content: gzip.compress(bytes(100_000) + content),
+        lambda content: zipped(lzma.compress(content, lzma.FORMAT_ALONE)),
+    ],
+    ids=["deep", "cut", "large", "unknown inside"],
+)
+def test_an_archive_that_cannot_be_searched_is_left_out_and_named(tmp_path, monkeypatch, hide):
+    monkeypatch.setattr(compressed, "MOST_BYTES", 100_000)
+    files, left_out = {"hidden": hide(b"hunter2hunter2"), "sum": b"x^2", "whole": zipped(b"plain")}, set()
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    trees.pack(
+        tmp_path, files, tmp_path / "all.tar", clean=Redactor(["hunter2hunter2"]).data, left_out=left_out
+    )
+    with tarfile.open(tmp_path / "all.tar") as archive:
+        assert (archive.getnames(), left_out) == (["sum", "whole"], {"hidden"})
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_cell_with_a_file_left_out_keeps_its_grade_and_is_never_graded_from_the_rest(project, workers):
+    command = "git init -q; env >e; git add e; git -c user.name=a -c user.email=a@b commit -qm e; git gc -q"
+    arms = {"A": {"command": command}, "B": {"command": command, "env": {"MY_TOKEN": "dummy-of-an-arm"}}}
+
+    def write_suite(check):
+        project.suite(arms=arms, tasks=[echo_task("t", checks=[{"run": check}])])
+
+    def packs(arm):
+        with tarfile.open(max(run.folder.glob(f"cells/*/t/{arm}*/changes.tar"))) as archive:
+            return [name for name in archive.getnames() if name.endswith(".pack")]
+
+    write_suite("git show HEAD:e")
+    run = project.pytest(workers, "--trials=1", into="history/first")
+    assert run.endings == {"t[A-1]": "passed", "t[B-1]": "passed"}, run
+    assert (len(packs("[aA]")), packs("[bB]")) == (1, [])
+    assert "B left files that cannot be searched for secrets" in run.output
+    assert ".pack" in project.agentbench("show", run.folder, "t[B-1]", "--workspace", "back").output
+
+    write_suite("git show HEAD:e && true")
+    reused = project.pytest("--trials=1", "--reuse=history")
+    assert reused.endings == run.endings, reused
+    assert [cell["arm"] for cell in reused.cells if not cell["reused_from"]].count("B") == 1
+    regraded = project.agentbench("regrade", run.folder, into=run.folder)
+    assert regraded.endings == {"t[A-1]": "passed", "t[B-1]": "stopped"}, regraded
+    resumed = project.pytest("bench", "--resume", into=run.folder)
+    assert resumed.endings == {"t[A-1]": "passed", "t[B-1]": "passed"}, resumed
+
+
 def test_printed_secrets_are_stored_nowhere_and_change_no_grade_regrade_or_replay(project):
     secrets = {
         "url": "Tr0ub4dor-x",
@@ -278,7 +376,7 @@ def untarred(data):
 @pytest.mark.parametrize(
     ("compress", "decompress"),
     [
-        *((module.compress, module.decompress) for module in (gzip, bz2, lzma, zlib)),
+        *((module.compress, module.decompress) for module in (gzip, bz2, lzma, zlib, compressed.zstd)),
         (zipped, unzipped),
         (lambda content: tarred(zipped(content)), lambda data: unzipped(untarred(data))),
         (
@@ -359,6 +457,16 @@ def test_a_small_change_to_a_binary_file_that_is_too_large_to_print_still_gives_
     file.write_bytes(old)
     patches.apply(jail, patch)
     assert file.read_bytes() == old + b"more"
+
+
+def test_a_binary_file_that_a_patch_has_in_pieces_is_left_out_and_named(open_repository):
+    old, left_out = b"\0" + random.Random(0).randbytes(50_000), set()
+    jail, file = open_repository(old, output=40_000)
+    file.write_bytes(old + b"." * 120 + b"hunter2hunter2")
+    stored = compressed.changed_in_patch(Redactor(["hunter2hunter2"]).data, patches.take(jail), left_out)
+    file.write_bytes(old)
+    patches.apply(jail, stored)
+    assert (file.read_bytes(), ["naïve" in name for name in left_out]) == (b"", [True])
 
 
 @pytest.fixture

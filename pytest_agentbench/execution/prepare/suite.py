@@ -97,6 +97,7 @@ class PreparedSuite:
         self._scripts: dict[str, str | None] = {}
         self._model_hashes: dict[str, str] = {}
         self._redactors: dict[str, Redactor] = {}
+        self._arms_with_secrets: set[str] = set()
         self.redactor = Redactor([*secrets_in(os.environ), *secrets_of(self.suite.settings.models.values())])
 
     def at_ref(self, arm: Arm) -> Arm:
@@ -241,7 +242,9 @@ class PreparedSuite:
             laid = {"~/": home} | laid
         # A regrade's arms are stand-ins with nothing but their names.
         written = self.suite.arm(arm.name) if self.suite.has_arm(arm.name) else arm
-        self.redactor = self.redactor.with_secrets([*secrets_of_arm(written), *secrets_of_arm(as_written)])
+        if secrets := [*secrets_of_arm(written), *secrets_of_arm(as_written)]:
+            self.redactor = self.redactor.with_secrets(secrets)
+            self._arms_with_secrets.add(arm.name)
         self.arms[arm.name] = PreparedArm(
             arm=arm,
             info=fingerprint.of_arm(info, as_written, contents),
@@ -282,6 +285,12 @@ class PreparedSuite:
         if arm not in self._redactors:
             self._redactors[arm] = self.redactor.with_secrets(self.arms[arm].access.secrets)
         return self._redactors[arm]
+
+    def exposes_secret(self, task: str, arm: str) -> bool:
+        """Whether the suite gives this cell a secret, or its agent runs where it can read the host's."""
+        prepared, own = self.tasks[task], self.arms[arm]
+        is_on_host = not prepared.jail.kind.isolated or (own.agent.runs_on_host and not own.arm.http)
+        return is_on_host or arm in self._arms_with_secrets or bool(secrets_of_task(prepared.task))
 
     def model_hash(self, name: str) -> str:
         """Of all that decides a model's replies."""
