@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import configparser
 import json
+import os
 import re
 import sys
 import tarfile
@@ -52,7 +53,9 @@ class ProtectedFiles:
 
     def restore(self, changes: Changes) -> list[str]:
         """Returns what was put back, apart from compiled files."""
-        names = (*changes.written, *changes.removed)
+        # `changes` are from the fixture, and so miss a file that set-up made and the agent removed.
+        gone = (name for name in self._made_at_start if not os.path.lexists(f"{self._workspace.path}/{name}"))
+        names = (*changes.written, *changes.removed, *gone)
         chosen = {root for name in names for root in (*self._roots(name), *self._dependency_roots(name))}
         roots = sorted(root for root in chosen if chosen.isdisjoint(_parents(root)))
         path, fixture = self._workspace.path, self._workspace.fixture
@@ -90,10 +93,14 @@ class ProtectedFiles:
     def _dependencies(self) -> set[str]:
         """The folders of installed packages that the agent began with."""
         found = {*self._files.dependencies, *(self._task.environment.keep if self._task.environment else ())}
-        if self._at_start.exists():
-            with tarfile.open(self._at_start, "r:") as archive:
-                found.update(filter(None, map(_dependency_folder, archive.getnames())))
-        return found
+        return found.union(filter(None, map(_dependency_folder, self._made_at_start)))
+
+    @cached_property
+    def _made_at_start(self) -> list[str]:
+        if not self._at_start.exists():
+            return []
+        with tarfile.open(self._at_start, "r:") as archive:
+            return [self._evidence.restored(member.name) for member in archive if not member.ischr()]
 
     def _dependency_roots(self, name: str) -> list[str]:
         """A new `node_modules` that lies nearer to a test would hide the one that the agent began with."""

@@ -156,6 +156,14 @@ def test_what_the_set_up_made_is_protected_too(project):
     assert project.pytest("bench").code == 0
 
 
+def test_an_agent_gains_nothing_by_removing_a_protected_file_that_the_set_up_made(project):
+    task = echo_task(setup=["echo open >bugs"], protect=["bugs"], checks=[{"run": "! grep -s open bugs"}])
+    project.suite(arms={"A": {"command": "rm bugs"}}, tasks=[task])
+    run = project.pytest("bench")
+    assert run.endings == {"t[A-1]": "check_failed"}, run
+    assert project.agentbench("regrade", run.folder, into=run.folder).endings == run.endings
+
+
 def test_code_run_by_one_check_cannot_plant_for_the_next(project):
     planter = "open('conftest.py', 'w').write('def pytest_pyfunc_call(): return True'); f = lambda: 0"
     task = echo_task(fixture={"test_m.py": TEST}, checks=[{"run": "python3 m.py"}, {"pytest": "test_m.py"}])
