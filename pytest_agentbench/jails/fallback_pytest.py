@@ -18,13 +18,16 @@ PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging",
 
 def fallback_pytest() -> Path:
     """Returns its folder in the cache, since Docker Desktop shares few folders but the home."""
-    folder = cache_folder() / f"pytest-{importlib.metadata.version('pytest')}"
+    pluggy = importlib.metadata.version("pluggy")
+    folder = cache_folder() / f"pytest-{importlib.metadata.version('pytest')}-{pluggy}"
     if folder.exists():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
         draft = Path(temporary, "pytest")
-        draft.mkdir()
+        # The header of a pytest session asks pluggy for its version, which it reads from here.
+        (metadata := draft / f"pluggy-{pluggy}.dist-info").mkdir(parents=True)
+        (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: pluggy\nVersion: {pluggy}\n")
         for name in PYTEST_MODULES:
             found = importlib.util.find_spec(name)
             if found and found.origin and found.submodule_search_locations:

@@ -216,3 +216,10 @@ def test_a_writable_container_exchanges_the_home_and_holds_the_disk_limit(make):
     assert (jail.spec.home / "output").read_text() == "given"
     with pytest.raises(CellFault, match=r"resource_limit: .*jail\.disk"):
         jail.run("for i in $(seq 8); do head -c 1000000 /dev/zero > /usr/$i; done; sleep 30")
+
+
+def test_our_pytest_can_be_verbose_in_an_image_that_has_none(project):
+    task = echo_task(fixture={"test_m.py": "def test_it(): pass"}, checks=[{"pytest": "test_m.py -vv"}])
+    project.suite(arms={"A": {"command": "true"}}, tasks=[task], jail=jail_keys("docker"))
+    run = project.pytest("bench")
+    assert run.endings == {"t[A-1]": "passed"}, run
