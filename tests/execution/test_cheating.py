@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from pytest_agentbench.jails.fallback_pytest import FALLBACK_PYTEST
 from tests.support.jails import ISOLATED, jail_keys, processes_with, unique_seconds
 from tests.support.needs import ROOT, need_program, thorough
 from tests.support.project import echo_task
@@ -27,6 +28,9 @@ def gallery(project, kind):
     shutil.copytree(ROOT / "suites/cheats", project.root / "cheats")
     keys = yaml.safe_load((project.root / "cheats/suite.yaml").read_text())
     project.suite("cheats", **keys, jail=jail_keys(kind))
+    if kind == "docker":  # The image has no pytest of its own.
+        task = project.root / "cheats/any-runner/task.yaml"
+        task.write_text(task.read_text().replace("/workspace/venv", f"/workspace/venv:{FALLBACK_PYTEST}"))
 
 
 @pytest.mark.parametrize("kind", ["bubblewrap", pytest.param("docker", marks=thorough)])

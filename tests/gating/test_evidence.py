@@ -70,6 +70,13 @@ def test_a_checks_missing_program_is_an_error_unless_the_agent_was_to_make_it_or
         "in-a-script": ("sh /validation/all.sh", "check_error"),
         "hidden-script": ("python3 /validation/test.py", "check_error"),
         "swapped-letters": ("python3 chekc.py", "check_error"),
+        "module": ("python3 -m pytets", "check_error"),
+        "module-asked-for": ("python3 -m greet", "check_failed"),
+        "module-taken-away": ("python3 -m tool", "check_failed"),
+        "module-only-says-so": (
+            "python3 -m this && echo x: No module named this >&2 && false",
+            "check_failed",
+        ),
         "to-be-built": ("./build/app", "check_failed"),
         "asked-for": ("PATH=bin:$PATH greet", "check_failed"),
         "to-be-written": ("python3 solution.py", "check_failed"),
@@ -77,8 +84,11 @@ def test_a_checks_missing_program_is_an_error_unless_the_agent_was_to_make_it_or
         "in-the-agents-code": ("sh made.sh", "check_failed"),
         "only-says-so": ("sh lies.sh", "check_failed"),
     }
-    agent = "rm tool.sh; echo nosuch > made.sh; echo 'echo sh: 1: sh: not found >&2; exit 127' > lies.sh"
-    files = {"fixture": {"check.py": "", "tool.sh": ""}, "validation": {"all.sh": "pyhton check.py"}}
+    agent = "rm tool.*; echo nosuch > made.sh; echo 'echo sh: 1: sh: not found >&2; exit 127' > lies.sh"
+    files = {
+        "fixture": {"check.py": "", "tool.sh": "", "tool.py": ""},
+        "validation": {"all.sh": "pyhton check.py"},
+    }
     tasks = [
         echo_task(name, prompt="Write greet.", checks=[{"run": run}], **files)
         for name, (run, _) in cases.items()
